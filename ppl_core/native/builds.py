@@ -1,0 +1,272 @@
+"""From source to a loaded library: memory first, then the cache, then a compiler."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import threading
+import warnings
+from collections import Counter, OrderedDict
+from collections.abc import Generator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ppl_core.native import system
+from ppl_core.native.cache import Cache
+from ppl_core.native.compiler import (
+    Compilation,
+    CompileError,
+    Compiler,
+    NoCompilerError,
+    Request,
+    installed_compilers,
+)
+from ppl_core.native.library import Library, LoadError
+
+LIBRARIES_KEPT = 64
+"""How many of the latest libraries stay loaded with no user."""
+
+# It uses what kernels use, so a compiler that is too old fails here too.
+_PROBE = Request("""
+#include "ppl_abi.h"
+typedef double reals __attribute__((vector_size(64)));
+typedef ppl_int integers __attribute__((vector_size(64)));
+double exp(double);
+PPL_EXPORT double ppl_probe(reals *x, integers *n) {
+  *x = *x * *x + __builtin_convertvector(*n, reals);
+  return exp((*x)[0]);
+}
+""")
+
+
+class Statistics(NamedTuple):
+    """Counts since this process began."""
+
+    compilations: int
+    cache_hits: int
+
+
+def load(
+    source: str,
+    *,
+    lanes: int | None = None,
+    include_dirs: Sequence[Path] = (),
+    flags: Sequence[str] = (),
+) -> Library:
+    """Return `source` compiled for this CPU. `flags` follow, and so override, the usual ones."""
+    request = Request(source, lanes, tuple(include_dirs), tuple(flags))
+    try:
+        return _builds.find(request).finish()
+    except KeyboardInterrupt:
+        _builds.cancel_all()
+        raise
+
+
+def prefetch(
+    source: str,
+    *,
+    lanes: int | None = None,
+    include_dirs: Sequence[Path] = (),
+    flags: Sequence[str] = (),
+) -> None:
+    """Start compiling and return. The `load` that follows waits, and reports any error."""
+    _builds.find(Request(source, lanes, tuple(include_dirs), tuple(flags))).start()
+
+
+def build_executable(
+    source: str,
+    path: Path,
+    *,
+    lanes: int | None = None,
+    include_dirs: Sequence[Path] = (),
+    flags: Sequence[str] = (),
+) -> Path:
+    """Build a program at `path`, with the first compiler and no cache; for sanitisers."""
+    request = Request(source, lanes, tuple(include_dirs), tuple(flags), executable=True)
+    compiler = next(installed_compilers(), None)
+    if compiler is None:
+        raise _no_compiler({})
+    with Compilation(compiler, request, system.scratch_folders()[0]) as compilation:
+        compilation.start()
+        path.write_bytes(compilation.finish())
+    path.chmod(0o700)
+    return path
+
+
+def statistics() -> Statistics:
+    return Statistics(_builds.counts["compilations"], _builds.counts["cache_hits"])
+
+
+def probe(compiler: Compiler, scratch: str) -> str | None:
+    """Build and load a trivial library, and return what went wrong, if anything did."""
+    try:
+        with Compilation(compiler, _PROBE, scratch) as compilation:
+            compilation.start()
+            Library(compilation.finish()).address("ppl_probe")
+    except (CompileError, OSError, AttributeError) as error:
+        return str(error)
+    return None
+
+
+# A build is a generator that pauses while its compiler runs. That needs no thread, which would
+# have to win the GIL from whatever the caller does meanwhile; closing it ends the compiler.
+_Steps = Generator[None, None, Library]
+
+
+class _Unusable(Exception):
+    """A compiler cannot build even the probe."""
+
+
+def _obtain(request: Request) -> _Steps:
+    cache = Cache.from_environment()
+    failures: dict[Compiler, str] = {}
+    for compiler in installed_compilers():
+        key = compiler.key(request)
+        if (binary := cache.get(key)) is not None:
+            with contextlib.suppress(LoadError):
+                library = Library(binary)
+                _builds.count("cache_hits")
+                return library
+        if compiler in _builds.unusable:
+            failures[compiler] = _builds.unusable[compiler]
+            continue
+        try:
+            binary, library = yield from _compile(compiler, request)
+        except _Unusable as error:
+            failures[compiler] = str(error)
+            continue
+        cache.put(key, binary)
+        _pass_over(failures, compiler)
+        return library
+    _builds.unusable.clear()  # the user may repair one and try again
+    raise _no_compiler(failures)
+
+
+def _compile(compiler: Compiler, request: Request) -> Generator[None, None, tuple[bytes, Library]]:
+    """The real build comes first; only if it fails does the probe say whose fault that was."""
+    source_fault = None
+    problems = []
+    for scratch in system.scratch_folders():
+        try:
+            with Compilation(compiler, request, scratch) as compilation:
+                compilation.start()
+                _builds.count("compilations")
+                yield
+                binary = compilation.finish()
+            return binary, Library(binary)
+        except (CompileError, OSError) as error:
+            if problem := probe(compiler, scratch):
+                problems.append(problem)
+                continue
+            # A second failure rules out bad luck, such as a folder with room for the probe only.
+            if source_fault is not None:
+                break
+            source_fault = error
+    if source_fault is not None:
+        raise CompileError(f"{compiler.command[0]} could not build a kernel: {source_fault}")
+    raise _Unusable(problems[0] if problems else "there is no temporary folder; set TMPDIR")
+
+
+def _pass_over(failures: dict[Compiler, str], chosen: Compiler) -> None:
+    """Spare later builds the compilers that failed."""
+    for compiler, reason in failures.items():
+        if compiler.name == "$CC" and compiler not in _builds.unusable:
+            message = f"CC names a compiler that does not work, so ppl uses {chosen.name}: {reason}"
+            warnings.warn(message, stacklevel=2)
+        _builds.unusable[compiler] = reason
+
+
+def _no_compiler(failures: dict[Compiler, str]) -> NoCompilerError:
+    tried = "".join(
+        f"\n\nTried {compiler.name} ({' '.join(compiler.command)}): {reason}"
+        for compiler, reason in failures.items()
+    )
+    return NoCompilerError(
+        "ppl needs a C compiler and found none that works. Run `pip install ziglang`, which needs "
+        f"no administrator, or {system.compiler_advice()}.{tried}"
+    )
+
+
+class _Build:
+    """One request, which any number of threads may start or wait for."""
+
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self._lock = threading.Lock()
+        self._steps: _Steps | None = None
+        self._library: Library | None = None
+
+    def start(self) -> None:
+        if self._lock.acquire(blocking=False):
+            try:
+                if self._library is None and self._steps is None:
+                    with contextlib.suppress(CompileError, NoCompilerError):
+                        self._advance()
+            finally:
+                self._lock.release()
+
+    def finish(self) -> Library:
+        with self._lock:
+            while self._library is None:
+                self._advance()
+            return self._library
+
+    def cancel(self) -> None:
+        """End the compiler, unless another thread is waiting for it."""
+        if self._lock.acquire(blocking=False):
+            try:
+                steps, self._steps = self._steps, None
+                if steps is not None:
+                    steps.close()
+            finally:
+                self._lock.release()
+
+    def after_fork(self) -> None:
+        self._lock = threading.Lock()
+        self._steps = None
+
+    def _advance(self) -> None:
+        # After an error `_steps` stays None, so the next caller starts afresh.
+        steps, self._steps = self._steps or _obtain(self._request), None
+        try:
+            next(steps)
+            self._steps = steps
+        except StopIteration as done:
+            self._library = done.value
+
+
+class _Builds:
+    """This process's latest builds, finished or not."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[str] = Counter()
+        self.unusable: dict[Compiler, str] = {}
+        self._lock = threading.Lock()
+        self._latest: OrderedDict[Request, _Build] = OrderedDict()
+
+    def find(self, request: Request) -> _Build:
+        with self._lock:
+            build = self._latest.pop(request, None) or _Build(request)
+            self._latest[request] = build
+            if len(self._latest) > LIBRARIES_KEPT:
+                self._latest.popitem(last=False)[1].cancel()
+            return build
+
+    def count(self, event: str) -> None:
+        with self._lock:
+            self.counts[event] += 1
+
+    def cancel_all(self) -> None:
+        with self._lock:
+            for build in self._latest.values():
+                build.cancel()
+
+    def after_fork(self) -> None:
+        self._lock = threading.Lock()
+        for build in self._latest.values():
+            build.after_fork()
+
+
+_builds = _Builds()
+atexit.register(_builds.cancel_all)
+system.after_fork(_builds.after_fork)

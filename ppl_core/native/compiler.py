@@ -1,0 +1,171 @@
+"""Finding C compilers, and one run of one of them."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import importlib.util
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from ppl_core.native import system
+from ppl_core.native.cache import cache_key
+
+INCLUDE_DIR = Path(__file__).resolve().parent.parent / "include"
+
+# One seed must give the same bits, so the compiler may neither reorder nor fuse arithmetic.
+LANGUAGE_FLAGS = (
+    "-std=gnu11",
+    "-O2",
+    "-ffp-contract=off",
+    "-fno-fast-math",
+    "-fno-math-errno",
+    "-fwrapv",
+    "-fno-strict-aliasing",
+    "-Werror=implicit-function-declaration",
+    "-Wno-psabi",
+)
+
+_HEADER_SUFFIXES = (".h", ".c", ".inc")
+_LONGEST_DIAGNOSTIC = 6000
+
+
+class CompileError(RuntimeError):
+    """A compiler did not turn a source into code that loads."""
+
+
+class NoCompilerError(RuntimeError):
+    """This machine has no C compiler that works."""
+
+
+class Request(NamedTuple):
+    """What to build."""
+
+    source: str
+    lanes: int | None = None
+    include_dirs: tuple[Path, ...] = ()
+    flags: tuple[str, ...] = ()
+    executable: bool = False
+
+    def headers(self) -> list[Headers]:
+        return [_read_headers(Path(folder)) for folder in (*self.include_dirs, INCLUDE_DIR)]
+
+
+class Headers(NamedTuple):
+    files: dict[Path, bytes]
+    digest: str
+
+
+@functools.cache
+def _read_headers(folder: Path) -> Headers:
+    """Read a folder once. Builds use this copy, so an upgrade under a running process cannot
+    put new code in the cache under an old key."""
+    paths = sorted(path for path in folder.rglob("*") if path.suffix in _HEADER_SUFFIXES)
+    files = {path.relative_to(folder): path.read_bytes() for path in paths}
+    return Headers(files, cache_key(*(path.as_posix() for path in files), *files.values()))
+
+
+@dataclass(frozen=True)
+class Compiler:
+    name: str
+    """Where it was found: "$CC", "cc" or "ziglang"."""
+    command: tuple[str, ...]
+
+    @functools.cached_property
+    def identity(self) -> str:
+        """Changes when the program does, and costs no process as `--version` would."""
+        with contextlib.suppress(OSError):
+            program = os.path.realpath(self.command[0])
+            status = os.stat(program)
+            return f"{program} {status.st_size} {int(status.st_mtime)}"
+        return "missing"
+
+    def arguments(self, request: Request) -> list[str]:
+        """Return the command line, less the names of the files."""
+        arguments = [*self.command, *LANGUAGE_FLAGS, *system.target_flags(), "-pipe"]
+        if not request.executable:
+            arguments += system.library_flags()
+        if request.lanes is not None:
+            arguments.append(f"-DPPL_LANES={request.lanes:d}")
+        return [*arguments, *request.flags]
+
+    def key(self, request: Request) -> str:
+        return cache_key(
+            request.source,
+            *(headers.digest for headers in request.headers()),
+            *self.arguments(request),
+            self.identity,
+            system.target_identity(),
+        )
+
+
+def installed_compilers() -> Iterator[Compiler]:
+    """Yield the compilers to try, in order of preference. Any of them may be broken."""
+    if setting := os.environ.get("CC", "").strip():
+        try:
+            program, *options = system.split_command(setting)
+        except ValueError:
+            program, options = setting, []
+        if shutil.which(setting):  # a path with spaces in it
+            program, options = setting, []
+        found = shutil.which(program)
+        yield Compiler("$CC", (os.path.abspath(found) if found else program, *options))
+    for name in ("cc", "gcc", "clang"):
+        if found := shutil.which(name):
+            yield Compiler(name, (os.path.abspath(found),))
+    package = importlib.util.find_spec("ziglang")
+    if package is not None and package.origin is not None:
+        program = str(Path(package.origin).with_name("zig" + system.EXECUTABLE_SUFFIX))
+        yield Compiler("ziglang", (program, "cc"))
+
+
+class Compilation:
+    """A compiler at work in a folder of its own. Leaving the `with` block ends and removes both."""
+
+    def __init__(self, compiler: Compiler, request: Request, scratch: str) -> None:
+        self._compiler = compiler
+        self._request = request
+        self._owner = os.getpid()
+        self._process: subprocess.Popen[bytes] | None = None
+        self._folder = Path(tempfile.mkdtemp(prefix="ppl-build-", dir=scratch))
+        suffix = system.EXECUTABLE_SUFFIX if request.executable else system.LIBRARY_SUFFIX
+        self._output = self._folder / f"kernel{suffix}"
+
+    def __enter__(self) -> Compilation:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if os.getpid() != self._owner:  # a forked child must leave its parent's work alone
+            return
+        if self._process is not None:
+            system.kill_process_tree(self._process)
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def start(self) -> None:
+        command = self._compiler.arguments(self._request)
+        for number, headers in enumerate(self._request.headers()):
+            command.append(f"-Iinclude{number}")
+            for name, content in headers.files.items():
+                path = self._folder / f"include{number}" / name
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(content)
+        (self._folder / "kernel.c").write_bytes(self._request.source.encode())
+        command += ["kernel.c", "-o", self._output.name, "-lm"]
+        folder = str(self._folder)
+        environment = os.environ | {"TMPDIR": folder, "ZIG_LOCAL_CACHE_DIR": folder}
+        self._process = system.start_process_tree(command, folder, environment)
+
+    def finish(self) -> bytes:
+        """Wait, and return what was built."""
+        assert self._process is not None
+        output = system.wait_for_output(self._process).decode(errors="replace").strip()
+        if status := self._process.returncode:
+            ending = system.crash_name(status) or f"status {status}"
+            raise CompileError(f"ended with {ending}\n{output[:_LONGEST_DIAGNOSTIC]}".strip())
+        return self._output.read_bytes()
