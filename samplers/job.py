@@ -1,0 +1,111 @@
+"""A run and a chain as plain data, which any process can carry on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ppl_core.kernel import ArraySpec, Kernel
+from samplers.settings import Settings
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Job:
+    """All that a worker needs to sample."""
+
+    density: Kernel
+    """From (position, *run-time inputs) to (log density, gradient). The position is a vector."""
+    variables: Kernel | None = None
+    """From (position, *run-time inputs) to what is kept of a draw. None keeps the position."""
+    settings: Settings
+    initial_points: np.ndarray
+    """A position, or one row for each of `settings.chain_ids`."""
+    jitter: float | np.ndarray = 1.0
+    """A start is uniform within this distance of its initial point; it broadcasts like them."""
+    jitter_tries: int = 100
+    """How many starts are tried for one with a finite density and gradient."""
+    inputs: tuple[np.ndarray, ...] = ()
+    """The first value of each run-time input. Each chain keeps its own copy in its state."""
+
+    def __post_init__(self) -> None:
+        position, *inputs = self.density.inputs
+        if len(position.shape) != 1 or position.size == 0 or position.dtype != "float64":
+            raise ValueError(f"the position must be a float64 vector, not empty; got {position}")
+        if [spec.size for spec in self.density.outputs] != [1, position.size]:
+            raise ValueError("the density kernel must give a log density and its gradient")
+        if self.variables is not None and self.variables.inputs != self.density.inputs:
+            raise ValueError("the two kernels of a job must take the same inputs")
+        if [np.shape(value) for value in self.inputs] != [spec.shape for spec in inputs]:
+            raise ValueError("the run-time inputs must have the shapes that the kernels take")
+        allowed = ((), position.shape, (len(self.settings.chain_ids), position.size))
+        for name in ("initial_points", "jitter"):
+            if np.shape(getattr(self, name)) not in allowed:
+                raise ValueError(f"{name} must have one of the shapes {allowed}")
+
+    @property
+    def dimension(self) -> int:
+        return self.density.inputs[0].size
+
+    @property
+    def outputs(self) -> tuple[ArraySpec, ...]:
+        """What is kept of each draw."""
+        return self.density.inputs[:1] if self.variables is None else self.variables.outputs
+
+    def initial_states(self) -> list[ChainState]:
+        return [ChainState(chain_id) for chain_id in self.settings.chain_ids]
+
+
+@dataclass(frozen=True, eq=False)
+class ChainState:
+    """A chain between two transitions. Carrying on from it gives the same bits as never stopping.
+
+    `arrays` holds float64 and int64 arrays, 0-d for scalars, whose total size is bounded whatever
+    the length of the run. It is empty for a chain that has not started. Run-time inputs are
+    `input_0`, `input_1` and so on.
+    """
+
+    chain_id: int
+    arrays: dict[str, np.ndarray] = field(default_factory=dict)
+
+    @property
+    def tuned(self) -> int:
+        """Warm-up transitions made."""
+        return int(self.arrays.get("tuned", 0))
+
+    @property
+    def drawn(self) -> int:
+        """Draws made after warm-up."""
+        return int(self.arrays.get("drawn", 0))
+
+    @property
+    def divergences(self) -> int:
+        """Divergent transitions after warm-up."""
+        return int(self.arrays.get("divergences", 0))
+
+    @property
+    def gradients(self) -> int:
+        """Leapfrog steps made, warm-up included."""
+        return int(self.arrays.get("gradients", 0))
+
+    @property
+    def warmup_length(self) -> int | None:
+        """Where warm-up ended, or is so far planned to end."""
+        return int(self.arrays["warmup_length"]) if self.arrays else None
+
+    def is_finished(self, settings: Settings) -> bool:
+        return self.tuned == self.warmup_length and self.drawn >= settings.draws
+
+
+class NoStartingPointError(RuntimeError):
+    """No start had a finite density and gradient. `position` is the last one tried."""
+
+    def __init__(self, chain_id: int, position: np.ndarray, tries: int) -> None:
+        super().__init__(chain_id, position, tries)
+        self.chain_id, self.position, self.tries = chain_id, position, tries
+
+    def __str__(self) -> str:
+        return (
+            f"chain {self.chain_id} found no point with a finite log density and gradient "
+            f"in {self.tries} tries"
+        )

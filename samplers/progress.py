@@ -1,0 +1,78 @@
+"""Progress of a run: a bar in terminals and notebooks, a few plain lines anywhere else."""
+
+from __future__ import annotations
+
+import sys
+import time
+import warnings
+from typing import Any, Self
+
+from samplers.job import ChainState
+from samplers.settings import Settings
+
+_PLAIN_LINES = 5
+_PLAIN_SECONDS = 1.0
+
+
+class Progress:
+    """A context manager that shows what `update` and `report` tell it, on standard error."""
+
+    def __init__(self, settings: Settings, enabled: bool = True) -> None:
+        self.enabled = enabled and sys.stderr is not None
+        self._draws = settings.draws
+        self._warmup = settings.longest_warmup
+        self._chains = dict.fromkeys(settings.chain_ids, (0, self._warmup + self._draws, 0))
+        self._bar: Any = None
+        self._started = self._last_line_time = time.monotonic()
+        self._last_line_part = 0
+
+    def __enter__(self) -> Self:
+        if self.enabled and (sys.stderr.isatty() or "ipykernel" in sys.modules):
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "IProgress not found")  # a text bar will do
+                from tqdm.auto import tqdm
+
+            self._bar = tqdm(total=self._totals()[1], desc=self._title(), unit=" draws")
+        return self
+
+    def __exit__(self, error_type: object, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+        elif self.enabled and error_type is None:
+            self._print_line()
+
+    def update(self, state: ChainState) -> None:
+        """Show how far a chain is."""
+        warmup = self._warmup if state.warmup_length is None else state.warmup_length
+        self.report(state.chain_id, state.tuned + state.drawn, warmup, state.divergences)
+
+    def report(self, chain_id: int, transitions: int, warmup_length: int, divergences: int) -> None:
+        """Show how far a chain is, from its counters."""
+        if not self.enabled:
+            return
+        self._chains[chain_id] = (transitions, warmup_length + self._draws, divergences)
+        done, total, divergences = self._totals()
+        if self._bar is not None:
+            self._bar.total = total
+            self._bar.set_postfix_str(f"{divergences:,} divergences", refresh=False)
+            self._bar.update(done - self._bar.n)
+        elif done < total and (part := _PLAIN_LINES * done // total) > self._last_line_part:
+            if time.monotonic() - self._last_line_time >= _PLAIN_SECONDS:
+                self._last_line_part, self._last_line_time = part, time.monotonic()
+                self._print_line()
+
+    def _totals(self) -> tuple[int, ...]:
+        return tuple(map(sum, zip(*self._chains.values(), strict=True)))
+
+    def _title(self) -> str:
+        return f"Sampling {len(self._chains)} chain{'s' * (len(self._chains) > 1)}"
+
+    def _print_line(self) -> None:
+        done, total, divergences = self._totals()
+        seconds = time.monotonic() - self._started
+        print(
+            f"{self._title()}: {done:,} of {total:,} draws, warm-up included, "
+            f"{divergences:,} divergences, {seconds:.2f} s",
+            file=sys.stderr,
+            flush=True,
+        )

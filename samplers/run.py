@@ -1,0 +1,41 @@
+"""The entry point: a job in, its draws out."""
+
+from __future__ import annotations
+
+import numbers
+import os
+from typing import Any
+
+from ppl_core.native import system
+from samplers.engine import LoadedJob
+from samplers.job import Job
+from samplers.progress import Progress
+from samplers.result import Result
+
+
+def sample(
+    job: Job,
+    *,
+    cores: int | None = None,
+    progressbar: bool = True,
+    executor: Any = "threads",
+    checkpoint: str | os.PathLike[str] | None = None,
+) -> Result:
+    """Run all chains of a job. The draws depend on none of the other arguments.
+
+    `cores` defaults to all that this process may use. Ctrl-C gives an `interrupted` result.
+    Raises `NoStartingPointError`, or what a kernel's status stands for.
+    """
+    if cores is None:
+        cores = system.available_cores()
+    if not isinstance(cores, numbers.Integral) or cores < 1:
+        raise ValueError(f"cores must be a whole number from 1 up, not {cores!r}")
+    with Progress(job.settings, bool(progressbar)) as progress:
+        if isinstance(executor, str) and executor == "threads" and checkpoint is None:
+            return LoadedJob(job).run(cores=int(cores), progress=progress)
+
+        from samplers.executors import run_in_slices
+
+        return run_in_slices(
+            job, cores=int(cores), progress=progress, executor=executor, checkpoint=checkpoint
+        )
