@@ -57,11 +57,7 @@ class Cache:
     @classmethod
     def from_environment(cls) -> Cache:
         """Return the cache that PPL_CACHE_DIR and PPL_CACHE_MB describe."""
-        root = os.environ.get("PPL_CACHE_DIR")
-        if not root:
-            import platformdirs
-
-            root = platformdirs.user_cache_dir("ppl", appauthor=False)
+        root = os.environ.get("PPL_CACHE_DIR") or _default_root()
         megabytes = os.environ.get("PPL_CACHE_MB") or str(DEFAULT_LIMIT_MB)
         if not megabytes.isdecimal():
             warnings.warn(
@@ -102,6 +98,9 @@ class Cache:
         if int(key[:8], 16) / 16**8 < size * _SWEEPS_PER_FILL / self.limit:
             self._sweep()
 
+    def discard(self, key: str) -> None:
+        _remove(self.folder / key)
+
     def files(self) -> list[CacheFile]:
         """List the entries and unfinished writes, least recently used first."""
         found = []
@@ -141,6 +140,15 @@ class Cache:
             if excess > 0 or abandoned:
                 _remove(file.path)
                 excess -= file.size
+
+
+def _default_root() -> str:
+    import platformdirs
+
+    try:
+        return platformdirs.user_cache_dir("ppl", appauthor=False)
+    except RuntimeError:  # a user with no home, as in many containers
+        return os.path.join(*system.scratch_folders()[:1], "ppl-cache")
 
 
 def _header(key: str, content: bytes) -> bytes:

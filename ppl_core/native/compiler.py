@@ -74,7 +74,7 @@ def _read_headers(folder: Path) -> Headers:
 @dataclass(frozen=True)
 class Compiler:
     name: str
-    """Where it was found: "$CC", "cc" or "ziglang"."""
+    """Where it was found: "$CC", a name on PATH, or "ziglang"."""
     command: tuple[str, ...]
 
     @functools.cached_property
@@ -91,6 +91,8 @@ class Compiler:
         arguments = [*self.command, *LANGUAGE_FLAGS, *system.target_flags(), "-pipe"]
         if not request.executable:
             arguments += system.library_flags()
+            if Path(self.command[0]).stem == "zig":
+                arguments += ["-g0", *system.zig_library_flags()]
         if request.lanes is not None:
             arguments.append(f"-DPPL_LANES={request.lanes:d}")
         return [*arguments, *request.flags]
@@ -116,8 +118,10 @@ def installed_compilers() -> Iterator[Compiler]:
             program, options = setting, []
         found = shutil.which(program)
         yield Compiler("$CC", (os.path.abspath(found) if found else program, *options))
+    programs = set()
     for name in ("cc", "gcc", "clang"):
-        if found := shutil.which(name):
+        if (found := shutil.which(name)) and os.path.realpath(found) not in programs:
+            programs.add(os.path.realpath(found))
             yield Compiler(name, (os.path.abspath(found),))
     package = importlib.util.find_spec("ziglang")
     if package is not None and package.origin is not None:

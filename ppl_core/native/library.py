@@ -46,6 +46,7 @@ class Library:
 
 def _open(binary: bytes) -> tuple[Any, str | None]:
     """Return a handle, and the path of the copy if that is a real file."""
+    copies: list[Callable[[bytes], contextlib.AbstractContextManager[str]]]
     copies = [functools.partial(_disk_file, folder) for folder in system.scratch_folders()]
     failures = []
     for copy in (*copies, system.memory_file):

@@ -144,6 +144,11 @@ def library_flags() -> tuple[str, ...]:
     return ("-shared", "-fPIC", "-fvisibility=hidden")
 
 
+def zig_library_flags() -> tuple[str, ...]:
+    """Return flags that spare zig the seconds it spends, on first use, building its run time."""
+    return ("-nostdlib",) if sys.platform == "linux" else ()
+
+
 def compiler_advice() -> str:
     """Say how to get this system's own C compiler."""
     return {
@@ -245,6 +250,20 @@ def kill_process_tree(process: subprocess.Popen[bytes]) -> None:
         process.wait()
     if process.stdout is not None:
         process.stdout.close()
+
+
+def run_process_tree(
+    command: Sequence[str], environment: Mapping[str, str], seconds: float
+) -> tuple[int | None, bytes]:
+    """Return a command's exit status, or None if it ran out of time, and its output."""
+    process = start_process_tree(command, os.curdir, environment)
+    try:
+        output = process.communicate(timeout=seconds)[0]
+        return process.returncode, output
+    except subprocess.TimeoutExpired as expired:
+        return None, expired.output or b""
+    finally:
+        kill_process_tree(process)
 
 
 _WINDOWS_CRASHES = {0xC0000005: "SIGSEGV", 0xC000001D: "SIGILL", 0xC00000FD: "SIGSEGV"}
