@@ -1,0 +1,99 @@
+"""Lengths that may be symbols: their current values, and how they combine."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ppl_core.graph.evaluate import evaluate
+from ppl_core.graph.node import (
+    INT,
+    VARIABLE,
+    Extent,
+    Node,
+    Op,
+    Shape,
+    ShapeError,
+    UnboundError,
+)
+from ppl_core.graph.walk import describe, substitute, variables_of
+
+
+def current(extent: Extent) -> int | None:
+    """Return a length under the data as it is now, or None if only a call can tell."""
+    if isinstance(extent, int):
+        return extent
+    if extent.loops:
+        raise ShapeError("a shape inside `scan` cannot change from step to step")
+    try:
+        return int(evaluate([extent])[0])
+    except UnboundError:
+        return None
+
+
+def current_shape(node: Node) -> tuple[int | None, ...]:
+    return tuple([current(n) for n in node.shape])
+
+
+def same_extent(a: Extent, b: Extent, *operands: Node) -> Extent:
+    """Return a length that two axes must share; the error names the `operands`."""
+    if a == b:
+        return a
+    now_a, now_b = current(a), current(b)
+    if now_a is not None and now_b is not None and now_a != now_b:
+        raise ShapeError(f"lengths {now_a} and {now_b} must be equal: {_shapes_of(operands)}")
+    return a if isinstance(a, int) else b
+
+
+def _shapes_of(operands: Sequence[Node]) -> str:
+    return " and ".join(f"{describe(x)} has shape {current_shape(x)}" for x in operands)
+
+
+def _broadcast_lengths(_: None, *lengths: np.ndarray) -> int:
+    return np.broadcast_shapes(*[(int(n),) for n in lengths])[0]
+
+
+BROADCAST_EXTENT = Op("broadcast_extent", lambda _, *lengths: ((), INT), _broadcast_lengths)
+
+
+def _broadcast_extent(a: Extent, b: Extent) -> Extent | None:
+    if a == b or b == 1:
+        return a
+    if a == 1:
+        return b
+    if len({current(a), current(b)} - {None, 1}) > 1:
+        return None
+    if isinstance(a, int) or isinstance(b, int):
+        return a if isinstance(a, int) else b
+    symbols = [x for n in (a, b) for x in (n.inputs if n.op is BROADCAST_EXTENT else (n,))]
+    return BROADCAST_EXTENT(*dict.fromkeys(symbols))
+
+
+def broadcast_shapes(shapes: Sequence[Shape], *operands: Node) -> Shape:
+    """Broadcast as NumPy does; the error names the `operands`."""
+    result = shapes[0]
+    for shape in shapes[1:]:
+        if not shape or shape == result:
+            continue
+        longer, shorter = (result, shape) if len(result) >= len(shape) else (shape, result)
+        merged = list(longer)
+        for axis in range(-len(shorter), 0):
+            extent = _broadcast_extent(result[axis], shape[axis])
+            if extent is None:
+                listed = " and ".join(str(tuple(map(current, s))) for s in shapes)
+                raise ShapeError(f"shapes do not broadcast: {_shapes_of(operands) or listed}")
+            merged[axis] = extent
+        result = tuple(merged)
+    return result
+
+
+def current_data(outputs: Sequence[Node]) -> dict[Node, Node]:
+    """Map each data variable, and each symbol with a value, to its constant."""
+    leaves = variables_of(outputs)
+    return {x: x.attr.value for x in leaves if x.op is VARIABLE and x.attr.value is not None}
+
+
+def specialise(outputs: Sequence[Node], known: Mapping[Node, Node] | None = None) -> list[Node]:
+    """Put in the current data, and the `known` nodes, so that extents become literals."""
+    return substitute(outputs, current_data(outputs) | dict(known or {}))

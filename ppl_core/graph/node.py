@@ -1,0 +1,271 @@
+"""The one node type, the row type of the op table, and the leaves."""
+
+from __future__ import annotations
+
+import math
+import threading
+import weakref
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Union
+
+import numpy as np
+
+from ppl_core.graph.operators import Operators
+
+FLOAT, INT, BOOL = "float64", "int64", "bool"
+
+Extent = Union[int, "Node"]
+"""A length: a literal, or an integer scalar that follows data or a function's inputs."""
+Shape = tuple[Extent, ...]
+Operand = Union["Node", float, int, bool]
+
+_CLOSED: frozenset[Hashable] = frozenset()
+
+
+class ShapeError(ValueError):
+    """Shapes that do not fit together."""
+
+
+class Node(Operators):
+    """An immutable tensor expression. Equal expressions are the same object."""
+
+    __slots__ = ("__weakref__", "attr", "dtype", "inputs", "loops", "op", "shape", "varies")
+
+    op: Op
+    inputs: tuple[Node, ...]
+    attr: Any
+    """What is static about this use of the op: axes, a slot, a constant's value."""
+    shape: Shape
+    dtype: str
+    varies: bool
+    """Whether it depends on a variable."""
+    loops: frozenset[Hashable]
+    """The loops whose step or state it depends on: it has a value only inside them."""
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def is_data(self) -> bool:
+        """Whether constants alone decide its value."""
+        return not (self.varies or self.loops)
+
+    @property
+    def name(self) -> str | None:
+        return self.attr.name if isinstance(self.attr, Slot) else None
+
+    @property
+    def static_shape(self) -> tuple[int, ...]:
+        """The shape of a node whose extents are all literals."""
+        return self.shape  # type: ignore[return-value]
+
+    @property
+    def static_size(self) -> int:
+        return math.prod(self.static_shape)
+
+    def with_inputs(self, inputs: Sequence[Node]) -> Node:
+        inputs = tuple(inputs)
+        return self if inputs == self.inputs else apply(self.op, inputs, self.attr)
+
+    def __repr__(self) -> str:
+        if self.op is CONSTANT and not self.shape:
+            return repr(self.attr.array.item())
+        extents = ", ".join(str(n) if isinstance(n, int) else "?" for n in self.shape)
+        return self.name or f"<{self.op.name}: {self.dtype}[{extents}]>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from ppl_core.graph.walk import flatten, unflatten
+
+        return unflatten, (flatten(self),)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Op:
+    """One row of the op table."""
+
+    name: str
+    infer: Callable[..., tuple[Shape, str]]
+    """`(attr, *inputs)` to the result's shape and dtype. It raises on a mistake."""
+    numpy: Callable[..., Any]
+    """`(attr, *values)` to the result."""
+    gradient: Callable[[Node, Node], Sequence[Node | None]] | None = None
+    """`(node, cotangent)` to a cotangent for each leading input; None where there is none."""
+    batch: Callable[[Node, Sequence[Node], Sequence[bool]], Node] | None = None
+    """`(node, inputs, batched)` to the node over a new first axis, which flagged inputs have."""
+    masks: bool = False
+    """Whether it ignores some elements, whose zero cotangents must then cancel even a NaN."""
+
+    table: ClassVar[dict[str, Op]] = {}
+
+    def __post_init__(self) -> None:
+        if self.table.setdefault(self.name, self) is not self:
+            raise ValueError(f"two ops are named {self.name!r}")
+
+    def __call__(self, *inputs: Operand, attr: Hashable = None) -> Node:
+        return apply(self, tuple([as_node(x) for x in inputs]), attr)
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _op_named, (self.name,)
+
+    def open_loops(self, attr: Any, inherited: frozenset[Hashable]) -> frozenset[Hashable]:
+        return inherited
+
+
+def _op_named(name: str) -> Op:
+    return Op.table[name]
+
+
+_interned: weakref.WeakValueDictionary[Hashable, Node] = weakref.WeakValueDictionary()
+_interning = threading.RLock()
+
+
+def apply(op: Op, inputs: tuple[Node, ...], attr: Hashable = None) -> Node:
+    """Return the node for `op` on `inputs`. Arithmetic on scalar constants is done at once."""
+    key = (op, attr, inputs)
+    node = _interned.get(key)
+    if node is not None:
+        return node
+    shape, dtype = op.infer(attr, *inputs)
+    varies, loops, folds = op is VARIABLE, _CLOSED, bool(inputs) and not shape
+    for x in inputs:
+        varies = varies or x.varies
+        folds = folds and x.op is CONSTANT and not x.shape
+        if x.loops:
+            loops = loops | x.loops
+    if folds and not isinstance(attr, Slot):
+        with np.errstate(all="ignore"):
+            return constant(np.asarray(op.numpy(attr, *[x.attr.array for x in inputs]), dtype))
+    node = Node()
+    node.op, node.inputs, node.attr, node.shape, node.dtype = op, inputs, attr, shape, dtype
+    node.varies, node.loops = varies, op.open_loops(attr, loops)
+    with _interning:
+        return _interned.setdefault(key, node)
+
+
+class Value:
+    """A constant's array, compared bit for bit."""
+
+    __slots__ = ("_key", "array")
+
+    def __init__(self, array: np.ndarray) -> None:
+        array.flags.writeable = False
+        self.array = array
+        sample = array if array.size <= 64 else array.reshape(-1)[:: array.size // 61]
+        self._key = (array.dtype.char, array.shape, sample.tobytes())
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Value) or self._key != other._key:
+            return False
+        if self.array.size <= 64:
+            return True
+        bits = f"u{self.array.itemsize}"
+        return np.array_equal(self.array.view(bits), other.array.view(bits))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Value, (self.array,)
+
+
+_DTYPE_OF_KIND = {"f": FLOAT, "i": INT, "u": INT, "b": BOOL}
+
+
+def constant(value: Any) -> Node:
+    """Snapshot numbers as a float64, int64 or bool constant."""
+    array = np.asarray(value)
+    if array.dtype.kind not in _DTYPE_OF_KIND:
+        raise TypeError(f"expected real numbers or booleans, got values of type {array.dtype}")
+    if array.dtype == np.uint64 and array.size and array.max() >= 2**63:
+        raise OverflowError(f"the integer {array.max()} does not fit in 64 signed bits")
+    snapshot = np.array(array, _DTYPE_OF_KIND[array.dtype.kind], order="C")
+    return apply(CONSTANT, (), Value(snapshot))
+
+
+def as_node(value: Operand) -> Node:
+    return value if isinstance(value, Node) else constant(value)
+
+
+def scalar_of(node: Node) -> Any:
+    """Return the Python number that a scalar constant holds, or None for any other node."""
+    return node.attr.array.item() if node.op is CONSTANT and not node.shape else None
+
+
+class Slot:
+    """The identity of a variable or label, with the current value of a variable that is data."""
+
+    def __init__(self, name: str | None = None, dtype: str = FLOAT) -> None:
+        self.name = name
+        self.dtype = dtype
+        self.value: Node | None = None
+
+
+def as_extent(node: Node) -> Extent:
+    """Read a scalar operand as a length: a literal as soon as constants decide it."""
+    from ppl_core.graph.evaluate import evaluate
+
+    if node.shape or node.dtype != INT:
+        raise TypeError(f"a length must be an integer scalar, got {node!r}")
+    if not node.is_data:
+        return node
+    length = int(node.attr.array if node.op is CONSTANT else evaluate([node])[0])
+    if length < 0:
+        raise ShapeError(f"a length cannot be negative, got {length}")
+    return length
+
+
+def as_shape(extents: Sequence[Node]) -> Shape:
+    return tuple([as_extent(n) for n in extents])
+
+
+class UnboundError(ValueError):
+    """An expression needs a variable that has no value."""
+
+
+def _current_value(slot: Slot, *extents: np.ndarray) -> np.ndarray:
+    if slot.value is None:
+        raise UnboundError(f"{slot.name or 'a variable'!r} has no value")
+    return slot.value.attr.array
+
+
+CONSTANT = Op(
+    "constant",
+    infer=lambda value: (value.array.shape, _DTYPE_OF_KIND[value.array.dtype.kind]),
+    numpy=lambda value: value.array,
+)
+VARIABLE = Op(
+    "variable", infer=lambda slot, *extents: (as_shape(extents), slot.dtype), numpy=_current_value
+)
+
+
+def variable(name: str | None, shape: Sequence[Extent | None] = (), dtype: str = FLOAT) -> Node:
+    """Make a leaf with its own identity. Each None in `shape` becomes a new symbol."""
+    extents = [
+        variable(f"{name}.shape[{axis}]", (), INT) if n is None else n
+        for axis, n in enumerate(shape)
+    ]
+    return VARIABLE(*extents, attr=Slot(name, dtype))
+
+
+def data_variable(name: str | None, value: Node) -> Node:
+    """Make a leaf that holds a constant, which `set_value` can swap for one of another shape."""
+    leaf = variable(name, [None] * value.ndim, value.dtype)
+    set_value(leaf, value)
+    return leaf
+
+
+def set_value(leaf: Node, value: Node) -> None:
+    """Give a `data_variable` another constant, of the same rank and dtype."""
+    if value.ndim != leaf.ndim or value.dtype != leaf.dtype:
+        raise TypeError(
+            f"{leaf.name!r} holds {leaf.ndim}-dimensional {leaf.dtype} values, "
+            f"not {value.ndim}-dimensional {value.dtype} ones"
+        )
+    leaf.attr.value = value
+    for symbol, length in zip(leaf.inputs, value.shape, strict=True):
+        symbol.attr.value = constant(length)

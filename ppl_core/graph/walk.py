@@ -1,0 +1,96 @@
+"""Walking and rebuilding graphs, without recursion, so that depth is no limit."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+
+from ppl_core.graph.node import VARIABLE, Node, Op, Slot, apply
+
+Flat = list[tuple[Op, tuple[int, ...], Hashable]]
+
+
+def toposort(outputs: Iterable[Node], stop: Callable[[Node], bool] | None = None) -> list[Node]:
+    """List nodes, inputs first. A node for which `stop` holds is listed, but not entered."""
+    order: list[Node] = []
+    seen: set[Node] = set()
+    stack = [(node, False) for node in reversed(list(outputs))]
+    while stack:
+        node, entered = stack.pop()
+        if entered:
+            order.append(node)
+        elif node not in seen:
+            seen.add(node)
+            stack.append((node, True))
+            if not (stop and stop(node)):
+                stack.extend([(x, False) for x in reversed(node.inputs) if x not in seen])
+    return order
+
+
+def is_data(node: Node) -> bool:
+    return node.is_data
+
+
+def rebuild(
+    outputs: Sequence[Node],
+    visit: Callable[[Node, Node], Node],
+    stop: Callable[[Node], bool] | None = None,
+) -> list[Node]:
+    """Replace each node, inputs first, by `visit(node on its new inputs, node as it was)`."""
+    new: dict[Node, Node] = {}
+    for node in toposort(outputs, stop):
+        if stop and stop(node):
+            new[node] = node
+        else:
+            new[node] = visit(node.with_inputs([new[x] for x in node.inputs]), node)
+    return [new[node] for node in outputs]
+
+
+def substitute(outputs: Sequence[Node], replacements: Mapping[Node, Node]) -> list[Node]:
+    """Swap nodes for others, all at once: the replacements are not themselves searched."""
+    new = dict(replacements)
+    for node in toposort(outputs, replacements.__contains__):
+        if node not in new:
+            new[node] = node.with_inputs([new[x] for x in node.inputs])
+    return [new[node] for node in outputs]
+
+
+def variables_of(outputs: Iterable[Node]) -> list[Node]:
+    """List the variable leaves, symbolic extents and data among them."""
+    return [node for node in toposort(outputs, lambda x: not x.varies) if node.op is VARIABLE]
+
+
+def use_counts(outputs: Sequence[Node]) -> Counter[Node]:
+    """Count the uses of each node by the outputs and by nodes that are not data."""
+    uses = Counter(outputs)
+    for node in toposort(outputs, is_data):
+        if not node.is_data:
+            uses.update(node.inputs)
+    return uses
+
+
+def describe(node: Node) -> str:
+    """Name an expression, for an error message, after the named things nearest to it."""
+
+    def is_named(x: Node) -> bool:
+        return isinstance(x.attr, Slot)
+
+    if node.name:
+        return repr(node.name)
+    names = [x.name for x in toposort([node], is_named) if x.name and ".shape[" not in x.name]
+    if not names:
+        return "an array"
+    return "an expression in " + ", ".join(map(repr, names[:4])) + (", ..." if names[4:] else "")
+
+
+def flatten(node: Node) -> Flat:
+    order = toposort([node])
+    number = {x: i for i, x in enumerate(order)}
+    return [(x.op, tuple(number[y] for y in x.inputs), x.attr) for x in order]
+
+
+def unflatten(flat: Flat) -> Node:
+    nodes: list[Node] = []
+    for op, inputs, attr in flat:
+        nodes.append(apply(op, tuple(nodes[i] for i in inputs), attr))
+    return nodes[-1]

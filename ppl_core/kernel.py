@@ -1,0 +1,135 @@
+"""A kernel as plain data, and the same kernel loaded into this process."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from ppl_core import native
+
+ALIGNMENT = 64
+SLACK = 8
+"""Elements that a kernel may read past the end of an array."""
+
+OK, BAD_INDEX, CALLBACK_FAILED = 0, 1, 2
+
+
+class Routine(Protocol):
+    """Code outside the kernel that it calls through a pointer."""
+
+    def link(self, errors: list[BaseException]) -> tuple[int, object]:
+        """Return its address and whatever must stay alive; it reports failures in `errors`."""
+
+
+@dataclass(frozen=True)
+class ArraySpec:
+    """An input or output. In memory a bool is an int64, 0 or 1."""
+
+    shape: tuple[int, ...]
+    dtype: str
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def storage(self) -> str:
+        return "float64" if self.dtype == "float64" else "int64"
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """Source and staged data: all that another process or CPU needs to run a graph."""
+
+    source: str
+    inputs: tuple[ArraySpec, ...]
+    outputs: tuple[ArraySpec, ...]
+    sizes: tuple[int, ...] = ()
+    arrays: tuple[np.ndarray, ...] = ()
+    routines: tuple[Routine, ...] = ()
+    workspace_size: int = 0
+    """In 8-byte elements."""
+    chunk_counts: tuple[int, ...] = (1,)
+    cost: float = 0.0
+    """Estimated scalar operations per run, from counts alone."""
+
+    def load(self, lanes: int | None = None) -> LoadedKernel:
+        """Compile for this CPU, unless the code is cached."""
+        return LoadedKernel(self, lanes)
+
+
+def aligned_zeros(size: int, dtype: str = "float64") -> np.ndarray:
+    """Return a flat array of 8-byte elements that starts on a cache line, with slack behind it."""
+    raw = np.zeros(size + SLACK + ALIGNMENT // 8, dtype)
+    start = -address_of(raw) % ALIGNMENT // 8
+    return raw[start : start + size]
+
+
+def aligned_copy(values: np.ndarray, dtype: str) -> np.ndarray:
+    copy = aligned_zeros(values.size, dtype)
+    copy.reshape(values.shape)[...] = values
+    return copy
+
+
+def address_of(array: np.ndarray) -> int:
+    return array.__array_interface__["data"][0]
+
+
+class LoadedKernel:
+    """Runs a kernel. `address` points to its `ppl_kernel` struct, for native callers."""
+
+    def __init__(self, kernel: Kernel, lanes: int | None = None) -> None:
+        self.kernel = kernel
+        self._library = native.load(kernel.source, lanes=lanes)
+        self._errors: list[BaseException] = []
+        self._links = [routine.link(self._errors) for routine in kernel.routines]
+        # Unpickled arrays have lost their alignment.
+        self._arrays = [
+            array if address_of(array) % ALIGNMENT == 0 else aligned_copy(array, array.dtype.name)
+            for array in kernel.arrays
+        ]
+        self._tables = [
+            np.array(table, np.int64)
+            for table in (
+                kernel.sizes,
+                [address_of(array) for array in self._arrays],
+                [address for address, _ in self._links],
+                kernel.chunk_counts,
+            )
+        ]
+        sizes, arrays, routines, chunk_counts = map(address_of, self._tables)
+        run, run_chunks = self._library.address("ppl_run"), self._library.address("ppl_run_chunks")
+        fields = [run, run_chunks, sizes, arrays, routines, len(kernel.chunk_counts), chunk_counts]
+        self._struct = np.array(fields, np.int64)
+        self.address = address_of(self._struct)
+        self._run = self._library.function("ppl_run", "int(*)(intptr_t, intptr_t, intptr_t)")
+
+    def new_workspace(self) -> np.ndarray:
+        return aligned_zeros(self.kernel.workspace_size)
+
+    def raise_for(self, status: int) -> None:
+        """Raise what a kernel's status stands for."""
+        if status & CALLBACK_FAILED:
+            error = self._errors[0]
+            self._errors.clear()
+            raise error
+        if status & BAD_INDEX:
+            raise IndexError("an index computed from the inputs is out of range")
+
+    def __call__(self, *values: Any) -> Sequence[np.ndarray]:
+        specs = self.kernel.outputs
+        inputs = [
+            aligned_copy(np.broadcast_to(value, spec.shape), spec.storage)
+            for value, spec in zip(values, self.kernel.inputs, strict=True)
+        ]
+        outputs = [np.empty(spec.shape, spec.storage) for spec in specs]
+        io = np.array([address_of(array) for array in inputs + outputs], np.int64)
+        workspace = self.new_workspace()
+        self.raise_for(self._run(self.address, address_of(io), address_of(workspace)))
+        return [
+            out.astype(spec.dtype, copy=False) for out, spec in zip(outputs, specs, strict=True)
+        ]

@@ -1,0 +1,37 @@
+"""Ops that a kernel runs by calling a C function on whole arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ppl_core.graph.node import Node, Op
+from ppl_core.kernel import Routine
+
+
+@dataclass(frozen=True)
+class CallSite:
+    """One call, which the renderer spells as
+
+        status |= function(out, in0, in1, ..., scratch, routines, *literals, *sizes);
+
+    Arrays are C-ordered and distinct, with 8 readable elements of slack behind each. `out` and
+    `scratch` hold anything on entry. `routines` is a `void *const *` to this site's routines.
+    """
+
+    function: str
+    header: str
+    literals: tuple[int, ...] = ()
+    """Written in the source: flags, and small extents worth compiling for."""
+    sizes: tuple[int, ...] = ()
+    """Passed at run time, so that other data needs no other source."""
+    scratch: int = 0
+    """In doubles."""
+    routines: tuple[Routine, ...] = ()
+    cost: float = 0
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Call(Op):
+    site: Callable[[Node], CallSite]
+    """Given a node with literal extents, whose result is not empty."""
