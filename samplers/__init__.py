@@ -5,8 +5,9 @@
 gathers the slices.
 """
 
-from samplers.engine import LoadedJob, prefetch
+from samplers.engine import LoadedJob
 from samplers.job import ChainState, Job, NoStartingPointError
+from samplers.library import prefetch
 from samplers.progress import Progress
 from samplers.result import Draws, Result, Slice, Trace
 from samplers.run import sample

@@ -2,26 +2,38 @@
 
 from __future__ import annotations
 
+import math
+import time
 from collections.abc import Callable, Sequence
 
+from samplers import library, threads
+from samplers.batch import Batch
 from samplers.job import ChainState, Job
 from samplers.progress import Progress
 from samplers.result import Result, Slice
 
 
-def prefetch() -> None:
-    """Start compiling the sampler in the background, unless it is cached."""
-
-
 class LoadedJob:
     """A job with its kernels compiled for this CPU. Several threads may use it at once."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, sampler: library.SamplerLibrary | None = None) -> None:
         self.job = job
+        library.prefetch()
+        self._kernels = job.density.load(), job.variables.load() if job.variables else None
+        self._library = sampler or library.library()
 
     def run(self, *, cores: int = 1, progress: Progress | None = None) -> Result:
         """Run every chain from its start to its end, or until Ctrl-C."""
-        raise NotImplementedError
+        settings, states = self.job.settings, self.job.initial_states()
+        batch = self._batch(states, settings.longest_warmup + settings.draws)
+        interrupted = False
+        try:
+            self._run(batch, states, cores, progress)
+        except KeyboardInterrupt:
+            interrupted = True
+        warmup = batch.trace(warmup=True) if settings.keep_warmup else None
+        draws = batch.trace(warmup=False)
+        return Result(settings.chain_ids, draws, warmup, batch.states(), interrupted)
 
     def advance(
         self,
@@ -41,4 +53,45 @@ class LoadedJob:
         and the slices may be empty. How a chain is cut into slices never changes its bits.
         KeyboardInterrupt stops the threads and passes on.
         """
-        raise NotImplementedError
+        batch = self._batch(states, transitions)
+        deadline = math.inf if seconds is None else time.monotonic() + seconds
+
+        def watch() -> None:
+            batch.run["wind_up"] = time.monotonic() >= deadline
+            if should_stop is not None and should_stop():
+                batch.run["stop"] = True
+
+        watch()
+        self._run(batch, states, cores, progress, watch)
+        warmup, draws = batch.trace(warmup=True), batch.trace(warmup=False)
+        return [
+            Slice(after, warmup.get(row, before.tuned), draws.get(row, before.drawn))
+            for row, (before, after) in enumerate(zip(states, batch.states(), strict=True))
+        ]
+
+    def _batch(self, states: Sequence[ChainState], transitions: int) -> Batch:
+        settings = self.job.settings
+        warmup = max((state.warmup_length or settings.longest_warmup) - state.tuned for state in states)
+        draws = max(settings.draws - min(state.drawn for state in states), 0)
+        lengths = min(warmup, transitions) if settings.keep_warmup else 0, min(draws, transitions)
+        return Batch(self.job, self._library, self._kernels, states, transitions, lengths)
+
+    def _run(
+        self,
+        batch: Batch,
+        states: Sequence[ChainState],
+        cores: int,
+        progress: Progress | None,
+        watch: Callable[[], None] = lambda: None,
+    ) -> None:
+        def poll() -> None:
+            watch()
+            if progress is not None and progress.enabled:
+                for state, now in zip(states, batch.scalars.copy(), strict=True):
+                    counts = now["tuned"] + now["drawn"], now["warmup_length"], now["divergences"]
+                    progress.report(state.chain_id, *map(int, counts))
+
+        team = threads.team_size(self.job.density, len(states), cores)
+        threads.run_batch(batch, self._library, team, team or min(cores, len(states)), poll)
+        batch.raise_failure()
+        poll()

@@ -1,0 +1,99 @@
+/* A chain as a state machine: "here is the gradient at `query`; where next?"
+ *
+ *   ppl_start or ppl_resume
+ *   repeat: compute the density at `query`, then ppl_consume, which says
+ *     PPL_NEEDS_GRADIENT   go round again
+ *     PPL_TRANSITION_MADE  the state is whole, and `tree` describes the transition; then, if
+ *                          ppl_window_is_full, close the window and ppl_resume; else ppl_proceed
+ *     PPL_NO_START         give up; `query` is the last start tried
+ *
+ * The state changes only as a transition ends, so a driver may stop at any gradient. Whoever
+ * changes the position, the metric or the density between transitions calls ppl_resume.
+ */
+#ifndef PPL_MACHINE_H
+#define PPL_MACHINE_H
+
+#include "ppl_warmup.h"
+
+enum { PPL_NEEDS_GRADIENT, PPL_TRANSITION_MADE, PPL_NO_START };
+enum { PPL_AWAITS_START, PPL_AWAITS_POSITION, PPL_AWAITS_STEP };
+
+PPL_FUNCTION void ppl_start(ppl_chain *chain) {
+  const ppl_vectors *vectors = &chain->vectors;
+  chain->awaits = PPL_AWAITS_START;
+  ppl_seek(&chain->random, -++chain->starts_tried);
+  PPL_EACH_BLOCK(i, chain->plan.width) {
+    ppl_vd shift = (2 * ppl_vuniform(&chain->random) - 1) * ppl_vload(vectors->jitter + i);
+    ppl_vstore(vectors->query + i, ppl_vload(vectors->position + i) + shift);
+  }
+}
+
+PPL_INLINE void ppl_resume(ppl_chain *chain) {
+  chain->awaits = PPL_AWAITS_POSITION;
+  ppl_copy(chain->vectors.query, chain->vectors.position, chain->plan.width);
+}
+
+PPL_FUNCTION void ppl_proceed(ppl_chain *chain) {
+  chain->awaits = PPL_AWAITS_STEP;
+  ppl_begin_trajectory(chain, ppl_depth_limit(chain));
+  ppl_drift(chain);
+}
+
+PPL_INLINE int ppl_window_is_full(const ppl_chain *chain) {
+  return chain->state.window_end && chain->state.tuned == chain->state.window_end;
+}
+
+PPL_INLINE int ppl_answer_is_finite(const ppl_chain *chain) {
+  ppl_vd zeros = ppl_vsplat(0);
+  PPL_EACH_BLOCK(i, chain->plan.width) zeros += 0 * ppl_vload(chain->vectors.gradient + i);
+  return ppl_vreduce_add(zeros) + 0 * *chain->vectors.logp == 0;
+}
+
+/* The first gradient of a new or resumed chain. */
+PPL_FUNCTION int ppl_consume_first(ppl_chain *chain) {
+  const ppl_int width = chain->plan.width;
+  if (chain->awaits == PPL_AWAITS_START) {
+    if (!ppl_answer_is_finite(chain)) {
+      if (chain->starts_tried >= chain->plan.start_tries) return PPL_NO_START;
+      ppl_start(chain);
+      return PPL_NEEDS_GRADIENT;
+    }
+    ppl_copy(chain->vectors.position, chain->vectors.query, width);
+    ppl_begin_warmup(chain);
+  }
+  chain->tree.newest = chain->tree.choice = 0;
+  ppl_copy(ppl_point(chain, 0, PPL_MOMENTUM), chain->vectors.momentum, width); /* for its padding */
+  ppl_take_gradient(chain);
+  ppl_proceed(chain);
+  return PPL_NEEDS_GRADIENT;
+}
+
+PPL_FUNCTION void ppl_end_transition(ppl_chain *chain) {
+  ppl_state *state = &chain->state;
+  const ppl_tree *tree = &chain->tree;
+  ppl_unwhiten(chain, chain->vectors.position, ppl_point(chain, tree->choice, PPL_OFFSET));
+  ppl_copy(chain->vectors.momentum, ppl_point(chain, tree->choice, PPL_MOMENTUM), chain->plan.width);
+  state->gradients += tree->steps;
+  if (ppl_is_tuning(chain)) {
+    state->tuned++;
+    if (chain->plan.adapts_step_size) ppl_tune_step_size(chain);
+    if (state->window_end) ppl_store_in_window(chain);
+  } else {
+    state->drawn++;
+    state->divergences += tree->diverged;
+  }
+}
+
+PPL_INLINE int ppl_consume(ppl_chain *chain) {
+  if (chain->awaits != PPL_AWAITS_STEP) return ppl_consume_first(chain);
+  ppl_take_gradient(chain);
+  double weight = ppl_kick(chain);
+  if (chain->plan.max_steps ? ppl_add_plain_step(chain, weight) : ppl_add_leaf(chain, weight)) {
+    ppl_end_transition(chain);
+    return PPL_TRANSITION_MADE;
+  }
+  ppl_drift(chain);
+  return PPL_NEEDS_GRADIENT;
+}
+
+#endif

@@ -1,0 +1,105 @@
+/* Some chains on the CPU, and what the threads that run them share. */
+#ifndef PPL_RUN_H
+#define PPL_RUN_H
+
+#include "ppl_record.h"
+
+/* Added to the kernels' own statuses. */
+enum { PPL_STATUS_NO_START = 256 };
+
+typedef struct { /* shared */
+  ppl_plan *plan;
+  ppl_kernel *density;
+  ppl_kernel *variables; /* or none, to keep the position */
+  ppl_int density_work;  /* sizes of their workspaces */
+  ppl_int variables_work;
+  double variables_cost;
+  ppl_int input_count;
+  ppl_int *input_sizes;
+  ppl_int output_count;
+  ppl_int *output_sizes;
+  void *close_window;  /* from refit.c */
+  ppl_int refit_work;  /* the size of its workspace */
+  ppl_trace *traces;   /* warm-up, then draws */
+  ppl_int draws;       /* a chain ends with this many, */
+  ppl_int transitions; /* or after this many transitions in this run */
+  ppl_int chain_count;
+  double *memory;     /* of the chains, each led by its ppl_runner */
+  ppl_int chain_size; /* in 8-byte elements, like all sizes */
+  ppl_int thread_count;
+  /* Python sets these while threads work. */
+  ppl_int stop;    /* at the next gradient */
+  ppl_int wind_up; /* at the end of each chain's transition */
+  /* Threads set these. */
+  ppl_int status;           /* of the first failure */
+  ppl_int variables_failed; /* whether that was not the density's */
+  ppl_int unfinished;
+  ppl_int lock;
+  ppl_int phase; /* of the kernel, that a team is at; after the last come the chains' own steps */
+  ppl_int task_count;
+  ppl_int tasks_unclaimed;
+  ppl_int tasks_done;
+} ppl_run;
+
+/* A chain's part in a run. */
+typedef struct { /* shared */
+  ppl_int key_0;
+  ppl_int key_1;
+  ppl_int is_new;
+  ppl_int kept_warmup;
+  ppl_int kept_draws;
+  ppl_int transitions_made;
+  ppl_int is_claimed;
+  ppl_int is_finished;
+  ppl_int found_no_start;
+  ppl_int row;
+  ppl_chain *chain;
+  double *inputs; /* each padded to a multiple of 8 */
+  void **density_io;
+  void **variables_io;
+  double *density_work;
+  double *variables_work;
+  double *refit_work;
+} ppl_runner;
+
+#define PPL_READ(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
+#define PPL_WRITE(field, value) __atomic_store_n(&(field), value, __ATOMIC_RELEASE)
+#define PPL_INCREASE(field, amount) __atomic_add_fetch(&(field), amount, __ATOMIC_ACQ_REL)
+
+PPL_INLINE ppl_runner *ppl_runner_at(const ppl_run *run, ppl_int row) {
+  return (ppl_runner *)(run->memory + row * run->chain_size);
+}
+
+/* Stop all chains. Returns whether this is the first failure. */
+PPL_FUNCTION int ppl_fail(ppl_run *run, ppl_int status) {
+  ppl_int none = 0;
+  PPL_WRITE(run->stop, 1);
+  return __atomic_compare_exchange_n(&run->status, &none, status, 0, __ATOMIC_RELAXED,
+                                     __ATOMIC_RELAXED);
+}
+
+#ifdef _WIN32
+void Sleep(unsigned long milliseconds);
+#define PPL_YIELD() Sleep(0)
+#define PPL_NAP() Sleep(1)
+#else
+int sched_yield(void);
+int usleep(unsigned microseconds);
+#define PPL_YIELD() sched_yield()
+#define PPL_NAP() usleep(50)
+#endif
+
+/* Wait a little: at first awake, since most waits take microseconds, then making way for others. */
+PPL_INLINE void ppl_wait(ppl_int times_waited) {
+  if (times_waited > 2000) {
+    PPL_NAP();
+  } else if (times_waited > 100) {
+    PPL_YIELD();
+  } else {
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#endif
+  }
+}
+
+#endif

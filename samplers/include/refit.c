@@ -1,0 +1,169 @@
+/* What warm-up does at the end of a window: refit the metric to this window and the one before,
+ * decide whether the chain has settled, and plan the next. All of it goes by counts. */
+#include "ppl_correction.h"
+#include "ppl_metric.h"
+
+PPL_EXPORT ppl_int ppl_refit_work(const ppl_plan *plan) {
+  ppl_int rank = ppl_padded(plan->max_rank), rows = plan->window_capacity;
+  return (2 * rows + 3 * rank + 8) * plan->width + (2 * rows + 4 * rank + 2) * rank + 128;
+}
+
+/* Subtract each column's mean, and put its sum of squares into `squares`. */
+PPL_FUNCTION void centre(ppl_matrix to, const double *from, double *squares) {
+  PPL_EACH_BLOCK(i, to.width) {
+    ppl_vd first = ppl_vload(from + i), mean = ppl_vsplat(0), sum = mean;
+    for (ppl_int row = 0; row < to.rows; row++) mean += ppl_vload(from + row * to.width + i) - first;
+    mean = first + mean / (double)to.rows;
+    for (ppl_int row = 0; row < to.rows; row++) {
+      ppl_vd deviation = ppl_vload(from + row * to.width + i) - mean;
+      ppl_vstore(ppl_row(to, row) + i, deviation);
+      sum = ppl_vfma(deviation, deviation, sum);
+    }
+    ppl_vstore(squares + i, sum);
+  }
+}
+
+/* The effective size of a series, judged from its jumps as if it were an autoregression. */
+PPL_FUNCTION double effective_rows(const double *series, ppl_int stride, ppl_int rows) {
+  double sum = 0, squares = 0, jumps = 0;
+  for (ppl_int row = 1; row < rows; row++) {
+    double value = series[row * stride] - series[0];
+    double jump = series[row * stride] - series[(row - 1) * stride];
+    sum += value, squares += value * value, jumps += jump * jump;
+  }
+  squares -= sum * sum / (double)rows;
+  return squares > 0 ? (double)rows * jumps / ppl_maximum(4 * squares - jumps, jumps) : (double)rows;
+}
+
+/* Whether the log density and every coordinate have crossed their ranges often enough, and no
+ * better metric is waiting for more draws. */
+PPL_INLINE int has_settled(const ppl_chain *chain, double steps_per_draw) {
+  const ppl_plan *plan = &chain->plan;
+  const ppl_int rows = chain->state.window_rows;
+  if (chain->state.tuned < KNOB(11) || rows < 20) return 0;
+  int could_be_dense = plan->max_rank >= plan->dimension && plan->metric != PPL_METRIC_LOW_RANK;
+  int awaits_dense = plan->metric == PPL_METRIC_DENSE || steps_per_draw > 40;
+  if (could_be_dense && awaits_dense && 2 * rows < 3 * plan->dimension) return 0;
+  double least = effective_rows(chain->vectors.window_logps, 1, rows);
+  for (ppl_int i = 0; i < plan->dimension; i++)
+    least = ppl_minimum(least, effective_rows(chain->vectors.window_positions + i, plan->width, rows));
+  return least * (double)chain->state.window_stride >= KNOB(12);
+}
+
+/* The size of the largest subspace that the draws can tell about and the budget can pay for. */
+PPL_INLINE ppl_int subspace_size(const ppl_plan *plan, ppl_int rows, double budget) {
+  const ppl_int dimension = plan->dimension;
+  if (dimension == 1) return 0;
+  if (plan->metric != PPL_METRIC_AUTO) budget = PPL_INF;
+  if (dimension <= plan->max_rank && 4 * rows >= 5 * dimension + 8 &&
+      ppl_fit_cost(plan, rows, dimension) <= budget)
+    return dimension;
+  ppl_int size = ppl_iminimum(ppl_iminimum(rows / 4, dimension / 2), plan->max_rank) / 4 * 4;
+  while (size && ppl_fit_cost(plan, rows, size) > budget) size = size / 8 * 4;
+  return size;
+}
+
+/* How quickly the whitened gradient changes between the latest draws. The step size goes as its
+ * inverse, which carries the step size over from one metric to the next. */
+PPL_FUNCTION double stiffness(const ppl_chain *chain, ppl_matrix g, ppl_arena arena) {
+  const double *gradients = chain->vectors.window_gradients;
+  double *change = ppl_new_matrix(&arena, 1, g.width).values, sum = 0;
+  double *force = ppl_new_matrix(&arena, 1, g.width).values;
+  for (ppl_int row = ppl_imaximum(g.rows - 32, g.rows / 2); row < g.rows; row++) {
+    ppl_add_multiple(change, gradients + row * g.width, -1, gradients + (row - 1) * g.width, g.width);
+    ppl_whiten(chain, force, change);
+    sum += ppl_row_dot(force, force, g.width);
+  }
+  return ppl_sqrt(sum);
+}
+
+/* Set each scale to (variance of draws / variance of gradients)^(1/4), and whiten both by it. */
+PPL_INLINE void fit_diagonal(ppl_chain *chain, ppl_matrix x, ppl_matrix g, ppl_arena arena) {
+  double *x_squares = ppl_new_matrix(&arena, 1, x.width).values;
+  double *g_squares = ppl_new_matrix(&arena, 1, x.width).values;
+  centre(x, chain->vectors.window_positions, x_squares);
+  centre(g, chain->vectors.window_gradients, g_squares);
+  PPL_EACH_BLOCK(i, x.width) {
+    ppl_vd x_norm = ppl_vsqrt(ppl_vload(x_squares + i));
+    ppl_vd scale = ppl_vsqrt(x_norm / ppl_vsqrt(ppl_vload(g_squares + i)));
+    /* Where the density is straight, gradients set no bound, so grow by steps. */
+    scale = ppl_vat_most(scale, x_norm * (KNOB(13) / ppl_sqrt((double)x.rows)));
+    ppl_vb is_usable = ppl_vband(ppl_vlt(ppl_vsplat(1e-100), scale), ppl_vlt(scale, ppl_vsplat(1e100)));
+    scale = ppl_vselect(is_usable, scale, ppl_vload(chain->vectors.scale + i));
+    ppl_vstore(chain->vectors.scale + i, scale);
+    ppl_vd inverse = ppl_vselect(is_usable, 1 / scale, ppl_vsplat(0));
+    for (ppl_int row = 0; row < x.rows; row++) {
+      ppl_vstore(ppl_row(x, row) + i, ppl_vload(ppl_row(x, row) + i) * inverse);
+      ppl_vstore(ppl_row(g, row) + i, ppl_vload(ppl_row(g, row) + i) * scale);
+    }
+  }
+}
+
+/* Returns what the refit cost. */
+PPL_INLINE double refit_metric(ppl_chain *chain, double budget, ppl_arena arena) {
+  const ppl_plan *plan = &chain->plan;
+  ppl_state *state = &chain->state;
+  const ppl_int rows = state->window_rows, size = subspace_size(plan, rows, budget);
+  /* A correction that made steps cheap leaves no budget to fit its like again. It stays. */
+  if (rows < 3 || (size < state->rank && 4 * size < rows)) return 0;
+
+  ppl_matrix x = ppl_new_matrix(&arena, rows, plan->width), g = ppl_new_matrix(&arena, rows, plan->width);
+  double before = stiffness(chain, g, arena);
+  fit_diagonal(chain, x, g, arena);
+  state->rank = state->is_dense = 0;
+  if (size) ppl_fit_correction(chain, x, g, size, arena);
+
+  double ratio = before / stiffness(chain, g, arena);
+  if (!(ratio > 0 && ratio < PPL_INF)) ratio = 1;
+  if (plan->adapts_step_size) state->step_size = ppl_minimum(state->step_size * ratio, 2);
+  int is_similar = ratio > 0.7 && ratio < 1.4;
+  state->step_size_updates = is_similar ? ppl_iminimum(state->step_size_updates, (ppl_int)(state->tuned * KNOB(14))) : 0;
+  return ppl_fit_cost(plan, rows, size);
+}
+
+/* The transitions at the end of a warm-up of this length that tune the step size alone. */
+PPL_INLINE ppl_int closing_length(ppl_int length) {
+  return ppl_imaximum(length * 3 / 20, ppl_iminimum(length / 3, 40));
+}
+
+PPL_INLINE void open_window(ppl_chain *chain) {
+  const ppl_plan *plan = &chain->plan;
+  const ppl_vectors *vectors = &chain->vectors;
+  ppl_state *state = &chain->state;
+  ppl_int last_end = state->warmup_length - closing_length(state->warmup_length);
+  ppl_int length = ppl_imaximum(state->tuned * 2 / 5, 3);
+  if (state->tuned + length * 3 / 2 > last_end) length = last_end - state->tuned;
+  state->window_start = state->tuned;
+  state->window_end = state->tuned + length;
+  state->gradients_before_window = state->gradients;
+  state->window_stride = 1 + length * 4 / (plan->window_capacity * 3);
+
+  ppl_int room = plan->window_capacity - (length / state->window_stride + 1);
+  ppl_int kept = ppl_iminimum(state->window_rows - state->window_older_rows, room);
+  ppl_int dropped = state->window_rows - kept, width = plan->width;
+  ppl_scale_row(vectors->window_positions, 1, vectors->window_positions + dropped * width, kept * width);
+  ppl_scale_row(vectors->window_gradients, 1, vectors->window_gradients + dropped * width, kept * width);
+  for (ppl_int row = 0; row < kept; row++) vectors->window_logps[row] = vectors->window_logps[dropped + row];
+  state->window_rows = state->window_older_rows = kept;
+}
+
+/* Returns what it cost. */
+PPL_EXPORT double ppl_close_window(ppl_chain *chain, double *work) {
+  const ppl_plan *plan = &chain->plan;
+  ppl_state *state = &chain->state;
+  double length = (double)(state->tuned - state->window_start);
+  double steps_per_draw = (double)(state->gradients - state->gradients_before_window) / length;
+  int is_last = state->tuned >= state->warmup_length - closing_length(state->warmup_length);
+  if (!is_last && plan->ends_warmup_early && has_settled(chain, steps_per_draw)) {
+    is_last = 1;
+    state->warmup_length = state->tuned + ppl_imaximum(closing_length(state->tuned), (ppl_int)KNOB(15));
+  }
+
+  /* A refit may cost a part of the transitions that it serves: the next window's, or the draws'. */
+  double draw_cost = steps_per_draw * (plan->gradient_cost + ppl_stretch_cost(plan, state->rank));
+  double budget = draw_cost * (is_last ? KNOB(16) : KNOB(17) * length);
+  double cost = refit_metric(chain, budget, (ppl_arena){work});
+  if (is_last) state->window_end = state->window_rows = state->window_older_rows = 0;
+  else open_window(chain);
+  return cost;
+}

@@ -1,0 +1,239 @@
+/* The CPU's driver of the state machine. Python supplies the threads and the memory. */
+#include "ppl_machine.h"
+#include "ppl_run.h"
+
+/* Memory. */
+
+PPL_INLINE ppl_int whole_lines(ppl_int size) { return (size + 7) / 8 * 8; }
+
+PPL_INLINE void *take(ppl_unsigned *address, ppl_int size) {
+  void *start = (void *)*address;
+  *address += 8 * (ppl_unsigned)whole_lines(size);
+  return start;
+}
+
+/* Place a chain's arrays from `address` on, and return where they end. Those from `points` on are
+ * written before they are read, so they need no zeros, and cost nothing until they are used. */
+PPL_EXPORT ppl_unsigned ppl_lay_out(const ppl_run *run, ppl_runner *runner, ppl_vectors *vectors,
+                                    ppl_unsigned address) {
+  const ppl_plan *plan = run->plan;
+  ppl_int inputs = 0;
+  for (ppl_int k = 0; k < run->input_count; k++) inputs += whole_lines(run->input_sizes[k]);
+  take(&address, sizeof(ppl_runner) / 8);
+  runner->chain = take(&address, sizeof(ppl_chain) / 8);
+  runner->inputs = take(&address, inputs);
+  runner->density_io = take(&address, run->input_count + 3);
+  runner->variables_io = take(&address, run->input_count + 1 + run->output_count);
+  vectors->position = take(&address, plan->width);
+  vectors->momentum = take(&address, plan->width);
+  vectors->scale = take(&address, plan->width);
+  vectors->query = take(&address, plan->width);
+  vectors->logp = take(&address, 1);
+  vectors->gradient = take(&address, plan->width);
+  vectors->jitter = take(&address, plan->width);
+  vectors->scratch = take(&address, plan->width);
+  runner->density_work = take(&address, run->density_work + 8);
+  runner->variables_work = take(&address, run->variables_work + 8);
+  vectors->points = take(&address, ppl_slot_count(plan) * PPL_POINT_VECTORS * plan->width);
+  vectors->stretches = take(&address, plan->max_rank);
+  vectors->directions = take(&address, plan->max_rank * plan->width);
+  vectors->window_logps = take(&address, plan->window_capacity);
+  vectors->window_positions = take(&address, plan->window_capacity * plan->width);
+  vectors->window_gradients = take(&address, plan->window_capacity * plan->width);
+  runner->refit_work = take(&address, run->refit_work);
+  return address;
+}
+
+PPL_EXPORT ppl_int ppl_lane_count(void) { return PPL_LANES; }
+
+/* Make the chains ready, once Python has put their states into the memory. */
+PPL_EXPORT void ppl_prepare(ppl_run *run) {
+  for (ppl_int row = 0; row < run->chain_count; row++) {
+    ppl_runner *runner = ppl_runner_at(run, row);
+    ppl_vectors vectors;
+    ppl_lay_out(run, runner, &vectors, (ppl_unsigned)runner);
+    ppl_chain *chain = runner->chain;
+    runner->row = row;
+    chain->vectors = vectors;
+    chain->plan = *run->plan;
+    chain->random.key[0] = (ppl_unsigned)runner->key_0;
+    chain->random.key[1] = (ppl_unsigned)runner->key_1;
+
+    runner->density_io[0] = vectors.query;
+    runner->variables_io[0] = vectors.position;
+    ppl_unsigned input = (ppl_unsigned)runner->inputs;
+    for (ppl_int k = 0; k < run->input_count; k++)
+      runner->density_io[k + 1] = runner->variables_io[k + 1] = take(&input, run->input_sizes[k]);
+    runner->density_io[run->input_count + 1] = vectors.logp;
+    runner->density_io[run->input_count + 2] = vectors.gradient;
+
+    if (runner->is_new) {
+      chain->state.warmup_length = run->plan->longest_warmup;
+      ppl_start(chain);
+    } else {
+      ppl_resume(chain);
+    }
+    int is_complete = !ppl_is_tuning(chain) && chain->state.drawn >= run->draws;
+    runner->is_finished = is_complete || !run->transitions;
+    run->unfinished += !runner->is_finished;
+  }
+}
+
+/* One chain. */
+
+/* Returns the cost of keeping the draw just made. */
+PPL_INLINE double keep_draw(ppl_run *run, ppl_runner *runner) {
+  const ppl_chain *chain = runner->chain;
+  const ppl_trace *trace = &run->traces[chain->state.drawn > 0];
+  if (!trace->length) return 0;
+  ppl_int *kept = chain->state.drawn ? &runner->kept_draws : &runner->kept_warmup;
+  ppl_int cell = runner->row * trace->length + *kept;
+  ppl_record_statistics(chain, trace, cell, run->chain_count * trace->length);
+  if (run->variables) {
+    for (ppl_int k = 0; k < run->output_count; k++)
+      runner->variables_io[run->input_count + 1 + k] = trace->values[k] + cell * run->output_sizes[k];
+    int status = run->variables->run(run->variables, runner->variables_io, runner->variables_work);
+    if (status && ppl_fail(run, status)) run->variables_failed = 1;
+    if (status) return 0;
+  } else {
+    const ppl_int dimension = chain->plan.dimension;
+    double *to = trace->values[0] + cell * dimension;
+    PPL_EACH_BLOCK(i, dimension)
+      ppl_vstore_first(to + i, ppl_vload(chain->vectors.position + i), dimension - i);
+  }
+  ++*kept;
+  return run->variables_cost;
+}
+
+/* Hand a chain the gradient that it asked for. Returns the cost of what that led to. */
+PPL_FUNCTION double step_chain(ppl_run *run, ppl_runner *runner) {
+  ppl_chain *chain = runner->chain;
+  int outcome = ppl_consume(chain);
+  if (outcome == PPL_NEEDS_GRADIENT) return 0;
+  if (outcome == PPL_NO_START) {
+    runner->found_no_start = 1;
+    return ppl_fail(run, PPL_STATUS_NO_START), 0;
+  }
+  double cost = keep_draw(run, runner);
+  int closes_window = ppl_window_is_full(chain);
+  if (closes_window)
+    cost += ((double (*)(ppl_chain *, double *))run->close_window)(chain, runner->refit_work);
+  int is_complete = !ppl_is_tuning(chain) && chain->state.drawn >= run->draws;
+  if (++runner->transitions_made == run->transitions || is_complete || PPL_READ(run->wind_up)) {
+    PPL_WRITE(runner->is_finished, 1);
+    PPL_INCREASE(run->unfinished, -1);
+  } else if (closes_window) {
+    ppl_resume(chain);
+  } else {
+    ppl_proceed(chain);
+  }
+  return cost;
+}
+
+/* Threads that each run a chain at a time. They take turns at all chains, so that those end
+ * together and no core idles while a slow one finishes. */
+
+enum { TURN_COST = 2000000 };
+
+/* Give up one chain, if any, for the free one that has come least far, if any. */
+PPL_FUNCTION ppl_runner *trade_chain(ppl_run *run, ppl_runner *held, int wants_another) {
+  ppl_runner *best = 0;
+  for (ppl_int waits = 0; __atomic_exchange_n(&run->lock, 1, __ATOMIC_ACQUIRE);) ppl_wait(waits++);
+  if (held) held->is_claimed = 0;
+  for (ppl_int row = 0; wants_another && row < run->chain_count; row++) {
+    ppl_runner *runner = ppl_runner_at(run, row);
+    if (runner->is_claimed || runner->is_finished) continue;
+    if (!best || runner->transitions_made < best->transitions_made) best = runner;
+  }
+  if (best) best->is_claimed = 1;
+  PPL_WRITE(run->lock, 0);
+  return best;
+}
+
+/* Work for about `budget` operations. Returns whether there is more for this thread to do. */
+PPL_EXPORT int ppl_work(ppl_run *run, double budget) {
+  const ppl_kernel *density = run->density;
+  const double step_cost = run->plan->gradient_cost;
+  ppl_runner *runner = 0;
+  while ((runner = trade_chain(run, runner, budget > 0 && !PPL_READ(run->stop)))) {
+    double turn = ppl_minimum(budget, TURN_COST + 2000.0 * (double)run->chain_count), spent = 0;
+    while (spent < turn && !runner->is_finished && !PPL_READ(run->stop)) {
+      int status = density->run(density, runner->density_io, runner->density_work);
+      if (status) ppl_fail(run, status);
+      else spent += step_cost + step_chain(run, runner);
+    }
+    budget -= spent;
+  }
+  return budget <= 0 && !PPL_READ(run->stop);
+}
+
+/* Threads as a team, for big data. All chains step together. A task is a range of one phase's
+ * chunks, each run for every chain while its data is in cache. */
+
+PPL_INLINE int shares_chunks(const ppl_run *run) {
+  const ppl_kernel *density = run->density;
+  return run->phase < density->phase_count && density->chunk_counts[run->phase] > 1;
+}
+
+PPL_FUNCTION void run_task(ppl_run *run, ppl_int task) {
+  const ppl_kernel *density = run->density;
+  if (run->phase == density->phase_count) {
+    if (!ppl_runner_at(run, task)->is_finished) step_chain(run, ppl_runner_at(run, task));
+    return;
+  }
+  ppl_int chunks = density->chunk_counts[run->phase];
+  ppl_int first = 0, last = chunks, first_row = task, last_row = task + 1;
+  if (shares_chunks(run)) {
+    first = chunks * task / run->task_count, last = chunks * (task + 1) / run->task_count;
+    first_row = 0, last_row = run->chain_count;
+  }
+  for (ppl_int chunk = first; chunk < last; chunk++)
+    for (ppl_int row = first_row; row < last_row && !PPL_READ(run->stop); row++) {
+      ppl_runner *runner = ppl_runner_at(run, row);
+      if (runner->is_finished) continue;
+      int status = density->run_chunks(density, runner->density_io, runner->density_work,
+                                       run->phase, chunk, chunk + 1);
+      if (status) ppl_fail(run, status);
+    }
+}
+
+/* Returns whether there was a task. The phase cannot change while one is claimed and not done. */
+PPL_FUNCTION int claim_task(ppl_run *run) {
+  ppl_int left = PPL_READ(run->tasks_unclaimed);
+  if (!left) return 0;
+  if (__atomic_compare_exchange_n(&run->tasks_unclaimed, &left, left - 1, 0, __ATOMIC_ACQ_REL,
+                                  __ATOMIC_RELAXED)) {
+    run_task(run, run->task_count - left);
+    PPL_INCREASE(run->tasks_done, 1);
+  }
+  return 1;
+}
+
+/* As ppl_work, for the one thread that leads the team. */
+PPL_EXPORT int ppl_lead(ppl_run *run, double budget) {
+  for (; budget > 0 && run->unfinished; budget -= run->plan->gradient_cost + run->variables_cost)
+    for (run->phase = 0; run->phase <= run->density->phase_count; run->phase++) {
+      if (PPL_READ(run->stop)) return 0;
+      run->task_count = run->chain_count;
+      if (shares_chunks(run))
+        run->task_count = ppl_iminimum(run->density->chunk_counts[run->phase], 32 * run->thread_count);
+      if (run->task_count == 1) {
+        run_task(run, 0);
+        continue;
+      }
+      PPL_WRITE(run->tasks_done, 0);
+      PPL_WRITE(run->tasks_unclaimed, run->task_count);
+      while (claim_task(run)) continue;
+      for (ppl_int waits = 0; PPL_READ(run->tasks_done) < run->task_count;) ppl_wait(waits++);
+    }
+  return run->unfinished > 0;
+}
+
+/* The rest of the team, until the run is finished or stopped. */
+PPL_EXPORT int ppl_follow(ppl_run *run, double budget) {
+  (void)budget;
+  for (ppl_int waits = 0; PPL_READ(run->unfinished) && !PPL_READ(run->stop);)
+    if (claim_task(run)) waits = 0;
+    else ppl_wait(waits++);
+  return 0;
+}

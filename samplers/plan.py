@@ -1,0 +1,54 @@
+"""From settings to the numbers that the C sampler goes by."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from samplers.job import Job
+from samplers.settings import HMC, METRICS
+
+MAX_DENSE_DIMENSION = 512
+"""Fitting a larger dense metric would keep Ctrl-C waiting."""
+MAX_LOW_RANK = 64
+_WINDOW_ELEMENTS = 2**19
+_FEWEST_WINDOW_ROWS = 64
+KNOBS = np.array([0, 0, 1, 0.5, 0.2, 0.2, 3, 1, 2, 1.5, 2, 100, 12, 30, 0.125, 40, 150, 0.7, 0, 0, 0, 0, 0, 0, 0], float)
+
+
+def plan_fields(job: Job, lanes: int) -> dict[str, float]:
+    """Return the fields of `ppl_plan`."""
+    settings, step, dimension = job.settings, job.settings.step, job.dimension
+    if settings.metric == "dense" and dimension > MAX_DENSE_DIMENSION:
+        raise ValueError(
+            f'metric="dense" takes at most {MAX_DENSE_DIMENSION} parameters, and this model has '
+            f'{dimension:,}; use "low_rank" or "auto"'
+        )
+    block = max(lanes, 4)
+    width = -(-dimension // block) * block
+    window = max(min(_WINDOW_ELEMENTS // width, max(2 * width, 256)), _FEWEST_WINDOW_ROWS)
+    if settings.metric == "diag":
+        max_rank = 0
+    elif dimension <= (MAX_LOW_RANK if settings.metric == "low_rank" else MAX_DENSE_DIMENSION):
+        max_rank = width
+    else:
+        max_rank = min(MAX_LOW_RANK, window // 4)
+
+    fields: dict[str, float] = {
+        "dimension": dimension,
+        "width": width,
+        "max_energy_error": step.Emax,
+        "target_accept": step.target_accept,
+        "first_step_size": step.step_scale / dimension**0.25,
+        "adapts_step_size": bool(step.adapt_step_size),
+        "longest_warmup": settings.longest_warmup,
+        "ends_warmup_early": settings.tune is None,
+        "metric": METRICS.index(settings.metric),
+        "max_rank": max_rank,
+        "window_capacity": window,
+        "gradient_cost": job.density.cost + 600 + 25 * dimension,  # with the sampler's own part
+        "start_tries": job.jitter_tries,
+        "knob": KNOBS.ctypes.data,
+    }
+    if isinstance(step, HMC):
+        return fields | {"max_steps": step.max_steps, "path_length": step.path_length}
+    return fields | {"max_depth": step.max_treedepth, "early_max_depth": step.early_max_treedepth}

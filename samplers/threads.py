@@ -1,0 +1,77 @@
+"""Runs a batch of chains on threads, while the calling one stays able to hear Ctrl-C."""
+
+from __future__ import annotations
+
+import _thread
+import math
+import time
+from collections.abc import Callable
+
+from ppl_core.kernel import Kernel
+from samplers.batch import Batch
+from samplers.library import SamplerLibrary
+
+_POLL_SECONDS = 0.04
+_CACHED_BYTES = 2**22
+"""Data beyond about this size comes from far away at every gradient."""
+_COST_PER_TEAM_THREAD = 200_000
+"""With less to do for each gradient, a thread would mostly wait for the others."""
+
+
+def team_size(density: Kernel, chains: int, cores: int) -> int:
+    """Return how many threads should split every gradient, or 0 if each should run whole chains."""
+    chunks = max(density.chunk_counts, default=1)
+    if chunks < 2:
+        return 0
+    size = min(cores, chunks, int(chains * density.cost // _COST_PER_TEAM_THREAD))
+    shares_data = chains > 1 and sum(array.nbytes for array in density.arrays) > _CACHED_BYTES
+    return size if size > chains or (shares_data and size >= min(cores, chains)) else 0
+
+
+def run_batch(
+    batch: Batch, library: SamplerLibrary, team: int, threads: int, poll: Callable[[], None]
+) -> None:
+    """Return once the chains are finished or stopped. No thread outlives this call."""
+    own, others = (library.lead, library.follow) if team else (library.work, library.work)
+    batch.run["thread_count"] = threads
+    running = []
+
+    def help_out(lock: _thread.LockType) -> None:
+        try:
+            others(batch.address, math.inf)
+        finally:
+            lock.release()
+
+    try:
+        for _ in range(threads - 1):
+            lock = _thread.allocate_lock()
+            lock.acquire()
+            # threading.Thread would wait for it to start, which is a part of a small fit's time.
+            _thread.start_new_thread(help_out, (lock,))
+            running.append(lock)
+
+        # The cost is only an estimate, so the clock says how much work fits between two polls.
+        budget = batch.step_cost
+        polled = started = time.perf_counter()
+        while own(batch.address, budget):
+            now = time.perf_counter()
+            budget *= min(16, _POLL_SECONDS / (now - started + 1e-9))
+            if now - polled > _POLL_SECONDS / 2:
+                poll()
+                polled = now = time.perf_counter()
+            started = now
+        while running:
+            if _has_ended(running[-1], _POLL_SECONDS):
+                running.pop()
+            else:
+                poll()
+    finally:
+        batch.run["stop"] = True
+        for lock in running:
+            _has_ended(lock, -1)
+
+
+def _has_ended(lock: _thread.LockType, timeout: float) -> bool:
+    if has_ended := lock.acquire(timeout=timeout):
+        lock.release()
+    return has_ended
