@@ -1,0 +1,3 @@
+"""Families made from other distributions."""
+
+__all__: list[str] = []

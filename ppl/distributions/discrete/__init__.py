@@ -1,0 +1,3 @@
+"""Families of whole numbers."""
+
+__all__: list[str] = []

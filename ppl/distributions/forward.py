@@ -1,0 +1,184 @@
+"""Ancestral sampling in NumPy, for many draws at once."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ppl.distributions.base import Distribution, Size
+from ppl.distributions.density import validity
+from ppl.distributions.domains import TRUE, Component
+from ppl.distributions.leaves import Rewriter, distribution_of, random_leaves, random_variable
+from ppl.distributions.shapes import fits
+from ppl.errors import about
+from ppl_core import rewrite
+from ppl_core.graph.evaluate import Evaluator
+from ppl_core.graph.node import Node, ShapeError, Slot, variable
+from ppl_core.graph.vectorize import vectorize
+from ppl_core.graph.walk import toposort
+from ppl_core.tensor import as_tensor
+
+Stacks = dict[Slot, np.ndarray]
+"""Draws of random variables, along a new first axis."""
+
+
+class StackEvaluator:
+    """Evaluates specialised expressions for stacks of their random variables' values."""
+
+    def __init__(self, outputs: Sequence[Node]) -> None:
+        self._outputs = rewrite.simplify(list(outputs))
+        self.leaves = random_leaves(outputs)
+        self._by_count: dict[int, Evaluator] = {}
+
+    @property
+    def widest(self) -> int:
+        """The most elements of any array on the way, for one draw."""
+        nodes = toposort(self._outputs, lambda x: not x.varies)
+        return max([math.prod(x.static_shape) for x in nodes if x.varies], default=1)
+
+    def __call__(self, stacks: Stacks, count: int) -> list[np.ndarray]:
+        if count not in self._by_count:
+            inputs = {x: variable(x.name, (count, *x.shape), x.dtype) for x in self.leaves}
+            outputs = vectorize(self._outputs, inputs, count)
+            self._by_count[count] = Evaluator(outputs, list(inputs.values()))
+        return self._by_count[count](*[stacks[x.attr] for x in self.leaves])
+
+
+def _tensors_of(distribution: Distribution) -> Iterator[Node]:
+    """Go through the parameters, and through those of components in their place."""
+    for name, x in distribution.params.items():
+        if isinstance(distribution.parameters[name], Component):
+            yield from _tensors_of(distribution_of(x))
+        else:
+            yield x
+
+
+def _bind(distribution: Distribution, arrays: Iterator[np.ndarray], ndim: int) -> dict[str, Any]:
+    """Give each parameter its stack, with `ndim` batch axes behind the draws."""
+    bound: dict[str, Any] = {}
+    for name, x in distribution.params.items():
+        padding = (1,) * (ndim + distribution.core_ndim(name) - x.ndim)
+        if isinstance(distribution.parameters[name], Component):
+            inner = distribution_of(x)
+            batch = padding + inner.batch_shape
+            stacks = _bind(inner, arrays, len(batch))
+            params = {key: as_tensor(value) for key, value in stacks.items()}
+            count = max([value.static_shape[0] for value in params.values()], default=1)
+            bound[name] = random_variable(inner.replace(params=params, batch_shape=(count, *batch)))
+        else:
+            stack = next(arrays)
+            stack = stack[:1] if stack.strides[0] == 0 else stack
+            bound[name] = stack.reshape(stack.shape[:1] + padding + stack.shape[1:])
+    return bound
+
+
+def _random(
+    distribution: Distribution, rng: np.random.Generator, size: Size, params: Mapping[str, Any]
+) -> np.ndarray:
+    if getattr(distribution, "random", None) is None:
+        raise NotImplementedError(f"{type(distribution).__name__} has no random draws")
+    with np.errstate(all="ignore"):
+        draws = np.asarray(distribution.random(rng, size, **params), distribution.dtype)
+    shape: Any = size + distribution.event_shape
+    return draws if draws.shape == shape else np.broadcast_to(draws, shape)
+
+
+def draw_component(component: Node, rng: np.random.Generator, size: Size) -> np.ndarray:
+    """Inside a family's `random`: draw from a component, whose batch shape broadcasts to `size`."""
+    distribution = distribution_of(component)
+    params = {
+        name: x if isinstance(distribution.parameters[name], Component) else x.attr.array
+        for name, x in distribution.params.items()
+    }
+    return _random(distribution, rng, tuple(size), params)
+
+
+class _Draw:
+    """One random variable's step of ancestral sampling."""
+
+    def __init__(self, leaf: Node, specialise: Rewriter) -> None:
+        self.slot = leaf.attr
+        self.name = leaf.name or type(distribution_of(leaf)).__name__
+        with about(self.name):
+            distribution = self.distribution = distribution_of(leaf).rewritten(specialise)
+            implied, batch = distribution.implied_shape(), distribution.batch_shape
+            if not fits(implied, batch):
+                raise ShapeError(
+                    f"its parameters now have shape {implied}, but it has shape {batch}: "
+                    "give it `dims`, or `shape=x.shape`, so that it follows the data"
+                )
+            valid = validity(random_variable(distribution))
+        self._is_checked = valid is not TRUE
+        self.parameters = StackEvaluator([valid, *_tensors_of(distribution)])
+
+    def __call__(self, stacks: Stacks, count: int, rng: np.random.Generator) -> np.ndarray:
+        with about(self.name):
+            valid, *arrays = self.parameters(stacks, count)
+            if self._is_checked and not valid.all():
+                raise ValueError(f"some draws of the parameters are invalid: {self.distribution}")
+            batch: Any = self.distribution.batch_shape
+            params = _bind(self.distribution, iter(arrays), len(batch))
+            return _random(self.distribution, rng, (count, *batch), params)
+
+
+class ForwardSampler:
+    """Draws `outputs`, and on the way each random variable they need that is not `given`."""
+
+    def __init__(
+        self,
+        outputs: Sequence[Node],
+        is_given: Callable[[Node], bool] = lambda _: False,
+        specialise: Rewriter | None = None,
+    ) -> None:
+        specialise = specialise or Rewriter(specialise=True)
+        self.outputs = [specialise(x) for x in outputs]
+        self._evaluate = StackEvaluator(self.outputs)
+        self.given: list[Node] = []
+        self._draws: list[_Draw] = []
+        seen: set[Slot] = set()
+        pending: list[Node | _Draw] = list(reversed(self._evaluate.leaves))
+        while pending:
+            item = pending.pop()
+            if isinstance(item, _Draw):
+                self._draws.append(item)
+            elif item.attr not in seen:
+                seen.add(item.attr)
+                if is_given(item):
+                    self.given.append(item)
+                else:
+                    step = _Draw(item, specialise)
+                    pending += [step, *reversed(step.parameters.leaves)]
+
+    @property
+    def drawn(self) -> list[Slot]:
+        return [step.slot for step in self._draws]
+
+    @property
+    def widest(self) -> int:
+        """The most elements of any array on the way, for one draw."""
+        shapes: list[Any] = [step.distribution.shape for step in self._draws]
+        widths = [step.parameters.widest for step in self._draws]
+        return max(1, self._evaluate.widest, *widths, *map(math.prod, shapes))
+
+    def __call__(
+        self, count: int, rng: np.random.Generator, given: Stacks | None = None
+    ) -> list[np.ndarray]:
+        stacks = dict(given or {})
+        for step in self._draws:
+            stacks[step.slot] = step(stacks, count, rng)
+        return self._evaluate(stacks, count)
+
+
+def draw(vars: Any, draws: int = 1, random_seed: Any = None) -> Any:
+    """Draw from a tensor, or jointly from a list of them. Several draws add a first axis."""
+    if isinstance(draws, bool) or not isinstance(draws, numbers.Integral) or draws < 0:
+        raise ValueError(f"draws must be a whole number from 0 up, not {draws!r}")
+    several = isinstance(vars, list | tuple)
+    sampler = ForwardSampler([as_tensor(x) for x in (vars if several else [vars])])
+    stacks = sampler(int(draws), np.random.default_rng(random_seed))
+    arrays = [np.array(stack[0] if draws == 1 else stack) for stack in stacks]
+    return arrays if several else arrays[0]

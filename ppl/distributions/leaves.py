@@ -1,0 +1,94 @@
+"""Random variables as leaves of the graph, and rewriting the graphs around them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ppl_core.graph.evaluate import evaluate
+from ppl_core.graph.node import CONSTANT, VARIABLE, Node, Slot
+from ppl_core.graph.walk import toposort, variables_of
+
+if TYPE_CHECKING:
+    from ppl.distributions.base import Distribution
+
+
+class RandomSlot(Slot):
+    """The identity of a random variable. Only those of a model have a name."""
+
+    def __init__(self, distribution: Distribution, name: str | None = None) -> None:
+        super().__init__(name, distribution.dtype)
+        self.distribution = distribution
+
+
+def random_variable(distribution: Distribution, name: str | None = None) -> Node:
+    """Make a new leaf. Its parameters are not its inputs, so walks of the graph stop at it."""
+    return VARIABLE(*distribution.shape, attr=RandomSlot(distribution, name))
+
+
+def is_random(x: Any) -> bool:
+    return isinstance(x, Node) and isinstance(x.attr, RandomSlot)
+
+
+def distribution_of(x: Any) -> Distribution:
+    if not is_random(x):
+        raise TypeError(
+            f"expected a random variable, such as `ppl.Normal.dist(0, 1)`, but got {x!r}; "
+            "an expression in random variables has no density of its own"
+        )
+    return x.attr.distribution
+
+
+def random_leaves(outputs: Iterable[Node]) -> list[Node]:
+    """List the random variables that `outputs` use directly."""
+    return [x for x in variables_of(outputs) if is_random(x)]
+
+
+def known_value(node: Node) -> np.ndarray | None:
+    """Return the value that constants and the current data give a node, if they decide it."""
+    if node.op is CONSTANT:
+        return node.attr.array
+    if node.loops:
+        return None
+    stack, seen = [node], {node}
+    while stack:  # depth first, so that most graphs with an unknown are left at once
+        x = stack.pop()
+        if x.op is VARIABLE and x.attr.value is None:
+            return None
+        fresh = [y for y in x.inputs if y.varies and y not in seen]
+        seen.update(fresh)
+        stack.extend(fresh)
+    return evaluate([node])[0]
+
+
+class Rewriter:
+    """Swaps nodes for others, inside the parameters of `.dist()` leaves too.
+
+    It remembers its work, so that a model is rewritten variable by variable in linear time.
+    With `specialise` it also puts in the current data, which makes every extent a literal.
+    """
+
+    def __init__(
+        self, replacements: Mapping[Node, Node] | None = None, *, specialise: bool = False
+    ) -> None:
+        self.replacements = dict(replacements or {})
+        self._specialise = specialise
+
+    def __call__(self, node: Node) -> Node:
+        new = self.replacements
+        for x in toposort([node], new.__contains__):
+            if x not in new:
+                new[x] = self._rebuild(x)
+        return new[node]
+
+    def _rebuild(self, x: Node) -> Node:
+        if x.op is VARIABLE:
+            if self._specialise and x.attr.value is not None:
+                return x.attr.value
+            if is_random(x) and x.name is None:
+                old = x.attr.distribution
+                distribution = old.rewritten(self)
+                return x if distribution is old else random_variable(distribution)
+        return x.with_inputs([self.replacements[y] for y in x.inputs])

@@ -1,0 +1,3 @@
+"""Families of vectors and matrices."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Families of sequences in time."""
+
+__all__: list[str] = []

@@ -1,0 +1,76 @@
+"""Errors that name the variable they are about, and the user's line."""
+
+from __future__ import annotations
+
+import linecache
+import os
+import sys
+from types import FrameType, TracebackType
+from typing import NamedTuple
+
+import ppl_core
+
+_OWN_FOLDERS = tuple(os.path.dirname(path) + os.sep for path in (__file__, ppl_core.__file__))
+_MISTAKES = (ValueError, TypeError, IndexError, OverflowError, NotImplementedError)
+
+
+class SamplingError(RuntimeError):
+    """A model that cannot be sampled."""
+
+
+class ImputationWarning(UserWarning):
+    """Observations have gaps, which become unknowns of the model."""
+
+
+class ConvergenceWarning(UserWarning):
+    """A diagnostic says that the draws may not represent the posterior."""
+
+
+class about:
+    """A context that puts a variable's name in front of the message of a user's mistake."""
+
+    def __init__(self, name: str, origin: Origin | None = None) -> None:
+        self._name, self._origin = name, origin
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> None:
+        if not isinstance(error, _MISTAKES) or hasattr(error, "variable"):
+            return
+        if len(error.args) == 1 and isinstance(error.args[0], str):
+            error.variable = self._name  # type: ignore[union-attr]
+            place = f" (defined at {self._origin})" if self._origin else ""
+            error.args = (f"{self._name!r}{place}: {error.args[0]}",)
+
+
+class Origin(NamedTuple):
+    """A line of the user's code."""
+
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+    @property
+    def text(self) -> str:
+        return linecache.getline(self.file, self.line).strip()
+
+
+def _user_frame() -> tuple[FrameType, int]:
+    frame, depth = sys._getframe(2), 1
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_OWN_FOLDERS):
+        frame, depth = frame.f_back, depth + 1
+    return frame, depth
+
+
+def user_origin() -> Origin:
+    """Return the line from which ppl was called."""
+    frame, _ = _user_frame()
+    return Origin(frame.f_code.co_filename, frame.f_lineno)
+
+
+def user_stacklevel() -> int:
+    """Return the `stacklevel` that attributes a warning to the line from which ppl was called."""
+    return _user_frame()[1]
