@@ -96,6 +96,8 @@ PPL_INLINE ppl_vi ppl_viload(const ppl_int *p) { return *(const ppl_unaligned_vi
 PPL_INLINE void ppl_vstore(double *p, ppl_vd v) { *(ppl_unaligned_vd *)p = v; }
 PPL_INLINE void ppl_vistore(ppl_int *p, ppl_vi v) { *(ppl_unaligned_vi *)p = v; }
 
+#define PPL_SIGN_BIT (-0x7fffffffffffffffLL - 1)
+#define PPL_ONE_BITS 0x3ff0000000000000LL
 typedef union { ppl_vd value; ppl_vi bits; } ppl_vbits;
 PPL_INLINE ppl_vi ppl_vto_bits(ppl_vd x) { return (ppl_vbits){.value = x}.bits; }
 PPL_INLINE ppl_vd ppl_vifrom_bits(ppl_vi x) { return (ppl_vbits){.bits = x}.value; }
@@ -131,8 +133,8 @@ PPL_INLINE ppl_vi ppl_vishift_right(ppl_vi x, int n) { return (ppl_vi)((ppl_vuns
   }
 
 /* Each target gives: ppl_vb with splat, first, any and all; comparisons; select; fma; sqrt and
- * rounding; gather; store_first; split (see ppl_split); and at_most and at_least, which clamp x,
- * keep its NaN and ignore a NaN limit. */
+ * rounding; gather; store_first; split (see ppl_split) and split_from, whose mantissa is in
+ * [least, 2 least); and at_most and at_least, which clamp x, keep its NaN and ignore a NaN limit. */
 #if PPL_LANES == 8 && defined(__AVX512F__) && defined(__AVX512DQ__)
 #include "ppl_lanes_avx512.h"
 #else
@@ -167,8 +169,6 @@ PPL_BY_INTEGER_LANE_2(imod)
 PPL_BY_INTEGER_LANE_2(ipow)
 
 /* Doubles. */
-
-#define PPL_SIGN_BIT (-0x7fffffffffffffffLL - 1)
 
 PPL_INLINE ppl_vb ppl_visnan(ppl_vd a) { return ppl_vne(a, a); }
 PPL_INLINE ppl_vd ppl_vabs(ppl_vd a) { return ppl_vifrom_bits(ppl_vto_bits(a) & ~PPL_SIGN_BIT); }

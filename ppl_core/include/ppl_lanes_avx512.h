@@ -79,6 +79,13 @@ PPL_INLINE ppl_vd ppl_vsplit(ppl_vd x, ppl_vd *exponent) {
   return __builtin_ia32_getmantpd512_mask(x, 12, x, 0xff, 4); /* NaN below 0 */
 }
 
+PPL_INLINE ppl_vd ppl_vsplit_from(ppl_vd x, double least, ppl_vd *exponent) {
+  ppl_vd mantissa = ppl_vsplit(x, exponent);
+  ppl_vb over = ppl_vle(ppl_vsplat(2 * least), mantissa);
+  *exponent = ppl_vselect(over, *exponent + 1, *exponent);
+  return ppl_vselect(over, mantissa * 0.5, mantissa);
+}
+
 /* x * 2^floor(exponent), for any exponent. Only targets with PPL_HAS_LOOKUP have it. */
 PPL_INLINE ppl_vd ppl_vscale(ppl_vd x, ppl_vd exponent) {
   return __builtin_ia32_scalefpd512_mask(x, exponent, x, 0xff, 4);

@@ -93,17 +93,27 @@ PPL_INLINE ppl_vd ppl_vat_least(ppl_vd x, ppl_vd limit) {
 }
 #endif
 
-PPL_INLINE ppl_vd ppl_vsplit(ppl_vd x, ppl_vd *exponent) {
-  ppl_vb tiny = ppl_vlt(x, ppl_vsplat(0x1p-1022));
-  ppl_vi bits = ppl_vto_bits(ppl_vselect(tiny, x * 0x1p54, x));
+/* For positive normal x, and `least` in [1/2, 1]. */
+PPL_INLINE ppl_vd ppl_vsplit_normal(ppl_vd x, double least, ppl_vd *exponent) {
+  ppl_vi start = ppl_vto_bits(ppl_vsplat(least));
+  ppl_vi bits = (ppl_vi)((ppl_vunsigned)ppl_vto_bits(x) + (ppl_vunsigned)(PPL_ONE_BITS - start));
   /* The exponent's bits become a double by landing in the last places of 2^52. */
-  ppl_vd biased = ppl_vifrom_bits(ppl_vishift_right(bits, 52) | 0x4330000000000000LL);
-  ppl_vd found = biased - ppl_vselect(tiny, ppl_vsplat(0x1p52 + 1077), ppl_vsplat(0x1p52 + 1023));
-  found = ppl_vselect(ppl_vlt(x, ppl_vsplat(PPL_INF)), found, x);
-  found = ppl_vselect(ppl_veq(x, ppl_vsplat(0)), ppl_vsplat(-PPL_INF), found);
-  *exponent = ppl_vifrom_bits(ppl_vto_bits(found) | ppl_vlt(x, ppl_vsplat(0))); /* NaN below 0 */
-  return ppl_vifrom_bits((bits & 0xfffffffffffffLL) | 0x3ff0000000000000LL);
+  *exponent = ppl_vifrom_bits(ppl_vishift_right(bits, 52) | 0x4330000000000000LL) - (0x1p52 + 1023);
+  return ppl_vifrom_bits((bits & 0xfffffffffffffLL) + start);
 }
+
+PPL_INLINE ppl_vd ppl_vsplit_from(ppl_vd x, double least, ppl_vd *exponent) {
+  ppl_vb large = ppl_vle(ppl_vsplat(0x1p-1022), x), finite = ppl_vlt(x, ppl_vsplat(PPL_INF));
+  /* This branch all but never mispredicts, and costs far less than the selects below. */
+  if (__builtin_expect(ppl_vball(large & finite), 1)) return ppl_vsplit_normal(x, least, exponent);
+  ppl_vd found, mantissa = ppl_vsplit_normal(ppl_vselect(large, x, x * 0x1p54), least, &found);
+  found = ppl_vselect(finite, ppl_vselect(large, found, found - 54), x);
+  found = ppl_vselect(ppl_veq(x, ppl_vsplat(0)), ppl_vsplat(-PPL_INF), found);
+  *exponent = ppl_vselect(ppl_vlt(x, ppl_vsplat(0)), ppl_vsplat(PPL_NAN), found);
+  return mantissa;
+}
+
+PPL_INLINE ppl_vd ppl_vsplit(ppl_vd x, ppl_vd *exponent) { return ppl_vsplit_from(x, 1, exponent); }
 
 #define PPL_PARTIAL_ACCESS(prefix, vector, scalar)                                        \
   PPL_INLINE vector prefix##gather(const scalar *p, ppl_vi index, ppl_vb active) {        \
