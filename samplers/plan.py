@@ -12,7 +12,7 @@ MAX_DENSE_DIMENSION = 512
 MAX_LOW_RANK = 64
 _WINDOW_ELEMENTS = 2**19
 _FEWEST_WINDOW_ROWS = 64
-KNOBS = np.array([0, 0, 1, 0.5, 0.2, 0.2, 3, 1, 2, 1.5, 2, 100, 12, 30, 0.125, 40, 150, 0.7, 0, 0, 0, 0, 0, 0, 0], float)
+KNOBS = np.array([0, 3.1, 0, 0.5, 0.3, 0.2, 3, 1, 2, 1.5, 2, 100, 12, 30, 0.125, 40, 150, 0.7, 3, 0.68, 0.85, 0, 0, 0, 0], float)
 
 
 def plan_fields(job: Job, lanes: int) -> dict[str, float]:

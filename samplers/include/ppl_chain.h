@@ -53,6 +53,7 @@ typedef struct { /* shared */
   ppl_int step_size_updates; /* how many transitions the step size rests on */
   ppl_int rank;              /* of the metric's correction; 0 if it is diagonal */
   ppl_int is_dense;          /* whether `directions` holds that correction as a whole matrix */
+  ppl_int last_fall;         /* the latest transition that fell towards the typical set */
   ppl_int window_start;
   ppl_int window_end;        /* 0 once the metric is final */
   ppl_int window_stride;     /* one draw in so many is stored */
@@ -92,7 +93,7 @@ typedef struct {
 /* One transition in progress, and then its outcome. */
 typedef struct {
   double step_size;
-  int depth, depth_limit, is_forward;
+  int depth, depth_limit, untested_levels, is_forward;
   ppl_int leaves; /* in the subtree being built; for plain HMC, the steps to take */
   int newest, ends[2], choice;
   double weight;

@@ -76,6 +76,7 @@ PPL_FUNCTION void ppl_end_transition(ppl_chain *chain) {
   state->gradients += tree->steps;
   if (ppl_is_tuning(chain)) {
     state->tuned++;
+    ppl_note_fall(chain);
     if (chain->plan.adapts_step_size) ppl_tune_step_size(chain);
     if (state->window_end) ppl_store_in_window(chain);
   } else {

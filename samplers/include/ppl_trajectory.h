@@ -93,8 +93,8 @@ PPL_FUNCTION int ppl_turns(const ppl_chain *chain, int first, int last) {
 /* Test two neighbouring spans together, and each with the nearest point of the other, which
  * catches a turn that falls on the seam. */
 PPL_INLINE int ppl_joined_spans_turn(const ppl_chain *chain, int first, int last,
-                                     const ppl_span *next) {
-  if (first == last && KNOB(1)) return 0;
+                                     const ppl_span *next, int level) {
+  if (level < chain->tree.untested_levels) return 0;
   if (ppl_turns(chain, first, next->last)) return 1;
   return first != last &&
          (ppl_turns(chain, first, next->first) || ppl_turns(chain, last, next->last));
@@ -131,7 +131,7 @@ PPL_INLINE int ppl_join_subtree(ppl_chain *chain, const ppl_span *subtree) {
   tree->weight = total;
 
   int near = tree->ends[tree->is_forward], far = tree->ends[!tree->is_forward];
-  if (ppl_joined_spans_turn(chain, far, near, subtree)) return 1;
+  if (ppl_joined_spans_turn(chain, far, near, subtree, tree->depth - 1)) return 1;
   tree->ends[tree->is_forward] = subtree->last;
   tree->reached_limit = tree->depth == tree->depth_limit;
   if (!tree->reached_limit) ppl_begin_subtree(chain);
@@ -148,7 +148,7 @@ PPL_INLINE int ppl_add_leaf(ppl_chain *chain, double weight) {
   int level = 0;
   for (; tree->leaves >> level & 1; level++) {
     const ppl_span *older = &tree->pending[level];
-    if (ppl_joined_spans_turn(chain, older->first, older->last, &span)) return 1;
+    if (ppl_joined_spans_turn(chain, older->first, older->last, &span, level)) return 1;
     double quantile = tree->is_forward ? tree->quantiles[level] : 1 - tree->quantiles[level];
     span.weight += older->weight;
     span.choice = quantile * span.weight < older->weight ? older->choice : span.choice;
@@ -191,6 +191,14 @@ PPL_INLINE void ppl_begin_trajectory(ppl_chain *chain, int depth_limit) {
   /* A varying step keeps trajectories from falling into step with the posterior's periods. */
   tree->step_size = chain->state.step_size;
   if (plan->adapts_step_size) tree->step_size *= 1 - KNOB(5) * ppl_uniform(&chain->random);
+  tree->untested_levels = 0;
+  if (KNOB(19) && chain->state.step_size < 2) {
+    double angle = 0.5 * PPL_PI * (KNOB(19) + (KNOB(20) - KNOB(19)) * ppl_uniform(&chain->random));
+    while (2 * __builtin_sin(angle) > chain->state.step_size) angle *= 0.5;
+    tree->step_size = 2 * __builtin_sin(angle);
+  }
+  if (chain->state.tuned - chain->state.last_fall > 20)
+  for (double time = 2 * tree->step_size; time < KNOB(1) && tree->untested_levels < 5; time *= 2) tree->untested_levels++;
   tree->ends[0] = tree->ends[1] = start;
   tree->weight = 1;
   tree->steps = tree->depth = tree->diverged = tree->reached_limit = 0;

@@ -16,15 +16,24 @@ PPL_INLINE int ppl_depth_limit(const ppl_chain *chain) {
   return (int)ppl_iminimum(limit, plan->max_depth);
 }
 
+/* A chain still on its way down ends a transition with a speed that equilibrium never gives. */
+PPL_INLINE void ppl_note_fall(ppl_chain *chain) {
+  const ppl_tree *tree = &chain->tree;
+  double kinetic_energy = tree->energies[tree->choice] + tree->logps[tree->choice];
+  if (kinetic_energy > (double)chain->plan.dimension + 20) chain->state.last_fall = chain->state.tuned;
+}
+
 /* Robbins and Monro's method on the log step size. Rejection grows as the step's square, which
  * gives the slope. */
 PPL_INLINE void ppl_tune_step_size(ppl_chain *chain) {
   ppl_state *state = &chain->state;
   const ppl_tree *tree = &chain->tree;
   double excess = tree->rejection_sum / ppl_proposal_count(chain) / (1 - chain->plan.target_accept);
+  if (state->tuned - state->last_fall < 3)
+    excess = (1 - tree->acceptance_sum / ppl_proposal_count(chain)) / (1 - chain->plan.target_accept);
   excess *= KNOB(7);
   /* Once the chain has arrived, a divergence says more than its one rejected step. */
-  if (tree->diverged && state->tuned > 50) excess += KNOB(8);
+  if (tree->diverged && state->tuned - state->last_fall > 30) excess += KNOB(8);
   double gain = KNOB(9) / (double)(state->step_size_updates++ + 2);
   double change = ppl_maximum(gain * (1 - excess), -1.5);
   /* Far from the target the slope says little: keep the gain high. */

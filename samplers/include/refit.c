@@ -40,7 +40,7 @@ PPL_FUNCTION double effective_rows(const double *series, ppl_int stride, ppl_int
 PPL_INLINE int has_settled(const ppl_chain *chain, double steps_per_draw) {
   const ppl_plan *plan = &chain->plan;
   const ppl_int rows = chain->state.window_rows;
-  if (chain->state.tuned < KNOB(11) || rows < 20) return 0;
+  if (chain->state.tuned - chain->state.last_fall < KNOB(11) || rows < 20) return 0;
   int could_be_dense = plan->max_rank >= plan->dimension && plan->metric != PPL_METRIC_LOW_RANK;
   int awaits_dense = plan->metric == PPL_METRIC_DENSE || steps_per_draw > 40;
   if (could_be_dense && awaits_dense && 2 * rows < 3 * plan->dimension) return 0;
@@ -117,7 +117,7 @@ PPL_INLINE double refit_metric(ppl_chain *chain, double budget, ppl_arena arena)
   if (!(ratio > 0 && ratio < PPL_INF)) ratio = 1;
   if (plan->adapts_step_size) state->step_size = ppl_minimum(state->step_size * ratio, 2);
   int is_similar = ratio > 0.7 && ratio < 1.4;
-  state->step_size_updates = is_similar ? ppl_iminimum(state->step_size_updates, (ppl_int)(state->tuned * KNOB(14))) : 0;
+  state->step_size_updates = is_similar ? ppl_iminimum(state->step_size_updates, (ppl_int)((state->tuned - state->last_fall) * KNOB(14))) : 0;
   return ppl_fit_cost(plan, rows, size);
 }
 
@@ -131,7 +131,7 @@ PPL_INLINE void open_window(ppl_chain *chain) {
   const ppl_vectors *vectors = &chain->vectors;
   ppl_state *state = &chain->state;
   ppl_int last_end = state->warmup_length - closing_length(state->warmup_length);
-  ppl_int length = ppl_imaximum(state->tuned * 2 / 5, 3);
+  ppl_int length = ppl_imaximum((state->tuned - state->last_fall) * 2 / 5, (ppl_int)KNOB(18));
   if (state->tuned + length * 3 / 2 > last_end) length = last_end - state->tuned;
   state->window_start = state->tuned;
   state->window_end = state->tuned + length;
