@@ -33,10 +33,14 @@ def fit(
 ) -> str:
     """A table of `count` coefficients, lowest first. The error is relative unless weighted."""
     low, high = map(mp.mpf, interval)
-    nodes = [low + (high - low) * mp.sinpi((k + 0.5) / mp.mpf(2 * NODES)) ** 2 for k in range(NODES)]
+    nodes = [
+        low + (high - low) * mp.sinpi((k + 0.5) / mp.mpf(2 * NODES)) ** 2 for k in range(NODES)
+    ]
     values = [function(x) for x in nodes]
     weights = [weight(x) if weight else 1 / y for x, y in zip(nodes, values, strict=True)]
-    design = mp.matrix([[w * x**k for k in range(count)] for x, w in zip(nodes, weights, strict=True)])
+    design = mp.matrix(
+        [[w * x**k for k in range(count)] for x, w in zip(nodes, weights, strict=True)]
+    )
     residual = mp.matrix([w * y for w, y in zip(weights, values, strict=True)])
     gram = design.T * design
     coefficients = []
@@ -108,7 +112,9 @@ def maths_tables() -> Iterator[str]:
     )
     yield "#else\n"
     yield from exp_fits(0.3466, 11, 11)
-    yield fit("log", "(2 atanh(s) - 2 s) / s^3 in s^2", atanh_tail, (0, 0.02944), 7, lambda z: z / 2)
+    yield fit(
+        "log", "(2 atanh(s) - 2 s) / s^3 in s^2", atanh_tail, (0, 0.02944), 7, lambda z: z / 2
+    )
     yield "#endif\n"
     yield fit(
         "long_log",

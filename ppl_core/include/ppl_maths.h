@@ -90,7 +90,13 @@ PPL_BY_LANE(ppl_vd, ppl_vlibm_pow, (ppl_vd a, ppl_vd b), ppl_pow(PPL_LANE(a, lan
 PPL_INLINE ppl_vd ppl_vtanh(ppl_vd x) {
   ppl_vd error, h = ppl_vhalf_expm1(ppl_vat_most(ppl_vabs(x + x), ppl_vsplat(40)), &error);
   ppl_vd inverse = 1 / (h + 1), quotient = h * inverse;
-  ppl_vd residual = ppl_vfma(error, inverse, ppl_vfma(-quotient, h, h - quotient));
+#if PPL_HAS_FMA
+  ppl_vd residual = ppl_vfma(-quotient, h, h - quotient);
+#else
+  ppl_vd lost, residual = (h - quotient) - ppl_vexact_mul(quotient, h, &lost);
+  residual -= lost;
+#endif
+  residual = ppl_vfma(error, inverse, residual);
   return ppl_vunless_tiny(x, ppl_vcopysign(ppl_vfma(residual, inverse, quotient), x));
 }
 PPL_FROM_VECTOR_1(tanh) /* glibc's is over 2 ulp out */

@@ -1,0 +1,160 @@
+/* The gamma function and its kin. Include ppl_special.h, not this file. */
+#ifndef PPL_SPECIAL_GAMMA_H
+#define PPL_SPECIAL_GAMMA_H
+
+#define PPL_LARGE 7.5 /* from here on, the two series below hold */
+
+/* gammaln(x) less Stirling's formula, given 1 / x. */
+PPL_INLINE ppl_vd ppl_vstirling_series(ppl_vd inverse) {
+  return inverse * PPL_SERIES(stirling, inverse * inverse);
+}
+
+/* log(x) - 1 / 2x - digamma(x), given 1 / x. */
+PPL_INLINE ppl_vd ppl_vdigamma_series(ppl_vd inverse) {
+  ppl_vd square = inverse * inverse;
+  return square * PPL_SERIES(digamma, square);
+}
+
+/* x (x + 1) ... (x + 7), in four pairs, with its derivative in *slope. */
+PPL_INLINE ppl_vd ppl_veight_rising(ppl_vd x, ppl_vd *slope) {
+  ppl_vd y = x * (x + 7), outer = y * (y + 12), inner = (y + 6) * (y + 10);
+  *slope = (x + x + 7) * ppl_vfma(y + 6, inner, (y + 8) * outer) * 2;
+  return outer * inner;
+}
+
+/* For x >= 0. A small x is stepped to 2 + t, and the steps' product takes x's place in the log. */
+PPL_FUNCTION ppl_vd ppl_vpositive_gammaln(ppl_vd x) {
+  ppl_vb small = ppl_vlt(x, ppl_vsplat(PPL_LARGE)), below = ppl_vlt(x, ppl_vsplat(1.5));
+  ppl_vd near = ppl_vat_most(x, ppl_vsplat(PPL_LARGE));
+  ppl_vd whole = ppl_vselect(below, ppl_vbto_double(ppl_vle(ppl_vsplat(0.5), x)), (near + 0x1p52) - 0x1p52);
+  ppl_vd t = near - whole, product = ppl_vsplat(1);
+  PPL_UNROLL for (int k = 2; k < 7; k++) {
+    product = ppl_vselect(ppl_vlt(ppl_vsplat(k), whole), product * (t + (double)k), product);
+  }
+  product = ppl_vselect(below, ppl_vselect(ppl_vlt(x, ppl_vsplat(0.5)), ppl_vfma(x, x, x), x), product);
+  ppl_vd logarithm = ppl_vlog(ppl_vselect(small, product, x));
+  ppl_vd stepped = ppl_vfma(t, PPL_SERIES(gammaln, t), ppl_vselect(below, -logarithm, logarithm));
+  ppl_vd far = ppl_vfma(x - 0.5, logarithm - 1, ppl_vstirling_series(1 / x) + (PPL_HALF_LOG_2PI - 0.5));
+  return ppl_vselect(small, stepped, far);
+}
+
+PPL_FUNCTION ppl_vd ppl_vpositive_digamma(ppl_vd x) {
+  ppl_vb small = ppl_vlt(x, ppl_vsplat(PPL_LARGE));
+  ppl_vd slope, product = ppl_veight_rising(x, &slope);
+  ppl_vd large = ppl_vselect(small, x + 8, x), inverse = 1 / large;
+  ppl_vd steps = ppl_vselect(small, slope / product, ppl_vsplat(0));
+  return (ppl_vlog(large) - steps) - ppl_vfma(inverse, ppl_vsplat(0.5), ppl_vdigamma_series(inverse));
+}
+
+/* Negative arguments are rare, so their reflections go lane by lane, and compile quickly. */
+PPL_INLINE double ppl_reflect_gammaln(double x, double mirrored) {
+  if (x == -PPL_INF) return PPL_INF;
+  return -ppl_log(ppl_abs(ppl_sin(PPL_PI * (x - ppl_rint(x))) / PPL_PI)) - ppl_log(-x) - mirrored;
+}
+
+PPL_INLINE double ppl_reflect_digamma(double x, double mirrored) {
+  double part = x - ppl_rint(x);
+  return part == 0 ? PPL_NAN : mirrored - 1 / x - PPL_PI / ppl_tan(PPL_PI * part);
+}
+
+#define PPL_REFLECTED(name)                                                                \
+  PPL_BY_LANE_2(reflect_##name)                                                            \
+  PPL_FUNCTION ppl_vd ppl_v##name(ppl_vd x) {                                              \
+    ppl_vd result = ppl_vpositive_##name(ppl_vabs(x));                                     \
+    ppl_vb negative = ppl_vlt(x, ppl_vsplat(0));                                           \
+    if (!ppl_vbany(negative)) return result;                                               \
+    return ppl_vselect(negative, ppl_vreflect_##name(x, result), result);                  \
+  }                                                                                        \
+  PPL_FROM_VECTOR_1(name)
+PPL_REFLECTED(gammaln)
+PPL_REFLECTED(digamma)
+
+PPL_FROM_LIBM(gamma, tgamma)
+PPL_BY_LANE_1(gamma)
+
+/* The arguments a and a + n of a difference, in order, and each raised by 8 if it was small. */
+typedef struct {
+  ppl_vd low, high, gap;
+  ppl_vd low_product, low_slope, high_product, high_slope; /* of the 8 steps; else 1 and 0 */
+  ppl_vb ordinary; /* both were positive and finite */
+} ppl_vraised_pair;
+
+PPL_INLINE ppl_vd ppl_vraise(ppl_vd x, ppl_vd *product, ppl_vd *slope) {
+  ppl_vb small = ppl_vlt(x, ppl_vsplat(PPL_LARGE));
+  *product = ppl_vselect(small, ppl_veight_rising(x, slope), ppl_vsplat(1));
+  *slope = ppl_vselect(small, *slope, ppl_vsplat(0));
+  return ppl_vselect(small, ppl_vsplat(8), ppl_vsplat(0));
+}
+
+PPL_INLINE ppl_vraised_pair ppl_vraise_pair(ppl_vd a, ppl_vd n) {
+  ppl_vraised_pair pair;
+  ppl_vd low = ppl_vat_most(a + n, a), high = ppl_vat_least(a + n, a);
+  ppl_vd low_step = ppl_vraise(low, &pair.low_product, &pair.low_slope);
+  ppl_vd high_step = ppl_vraise(high, &pair.high_product, &pair.high_slope);
+  pair.low = low + low_step;
+  pair.high = high + high_step;
+  pair.gap = ppl_vabs(n) + (high_step - low_step);
+  pair.ordinary = ppl_vband(ppl_vlt(ppl_vsplat(1e-290), low), ppl_vlt(high, ppl_vsplat(PPL_INF)));
+  return pair;
+}
+
+PPL_INLINE ppl_vd ppl_vwith_direction(ppl_vd rise, ppl_vd n) {
+  return ppl_vselect(ppl_vlt(n, ppl_vsplat(0)), -rise, rise);
+}
+
+/* gammaln(a + n) - gammaln(a), as a difference of Stirling's series, term by term. */
+PPL_FUNCTION ppl_vd ppl_vlog_rising(ppl_vd a, ppl_vd n) {
+  ppl_vraised_pair pair = ppl_vraise_pair(a, n);
+  ppl_vd inverse = 1 / pair.low;
+  ppl_vd rise = ppl_vstirling_series(1 / pair.high) - ppl_vstirling_series(inverse);
+  rise = ppl_vfma(pair.low - 0.5, ppl_vlog1p(pair.gap * inverse), rise);
+  rise = ppl_vfma(pair.gap, ppl_vlog(pair.high) - 1, rise);
+  rise = ppl_vwith_direction(rise + ppl_vlog(pair.low_product / pair.high_product), n);
+  if (ppl_vball(pair.ordinary)) return rise;
+  ppl_vd plain = ppl_vselect(ppl_veq(a, ppl_vsplat(PPL_INF)), ppl_vmul0(n, a),
+                             ppl_vgammaln(a + n) - ppl_vgammaln(a));
+  return ppl_vselect(pair.ordinary, rise, plain);
+}
+
+/* digamma(a + n) - digamma(a), likewise. */
+PPL_FUNCTION ppl_vd ppl_vdigamma_gap(ppl_vd a, ppl_vd n) {
+  ppl_vraised_pair pair = ppl_vraise_pair(a, n);
+  ppl_vd low_inverse = 1 / pair.low, high_inverse = 1 / pair.high, ratio = pair.gap * low_inverse;
+  ppl_vd steps = (pair.low_slope * pair.high_product - pair.high_slope * pair.low_product) /
+                 (pair.low_product * pair.high_product);
+  ppl_vd rise = ppl_vdigamma_series(low_inverse) - ppl_vdigamma_series(high_inverse);
+  rise = ppl_vfma(0.5 * ratio, high_inverse, rise) + ppl_vlog1p(ratio);
+  rise = ppl_vwith_direction(rise + steps, n);
+  if (ppl_vball(pair.ordinary)) return rise;
+  ppl_vd plain = ppl_vselect(ppl_veq(a, ppl_vsplat(PPL_INF)), n / a, ppl_vdigamma(a + n) - ppl_vdigamma(a));
+  return ppl_vselect(pair.ordinary, rise, plain);
+}
+
+PPL_FROM_VECTOR_2(log_rising)
+PPL_FROM_VECTOR_2(digamma_gap)
+
+/* The sum of (x + k)^-s over k >= 0, for x >= 0 and s <= 171, by Euler and Maclaurin's formula. */
+PPL_FUNCTION double ppl_hurwitz_zeta(double s, double x) {
+  double sum = 0;
+  for (; x < 8 + 2 * s; x += 1) sum += s == 2 ? 1 / (x * x) : ppl_pow(x, -s);
+  double rest = 1 / (s - 1) + 0.5 / x, factor = s / (x * x);
+  for (int k = 0; k < 10; k++) {
+    rest += ppl_bernoulli[k] * factor;
+    factor *= (s + 2 * k + 1) * (s + 2 * k + 2) / (x * x);
+  }
+  return sum + rest * ppl_pow(x, 1 - s);
+}
+
+PPL_FUNCTION double ppl_polygamma(double n, double x) {
+  if (!(n >= 0 && n <= 170 && n == ppl_floor(n))) return PPL_NAN;
+  if (n == 0) return ppl_digamma(x);
+  double sign = (int)n % 2 ? 1 : -1, zeta = ppl_hurwitz_zeta(n + 1, ppl_abs(x) + (x < 0));
+  if (x < 0) {
+    double part = x - ppl_floor(x), rest = (ppl_floor(x) + 1) - x;
+    zeta = ppl_hurwitz_zeta(n + 1, part) + sign * (ppl_hurwitz_zeta(n + 1, rest) - zeta);
+  }
+  return sign * ppl_gamma(n + 1) * zeta;
+}
+PPL_BY_LANE_2(polygamma)
+
+#endif
