@@ -1,0 +1,82 @@
+"""NumPy's and SciPy's functions, called on tensors."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import ppl_core
+from ppl_core import ops
+from ppl_core.tensor.convert import as_tensor
+
+_OUR_NAMES = {
+    "absolute": "abs",
+    "amax": "max",
+    "amin": "min",
+    "around": "round",
+    "conjugate": "identity",
+    "copy": "identity",
+    "degrees": "rad2deg",
+    "empty_like": "zeros_like",
+    "expit": "sigmoid",
+    "fabs": "abs",
+    "log_expit": "log_sigmoid",
+    "positive": "identity",
+    "psi": "digamma",
+    "radians": "deg2rad",
+    "real": "identity",
+    "remainder": "mod",
+}
+_OUR_KEYWORDS = {"a_max": "max", "a_min": "min", "newshape": "shape"}
+_OTHER_MEANING = {"atleast_3d", "split"}
+"""Where PyTensor's function, which ours follows, is not NumPy's."""
+_FOLDS = {
+    ("add", "reduce"): "sum",
+    ("add", "accumulate"): "cumsum",
+    ("multiply", "reduce"): "prod",
+    ("multiply", "accumulate"): "cumprod",
+    ("maximum", "reduce"): "max",
+    ("minimum", "reduce"): "min",
+    ("logaddexp", "reduce"): "logsumexp",
+    ("logaddexp", "accumulate"): "logcumsumexp",
+    ("logical_and", "reduce"): "all",
+    ("logical_or", "reduce"): "any",
+}
+
+
+def _ours(name: str, module: Any = None) -> Callable[..., Any]:
+    ours = _OUR_NAMES.get(name, name)
+    for home in (module, ppl_core.tensor):
+        if home and ours in home.__all__ and ours not in _OTHER_MEANING:
+            return getattr(home, ours)
+    raise TypeError(f"NumPy's or SciPy's `{name}` cannot take a tensor; see what `ppl.math` has")
+
+
+def call_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+    name = ufunc.__name__
+    if "out" in options:
+        raise TypeError("an array cannot hold a tensor: write `a = a + x` in place of `a += x`")
+    if method == "__call__":
+        return _ours(name)(*inputs, **options)
+    if method == "outer":
+        a, b = map(as_tensor, inputs)
+        return _ours(name)(ops.insert_axes(a, a.ndim, b.ndim), b, **options)
+    return _ours(_FOLDS.get((name, method), f"{name}.{method}"))(*inputs, **{"axis": 0, **options})
+
+
+_signature = functools.cache(inspect.signature)
+
+
+def call_function(function: Callable[..., Any], args: tuple, options: dict[str, Any]) -> Any:
+    is_linalg = function.__module__.startswith("numpy.linalg")
+    ours = _ours(function.__name__, ppl_core.tensor.linalg if is_linalg else None)
+    if len(args) > 2 and function.__name__ in ("std", "var", "max", "min", "argmax", "argmin"):
+        # NumPy has `dtype` or `out` in third place, which we lack.
+        names = list(_signature(function).parameters)[2:]
+        args, options = args[:2], dict(zip(names, args[2:], strict=False)) | options
+    given = {_OUR_KEYWORDS.get(key, key): x for key, x in options.items() if x is not None}
+    return ours(*args, **given)

@@ -1,0 +1,256 @@
+"""Linear algebra on the last two axes; those before them broadcast.
+
+A factorisation that fails gives NaN, never an exception. SciPy's `check_finite` and `overwrite_*`
+are accepted and have nothing to do.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from ppl_core import ops
+from ppl_core.graph.extents import current, current_shape
+from ppl_core.graph.node import Node, ShapeError
+from ppl_core.graph.walk import describe
+from ppl_core.ops import linalg as primitives
+from ppl_core.ops import spectral
+from ppl_core.tensor.convert import Axis, TensorLike, as_axes, as_floats, as_literal
+from ppl_core.tensor.creation import eye
+from ppl_core.tensor.matrices import as_matrices, block_diag, diagonal, tril
+from ppl_core.tensor.products import kron, matmul, matrix_dot
+
+__all__ = [
+    "block_diag",
+    "cho_factor",
+    "cho_solve",
+    "cholesky",
+    "det",
+    "eigh",
+    "eigvalsh",
+    "expm",
+    "inv",
+    "kron",
+    "logdet",
+    "matmul",
+    "matrix_dot",
+    "matrix_power",
+    "norm",
+    "slogdet",
+    "solve",
+    "solve_continuous_lyapunov",
+    "solve_discrete_lyapunov",
+    "solve_triangular",
+    "trace",
+]
+
+
+def _square(x: TensorLike) -> Node:
+    x = as_matrices(as_floats(x))
+    rows, columns = current(x.shape[-2]), current(x.shape[-1])
+    if rows != columns and None not in (rows, columns):
+        raise ShapeError(f"{describe(x)} must be square, but has shape {current_shape(x)}")
+    return x
+
+
+def cholesky(
+    x: TensorLike,
+    lower: bool = True,
+    *,
+    upper: bool = False,
+    check_finite: bool = False,
+    overwrite_a: bool = False,
+    on_error: str = "nan",
+) -> Node:
+    """Return L, with `L @ L.T` equal to x; or its transpose. Only that triangle of x is read."""
+    x = _square(x)
+    return primitives.cholesky(x) if lower and not upper else primitives.cholesky(x.mT).mT
+
+
+def _with_columns(solver: Callable[[Node], Node], b: TensorLike, b_ndim: int | None) -> Node:
+    """Call a solver for matrices on b, which holds vectors if `b_ndim` is 1."""
+    b = as_floats(b)
+    b_ndim = min(b.ndim, 2) if b_ndim is None else b_ndim
+    if b_ndim not in (1, 2) or b.ndim < b_ndim:
+        raise ShapeError(f"cannot solve for {describe(b)}, of shape {current_shape(b)}")
+    if b_ndim == 2:
+        return solver(b)
+    columns = solver(ops.insert_axes(b, b.ndim))
+    return ops.drop_axes(columns, [columns.ndim - 1])
+
+
+def solve_triangular(
+    a: TensorLike,
+    b: TensorLike,
+    *,
+    trans: int | str = 0,
+    lower: bool = False,
+    unit_diagonal: bool = False,
+    check_finite: bool = True,
+    b_ndim: int | None = None,
+) -> Node:
+    """Solve `a @ x = b`, or with `trans` `a.T @ x = b`, reading one triangle of a."""
+    if trans not in (0, 1, 2, "N", "T", "C"):
+        raise ValueError(f"`trans` must be 0 or 'N', or 1 or 'T', got {trans!r}")
+    a, transposed = _square(a), trans not in (0, "N")
+    if not lower:
+        a, transposed = a.mT, not transposed
+    if unit_diagonal:
+        a = tril(a, -1) + eye(a.shape[-1])
+    return _with_columns(lambda b: primitives.solve_lower(a, b, transposed), b, b_ndim)
+
+
+def cho_factor(x: TensorLike, lower: bool = False) -> tuple[Node, bool]:
+    return cholesky(x, lower), lower
+
+
+def cho_solve(
+    c_and_lower: tuple[TensorLike, bool],
+    b: TensorLike,
+    *,
+    check_finite: bool = True,
+    b_ndim: int | None = None,
+) -> Node:
+    """Solve `a @ x = b`, given a Cholesky factor of a and whether it is the lower one."""
+    factor, lower = c_and_lower
+    low = _square(factor) if lower else _square(factor).mT
+
+    def solver(b: Node) -> Node:
+        return primitives.solve_lower(low, primitives.solve_lower(low, b), transposed=True)
+
+    return _with_columns(solver, b, b_ndim)
+
+
+def _symmetric(x: Node, lower: bool) -> Node:
+    x = x if lower else x.mT
+    return tril(x) + tril(x, -1).mT
+
+
+def solve(
+    a: TensorLike,
+    b: TensorLike,
+    *,
+    lower: bool = False,
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+    assume_a: str = "gen",
+    transposed: bool = False,
+    b_ndim: int | None = None,
+) -> Node:
+    """Solve `a @ x = b`. With `assume_a="pos"` it goes through a Cholesky factor."""
+    a, kind = _square(a), assume_a.lower()
+    if kind in ("pos", "positive definite"):
+        return cho_solve((cholesky(a, lower), lower), b, b_ndim=b_ndim)
+    if kind in ("lower triangular", "upper triangular"):
+        is_lower = kind == "lower triangular"
+        return solve_triangular(a, b, trans=int(transposed), lower=is_lower, b_ndim=b_ndim)
+    if kind == "diagonal":
+        return _with_columns(lambda b: b / diagonal(a, 0, -2, -1)[..., None], b, b_ndim)
+    if kind in ("sym", "symmetric", "her", "hermitian"):
+        a = _symmetric(a, lower)
+    elif kind not in ("gen", "general", "tridiagonal", "banded"):
+        raise ValueError(f"`assume_a` should be 'gen', 'sym' or 'pos', got {assume_a!r}")
+    return _with_columns(lambda b: primitives.solve(a.mT if transposed else a, b), b, b_ndim)
+
+
+def inv(x: TensorLike) -> Node:
+    return primitives.inverse(_square(x))
+
+
+def slogdet(x: TensorLike) -> tuple[Node, Node]:
+    """Return the determinant's sign and the logarithm of its magnitude."""
+    return primitives.slogdet(_square(x))
+
+
+def logdet(x: TensorLike) -> Node:
+    """The logarithm of the determinant's magnitude."""
+    return slogdet(x)[1]
+
+
+def det(x: TensorLike) -> Node:
+    sign, magnitude = slogdet(x)
+    return sign * ops.exp(magnitude)
+
+
+def trace(x: TensorLike) -> Node:
+    return diagonal(x, 0, -2, -1).sum(-1)
+
+
+def matrix_power(x: TensorLike, n: int) -> Node:
+    x, n = as_matrices(x), as_literal(n, "the power of a matrix")
+    _square(x)
+    if n == 0:
+        return ops.broadcast_to(eye(x.shape[-1], dtype=x.dtype), x.shape)
+    if n < 0:
+        return matrix_power(inv(x), -n)
+    if n == 1:
+        return x
+    even = matrix_power(x @ x, n // 2)
+    return even @ x if n % 2 else even
+
+
+def eigh(x: TensorLike, UPLO: str = "L", *, lower: bool | None = None) -> tuple[Node, Node]:
+    """Return a symmetric matrix's eigenvalues, ascending, and its eigenvectors as columns."""
+    x = _square(x)
+    return spectral.eigh(x if (UPLO == "L" if lower is None else lower) else x.mT)
+
+
+def eigvalsh(x: TensorLike, b: TensorLike = None, lower: bool = True) -> Node:
+    """The eigenvalues of a symmetric matrix, relative to a positive definite `b` if given."""
+    x = _square(x)
+    if b is not None:
+        factor = cholesky(_symmetric(_square(b), lower))
+        x = primitives.solve_lower(factor, primitives.solve_lower(factor, _symmetric(x, lower)).mT)
+    return eigh(x, lower=lower)[0]
+
+
+def expm(x: TensorLike) -> Node:
+    """The matrix exponential."""
+    return spectral.expm(_square(x))
+
+
+def _solve_for_matrix(operator: Node, q: Node) -> Node:
+    return solve(operator, q.reshape(-1)).reshape(q.shape)
+
+
+def solve_discrete_lyapunov(A: TensorLike, Q: TensorLike, method: Any = None) -> Node:
+    """Solve `A @ X @ A.T - X + Q = 0` for one matrix, as a system of n² equations."""
+    a = _square(A)
+    return _solve_for_matrix(eye(a.size) - kron(a, a), _square(Q))
+
+
+def solve_continuous_lyapunov(A: TensorLike, Q: TensorLike) -> Node:
+    """Solve `A @ X + X @ A.T = Q` for one matrix, as a system of n² equations."""
+    a = _square(A)
+    unit = eye(a.shape[-1])
+    return _solve_for_matrix(kron(a, unit) + kron(unit, a), _square(Q))
+
+
+def norm(x: TensorLike, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> Node:
+    """A vector or matrix norm, as `numpy.linalg.norm` has them, but for "nuc" and -2."""
+    x = as_floats(x)
+    axes = as_axes(axis, x.ndim)
+    if ord is None or (ord, len(axes)) in ((2, 1), ("fro", 2)):
+        result = ops.sqrt(ops.sum(x**2, axes))
+    elif len(axes) == 1 and not isinstance(ord, str):
+        result = _vector_norm(abs(x), ord, axes)
+    elif len(axes) == 2 and ord in (1, -1, math.inf, -math.inf):
+        summed, compared = axes if abs(ord) == 1 else reversed(axes)
+        totals = abs(x).sum(summed, keepdims=True)
+        result = ops.drop_axes((totals.max if ord > 0 else totals.min)(compared, True), axes)
+    elif len(axes) == 2 and ord == 2:
+        x = ops.rearrange(x, [*[a for a in range(x.ndim) if a not in axes], *axes])
+        result = ops.sqrt(eigvalsh(x.mT @ x)[..., -1])
+    else:
+        raise ValueError(f"there is no norm of order {ord!r} over {len(axes)} axes")
+    return ops.restore_axes(result, axes) if keepdims else result
+
+
+def _vector_norm(magnitudes: Node, order: float, axes: tuple[int, ...]) -> Node:
+    if math.isinf(order):
+        return (ops.max if order > 0 else ops.min)(magnitudes, axes)
+    if order == 0:
+        return ops.sum(ops.as_float(magnitudes > 0), axes)
+    return ops.sum(magnitudes**order, axes) ** (1 / order)
