@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import numbers
-import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ppl_core.native import system
 from samplers.engine import LoadedJob
 from samplers.job import Job
 from samplers.progress import Progress
 from samplers.result import Result
+
+if TYPE_CHECKING:
+    from samplers.checkpoint import Checkpoint
 
 
 def sample(
@@ -19,7 +21,7 @@ def sample(
     cores: int | None = None,
     progressbar: bool = True,
     executor: Any = "threads",
-    checkpoint: str | os.PathLike[str] | None = None,
+    checkpoint: Checkpoint | None = None,
 ) -> Result:
     """Run all chains of a job. The draws depend on none of the other arguments.
 

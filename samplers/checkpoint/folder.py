@@ -1,0 +1,187 @@
+"""A checkpoint's folder: which run it belongs to, and the draws of all its chains."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import re
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from ppl_core.kernel import ArraySpec
+from samplers.checkpoint import files
+from samplers.checkpoint.chain import SavedChain
+from samplers.checkpoint.environment import release
+from samplers.checkpoint.files import CheckpointError
+from samplers.result import Draws, Result, Trace
+from samplers.settings import Settings
+
+_RUN_FILE = "run.npz"
+_CHAIN_NAME = re.compile(r"chain-(\d+)")
+_CHANGES_SHOWN = 10
+
+
+class Checkpoint:
+    """A folder that holds one run. `model` and `arrays` are the caller's account of the model."""
+
+    def __init__(self, folder: Path, run: files.Record) -> None:
+        self.folder = folder
+        self.release: str = run.header["release"]
+        """The ppl that began the run."""
+        self.settings: dict[str, Any] = run.header["settings"]
+        self.model: dict[str, Any] = run.header["model"]
+        self.arrays = run.arrays
+        self._checksum = run.checksum
+
+    @classmethod
+    def open(cls, folder: str | os.PathLike[str]) -> Self:
+        """Open a checkpoint that exists."""
+        path = _as_folder(folder)
+        run = _read_run(path)
+        if run is None:
+            raise FileNotFoundError(f"there is no checkpoint in {path}: it has no {_RUN_FILE}")
+        return cls(path, run)
+
+    @classmethod
+    def join(
+        cls,
+        folder: str | os.PathLike[str],
+        settings: Settings,
+        *,
+        seeded: bool = True,
+        model: Mapping[str, Any] | None = None,
+        arrays: Mapping[str, np.ndarray] | None = None,
+        changes_since: Callable[[Checkpoint], list[str]] = lambda saved: [],
+    ) -> Self:
+        """Begin a run in a folder, or open the one there if it is the same run.
+
+        `changes_since` words how the model differs from the saved one. Unless `seeded`, the seed
+        may differ, and the caller must go on with `checkpoint.seed`.
+        """
+        path = _as_folder(folder)
+        identity = _identity_of(settings)
+        run = _read_run(path)
+        if run is None:
+            header = {"release": release(), "settings": identity, "model": dict(model or {})}
+            if checksum := files.publish(path / _RUN_FILE, header, arrays or {}):
+                return cls(path, files.Record(header, dict(arrays or {}), checksum))
+        saved = cls.open(path) if run is None else cls(path, run)
+        if not seeded:
+            del identity["random_seed"]
+        # A setting that only one of two releases has is no difference.
+        changes = [
+            f"{name} was {saved.settings[name]!r} and is now {value!r}"
+            for name, value in identity.items()
+            if saved.settings.get(name, value) != value
+        ]
+        if changes := changes + changes_since(saved):
+            raise CheckpointError(saved._refusal(changes))
+        return saved
+
+    @property
+    def seed(self) -> int:
+        return self.settings["random_seed"]
+
+    def chain_ids(self) -> list[int]:
+        """List the chains that have a folder."""
+        return _chain_ids_in(self.folder)
+
+    def chain(self, chain_id: int) -> SavedChain:
+        """Verify a chain's segments, and find its end."""
+        chain = SavedChain(self.folder / f"chain-{chain_id}", chain_id, self._checksum)
+        if chain.unusable:
+            warnings.warn(
+                f"{chain.unusable[0]} is damaged or missing, so chain {chain_id} goes back to its "
+                f"last good state, at {chain.counts['draws']:,} draws",
+                stacklevel=2,
+            )
+        return chain
+
+    def read(
+        self,
+        chains: Sequence[SavedChain],
+        outputs: Sequence[ArraySpec],
+        stats: Mapping[str, str],
+        limit: int | None = None,
+    ) -> Result:
+        """Read at most `limit` draws of each chain, with those `stats` that all of them have."""
+        for chain in chains:
+            stats = {name: t for name, t in stats.items() if name in (chain.stats or stats)}
+
+        def empty(phase: str, limit: int | None) -> Trace:
+            longest = max(chain.counts[phase] for chain in chains)
+            shape = (len(chains), longest if limit is None else min(longest, limit))
+            return Trace(
+                tuple(np.zeros(shape + spec.shape, spec.dtype) for spec in outputs),
+                {name: np.zeros(shape, dtype) for name, dtype in stats.items()},
+                np.zeros(len(chains), np.int64),
+            )
+
+        traces = {"draws": empty("draws", limit), "warmup": empty("warmup", None)}
+        for row, chain in enumerate(chains):
+            for segment in chain.segments():
+                for phase, draws in segment.items():
+                    trace = traces[phase]
+                    trace.put(row, _before(trace.stats["lp"].shape[1], draws))
+        return Result(
+            chain_ids=tuple(chain.chain_id for chain in chains),
+            draws=traces["draws"],
+            warmup=traces["warmup"] if self.settings["keep_warmup"] else None,
+            states=[chain.state for chain in chains],
+        )
+
+    def _refusal(self, changes: list[str]) -> str:
+        lines = changes[:_CHANGES_SHOWN]
+        if len(changes) > len(lines):
+            lines.append(f"and {len(changes) - len(lines)} more")
+        advice = (
+            "Nothing was overwritten. Undo the change to resume, or give another folder."
+            if self.chain_ids()
+            else "No chain has been saved there. Remove the folder, or give another."
+        )
+        listed = "".join(f"\n  - {line}" for line in lines)
+        return f"the checkpoint in {self.folder} belongs to a different run:{listed}\n{advice}"
+
+
+def _identity_of(settings: Settings) -> dict[str, Any]:
+    """Return the settings that a run cannot change: all but how many draws, and which chains."""
+    step = settings.step
+    options = [field.name for field in dataclasses.fields(step) if field.compare]
+    return {
+        "random_seed": settings.seed,
+        "tune": settings.tune,
+        "metric": settings.metric,
+        "keep_warmup": bool(settings.keep_warmup),
+        "step": step.name,
+        **{name: np.asarray(getattr(step, name)).tolist() for name in options},
+    }
+
+
+def _as_folder(folder: str | os.PathLike[str]) -> Path:
+    if not isinstance(folder, str | os.PathLike) or not os.fspath(folder):
+        raise TypeError(f"a checkpoint is the path of a folder, not {folder!r}")
+    return Path(folder).expanduser().absolute()
+
+
+def _chain_ids_in(folder: Path) -> list[int]:
+    names = filter(None, map(_CHAIN_NAME.fullmatch, files.names_in(folder)))
+    return sorted({int(name[1]) for name in names})
+
+
+def _read_run(folder: Path) -> files.Record | None:
+    # In this order, because another task writes the run's file before any chain.
+    has_chains = bool(_chain_ids_in(folder))
+    run = files.read(folder / _RUN_FILE)
+    if run is None and has_chains:
+        raise CheckpointError(f"{folder} has chains but no {_RUN_FILE} to say what they sample")
+    return run
+
+
+def _before(end: int, draws: Draws) -> Draws:
+    count = max(end - draws.first, 0)
+    stats = {name: array[:count] for name, array in draws.stats.items()}
+    return Draws(draws.first, tuple(array[:count] for array in draws.values), stats)

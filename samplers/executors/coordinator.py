@@ -1,0 +1,205 @@
+"""The loop that hands out slices and gathers them, whoever computes them."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
+from typing import Any, Protocol
+
+from samplers.checkpoint import Checkpoint, Saver
+from samplers.checkpoint.environment import Environment, this_environment
+from samplers.engine import LoadedJob
+from samplers.executors.pool import Pool, WorkerError
+from samplers.executors.processes import WorkerProcesses
+from samplers.executors.signals import StopRequests
+from samplers.job import ChainState, Job
+from samplers.progress import Progress
+from samplers.result import STATS, Result, Slice
+
+SHORTEST_SLICE = 0.25
+LONGEST_SLICE = 2.0
+"""Seconds. Slices lengthen as a run goes on, to spend less on messages."""
+_SLICE_SHARE = 0.02
+SLICE_BYTES = 16 << 20
+"""The draws in flight, of all chains together."""
+
+
+class _Runner(Protocol):
+    def submit(self, state: ChainState, transitions: int, seconds: float) -> None:
+        """Ask for a chain's next slice."""
+
+    def collect(self) -> Iterator[tuple[Slice, Environment]]:
+        """Wait briefly, and yield the slices that are done."""
+
+    def wind_down(self) -> Iterator[tuple[Slice, Environment]]:
+        """Start nothing more, and yield the slices that end within a moment."""
+
+
+class _Keeper(Protocol):
+    lost: set[int]
+
+    def states(self) -> list[ChainState]: ...
+    def add(self, piece: Slice, environment: Environment) -> None: ...
+    def flush(self) -> None: ...
+    def result(self) -> Result: ...
+    def report_lost_chains(self) -> None: ...
+
+
+def check_executor(executor: Any) -> None:
+    """Raise unless `run_in_slices` can use this."""
+    choices = '"threads", "processes", a concurrent.futures.Executor or a Dask Client'
+    if isinstance(executor, str):
+        if executor not in ("threads", "processes"):
+            raise ValueError(f"executor must be {choices}, not {executor!r}")
+    elif _is_dask_client(executor):
+        if executor.asynchronous:
+            raise ValueError("executor needs a Dask Client made without asynchronous=True")
+    elif not isinstance(executor, Executor):
+        raise TypeError(f"executor must be {choices}, not {executor!r}")
+
+
+def run_in_slices(
+    job: Job, *, cores: int, progress: Progress, executor: Any, checkpoint: Checkpoint | None
+) -> Result:
+    """Run a job's chains from where the checkpoint has them, or else from their start."""
+    check_executor(executor)
+    keeper: _Keeper = _InMemory(job) if checkpoint is None else Saver(checkpoint, job)
+    for state in keeper.states():
+        progress.update(state)
+    unfinished = [state for state in keeper.states() if not state.is_finished(job.settings)]
+    if not unfinished:
+        return keeper.result()
+
+    stop = StopRequests(hear_sigterm=checkpoint is not None)
+    failure = None
+    with _open_runner(job, executor, cores, len(unfinished), stop, progress) as runner, stop:
+        try:
+            _run(job, unfinished, runner, keeper, stop, progress)
+        except KeyboardInterrupt:
+            stop.interrupted = True
+        except WorkerError as error:
+            failure = error
+        finally:
+            keeper.flush()
+    if stop.terminated and checkpoint is not None:
+        print(f"SIGTERM: saved to {checkpoint.folder}; the same call resumes", file=sys.stderr)
+        stop.exit_if_terminated()
+    if not stop.interrupted:
+        if failure is not None:
+            failure.result = keeper.result()
+            raise failure
+        keeper.report_lost_chains()
+    result = keeper.result()
+    result.interrupted = not all(state.is_finished(job.settings) for state in result.states)
+    return result
+
+
+def _run(
+    job: Job,
+    states: Sequence[ChainState],
+    runner: _Runner,
+    keeper: _Keeper,
+    stop: StopRequests,
+    progress: Progress,
+) -> None:
+    settings = job.settings
+    started = time.monotonic()
+    bytes_per_draw = 8 * (sum(spec.size for spec in job.outputs) + len(STATS))
+    transitions = max(SLICE_BYTES // (bytes_per_draw * len(states)), 1)
+    transitions = min(transitions, settings.longest_warmup + settings.draws + 1)
+
+    def submit(state: ChainState) -> None:
+        seconds = (time.monotonic() - started) * _SLICE_SHARE
+        runner.submit(state, transitions, min(max(seconds, SHORTEST_SLICE), LONGEST_SLICE))
+
+    def keep(piece: Slice, environment: Environment) -> None:
+        keeper.add(piece, environment)
+        progress.update(piece.state)
+
+    running = {state.chain_id for state in states}
+    for state in states:
+        submit(state)
+    while running - keeper.lost and not stop.requested():
+        for piece, environment in runner.collect():
+            if piece.state.is_finished(settings):
+                running.discard(piece.state.chain_id)
+            elif piece.state.chain_id not in keeper.lost and not stop.requested():
+                submit(piece.state)  # first, so that no worker waits for the disk
+            keep(piece, environment)
+    if stop.requested():
+        for piece, environment in runner.wind_down():
+            keep(piece, environment)
+
+
+@contextlib.contextmanager
+def _open_runner(
+    job: Job, executor: Any, cores: int, chains: int, stop: StopRequests, progress: Progress
+) -> Iterator[_Runner]:
+    if executor == "threads":
+        yield _Threads(job, cores, stop.requested, progress)
+    elif executor == "processes":
+        count = min(cores, chains)
+        with WorkerProcesses(count) as workers, Pool(job, workers, cores // count) as pool:
+            yield pool
+    else:
+        # Unless told that tasks are impure, Dask hashes them and runs equal ones once.
+        workers = executor.get_executor(pure=False) if _is_dask_client(executor) else executor
+        with Pool(job, workers, cores=1) as pool:
+            yield pool
+
+
+def _is_dask_client(executor: Any) -> bool:
+    distributed = sys.modules.get("distributed")
+    return distributed is not None and isinstance(executor, distributed.Client)
+
+
+class _Threads:
+    """Advances all waiting chains together, on the sampler's own threads."""
+
+    def __init__(
+        self, job: Job, cores: int, should_stop: Callable[[], bool], progress: Progress
+    ) -> None:
+        self._job = LoadedJob(job)
+        self._options: dict[str, Any] = {
+            "cores": cores,
+            "should_stop": should_stop,
+            "progress": progress,
+        }
+        self._waiting: list[ChainState] = []
+
+    def submit(self, state: ChainState, transitions: int, seconds: float) -> None:
+        self._waiting.append(state)
+        self._options.update(transitions=transitions, seconds=seconds)
+
+    def collect(self) -> Iterator[tuple[Slice, Environment]]:
+        states, self._waiting = self._waiting, []
+        environment = this_environment()
+        for piece in self._job.advance(states, **self._options):
+            yield piece, environment
+
+    def wind_down(self) -> Iterator[tuple[Slice, Environment]]:
+        yield from ()
+
+
+class _InMemory:
+    def __init__(self, job: Job) -> None:
+        self._result = Result.empty(job)
+        self.lost: set[int] = set()
+
+    def states(self) -> list[ChainState]:
+        return list(self._result.states)
+
+    def add(self, piece: Slice, environment: Environment) -> None:
+        self._result.add(piece)
+
+    def flush(self) -> None:
+        pass
+
+    def result(self) -> Result:
+        return self._result
+
+    def report_lost_chains(self) -> None:
+        pass

@@ -1,0 +1,193 @@
+"""What runs on a worker. It needs ppl installed, and nothing of the user's."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pickle
+import socket
+import threading
+import time
+import traceback
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import cloudpickle
+
+from ppl_core.native import system
+from samplers.checkpoint.environment import Environment, release, this_environment
+from samplers.engine import LoadedJob
+from samplers.job import ChainState
+from samplers.result import Slice
+
+_IDLE_SECONDS = 600
+
+
+class RunId(NamedTuple):
+    coordinator: str
+    number: int
+
+
+class Task(NamedTuple):
+    """One slice to compute."""
+
+    run: RunId
+    live_runs: frozenset[RunId]
+    """All that the coordinator still has under way; a worker may forget its others."""
+    state: ChainState
+    transitions: int
+    seconds: float
+    cores: int
+
+
+@dataclass
+class Reply:
+    """With neither a slice nor an error, it says that the worker does not have the job."""
+
+    worker: str
+    piece: Slice | None = None
+    environment: Environment = field(default_factory=dict)
+    error: BaseException | None = None
+    missing_module: str | None = None
+    """What the job could not be unpickled without."""
+    warnings: list[tuple[str, type[Warning]]] = field(default_factory=list)
+
+
+def serve(coordinator_release: str, task: bytes, job: bytes | None) -> bytes | str:
+    """Return a pickled `Reply`, or this worker's release if that is another.
+
+    Releases must be able to tell each other that they differ, so this function keeps its name,
+    place and signature for ever.
+    """
+    if coordinator_release != release():
+        return release()
+    order: Task = pickle.loads(task)
+    reply = Reply(process_name())
+    with _warnings.relayed(reply) if order.run.coordinator != reply.worker else _NOTHING:
+        try:
+            _work(order, job, reply)
+        except Exception as error:
+            reply.error = _portable(error, reply.worker)
+    return cloudpickle.dumps(reply)
+
+
+def _work(task: Task, pickled_job: bytes | None, reply: Reply) -> None:
+    held = _jobs.find(task, pickled_job)
+    if held is None:
+        return
+    try:
+        job = held.load()
+    except ModuleNotFoundError as error:
+        _jobs.forget(task.run)
+        reply.missing_module = error.name
+        raise
+    (reply.piece,) = job.advance(
+        [task.state], transitions=task.transitions, seconds=task.seconds, cores=task.cores
+    )
+    reply.environment = this_environment()
+
+
+def _portable(error: Exception, worker: str) -> Exception:
+    """Return the error with its traceback as a note, in a form that survives pickling."""
+    trace = "".join(traceback.format_exception(error)).rstrip()
+    try:
+        error = pickle.loads(cloudpickle.dumps(error))
+    except Exception:
+        error = RuntimeError(f"{type(error).__name__}: {error}")
+    error.add_note(f"Raised on worker {worker}:\n{trace}")
+    return error
+
+
+class _HeldJob:
+    """A job that the first of a worker's threads to need it unpickles and compiles."""
+
+    def __init__(self, pickled: bytes) -> None:
+        self.last_used = time.monotonic()
+        self._job: bytes | LoadedJob = pickled
+        self._lock = threading.Lock()
+
+    def load(self) -> LoadedJob:
+        with self._lock:
+            if isinstance(self._job, bytes):
+                self._job = LoadedJob(pickle.loads(self._job))
+            return self._job
+
+
+class _Jobs:
+    """The jobs that this process has been sent."""
+
+    def __init__(self) -> None:
+        self.name = f"{socket.gethostname()}:{os.getpid()}:{os.urandom(3).hex()}"
+        self._held: dict[RunId, _HeldJob] = {}
+        self._lock = threading.Lock()
+
+    def find(self, task: Task, pickled: bytes | None) -> _HeldJob | None:
+        now = time.monotonic()
+        with self._lock:
+            if pickled is not None and task.run not in self._held:
+                self._held[task.run] = _HeldJob(pickled)
+            if found := self._held.get(task.run):
+                found.last_used = now
+            for run, held in list(self._held.items()):
+                has_ended = (
+                    run.coordinator == task.run.coordinator
+                    and run.number < task.run.number
+                    and run not in task.live_runs
+                )
+                if has_ended or now - held.last_used > _IDLE_SECONDS:
+                    del self._held[run]
+            return found
+
+    def forget(self, run: RunId) -> None:
+        with self._lock:
+            self._held.pop(run, None)
+
+
+class _Warnings:
+    """Catches warnings while any slice runs, since `catch_warnings` is not thread-safe."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._slices = 0
+        self._catcher = contextlib.ExitStack()
+        self._caught: list[warnings.WarningMessage] = []
+
+    @contextlib.contextmanager
+    def relayed(self, reply: Reply) -> Iterator[None]:
+        with self._lock:
+            self._slices += 1
+            if self._slices == 1:
+                self._caught = self._catcher.enter_context(warnings.catch_warnings(record=True))
+                warnings.simplefilter("default")  # the coordinator's filters decide
+        try:
+            yield
+        finally:
+            with self._lock:
+                while self._caught:
+                    caught = self._caught.pop(0)
+                    reply.warnings.append((str(caught.message), caught.category))
+                self._slices -= 1
+                if self._slices == 0:
+                    self._catcher.close()
+
+
+def process_name() -> str:
+    """Return a name that no other process in a cluster has."""
+    return _jobs.name
+
+
+def forget(run: RunId) -> None:
+    """Free a job that this very process has served, as a pool of threads does."""
+    _jobs.forget(run)
+
+
+def _start_afresh() -> None:
+    global _jobs, _warnings
+    _jobs, _warnings = _Jobs(), _Warnings()
+
+
+_NOTHING = contextlib.nullcontext()
+_jobs, _warnings = _Jobs(), _Warnings()
+system.after_fork(_start_afresh)
