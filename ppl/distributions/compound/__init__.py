@@ -1,3 +1,31 @@
 """Families made from other distributions."""
 
-__all__: list[str] = []
+from ppl.distributions.compound.censored import Censored
+from ppl.distributions.compound.custom import CustomDist, DensityDist
+from ppl.distributions.compound.mixture import Mixture, NormalMixture
+from ppl.distributions.compound.truncated import Truncated
+from ppl.distributions.compound.zeros import (
+    HurdleGamma,
+    HurdleLogNormal,
+    HurdleNegativeBinomial,
+    HurdlePoisson,
+    ZeroInflatedBinomial,
+    ZeroInflatedNegativeBinomial,
+    ZeroInflatedPoisson,
+)
+
+__all__ = [
+    "Censored",
+    "CustomDist",
+    "DensityDist",
+    "HurdleGamma",
+    "HurdleLogNormal",
+    "HurdleNegativeBinomial",
+    "HurdlePoisson",
+    "Mixture",
+    "NormalMixture",
+    "Truncated",
+    "ZeroInflatedBinomial",
+    "ZeroInflatedNegativeBinomial",
+    "ZeroInflatedPoisson",
+]

@@ -1,3 +1,19 @@
-"""Families of sequences in time."""
+"""Families of series in time."""
 
-__all__: list[str] = []
+from ppl.distributions.timeseries.recursions import AR, GARCH11, EulerMaruyama
+from ppl.distributions.timeseries.walks import (
+    GaussianRandomWalk,
+    MvGaussianRandomWalk,
+    MvStudentTRandomWalk,
+    RandomWalk,
+)
+
+__all__ = [
+    "AR",
+    "GARCH11",
+    "EulerMaruyama",
+    "GaussianRandomWalk",
+    "MvGaussianRandomWalk",
+    "MvStudentTRandomWalk",
+    "RandomWalk",
+]

@@ -1,0 +1,25 @@
+"""What families that are built on other distributions need of them."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ppl.distributions.domains import TRUE
+from ppl.distributions.leaves import distribution_of
+from ppl_core import ops
+from ppl_core.graph.extents import broadcast_shapes
+from ppl_core.graph.node import Node
+
+
+def component_logp(component: Node, value: Node) -> Node:
+    """Return a component's log density, leaving the checks on its parameters to its owner.
+
+    Those checks then stand outermost, where they cost nothing for each row.
+    """
+    distribution = distribution_of(component)
+    params = distribution.params
+    result = ops.as_float(distribution.logp(ops.cast(value, distribution.dtype), **params))
+    cases = value.shape[: value.ndim - distribution.event_ndim]
+    result = ops.broadcast_to(result, broadcast_shapes([cases, result.shape]))
+    inside = distribution.support_given(**params).contains(value)
+    return result if inside is TRUE else ops.where(inside, result, -np.inf)

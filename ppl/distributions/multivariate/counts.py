@@ -1,0 +1,147 @@
+"""Distributions of counts that share a total."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ppl.distributions.base import Discrete, Size
+from ppl.distributions.domains import (
+    Domain,
+    Range,
+    all_of,
+    all_within,
+    natural,
+    positive_vector,
+    real,
+    simplex,
+)
+from ppl.distributions.multivariate.axes import sum_last
+from ppl.distributions.multivariate.weights import dirichlet_draws
+from ppl_core import ops, tensor
+from ppl_core.graph.node import Node
+from ppl_core.ops import special
+
+_counts = Range(0, ndim=1, integer=True)
+_increasing = Domain(
+    "increasing", lambda x: all_within(ops.less_equal(x[..., :-1], x[..., 1:]), 1), ndim=1
+)
+
+
+def _log_arrangements(counts: Node, n: Node) -> Node:
+    return special.gammaln(n + 1) - sum_last(special.gammaln(counts + 1))
+
+
+def _apportion(n: Node, p: Node) -> Node:
+    """Round the expected counts. The largest takes up the difference, if it can."""
+    mean = n[..., None] * p
+    rounded = ops.rint(mean)
+    is_peak = ops.equal(mean, ops.max(mean, [mean.ndim - 1])[..., None])
+    is_first_peak = is_peak & ops.equal(tensor.cumsum(is_peak, axis=-1), 1)
+    counts = rounded + ops.where(is_first_peak, (n - sum_last(rounded))[..., None], 0)
+    totals = ops.rint(tensor.cumsum(mean, axis=-1))
+    spread = ops.concatenate([totals[..., :1], totals[..., 1:] - totals[..., :-1]], mean.ndim - 1)
+    return ops.where(all_within(ops.less_equal(0, counts), 1)[..., None], counts, spread)
+
+
+def _multinomial_draws(rng: np.random.Generator, size: Size, n: Any, p: Any) -> np.ndarray:
+    return rng.multinomial(n.astype(np.int64), p / p.sum(axis=-1, keepdims=True), size)
+
+
+class _Counts(Discrete):
+    def support_given(self, n: Node, **others: Node) -> Domain:
+        def test(x: Node) -> Node:
+            return all_of([_counts.contains(x), ops.equal(sum_last(x), n)])
+
+        return Domain("counts that sum to `n`", test, ndim=1, integer=True)
+
+
+class Multinomial(_Counts):
+    """How often each outcome occurs in `n` trials, with the probabilities `p`."""
+
+    parameters = {"n": natural, "p": simplex}
+
+    @classmethod
+    def dist(cls, n: Any, p: Any, **kwargs: Any) -> Node:
+        p = simplex.checked("p", p)
+        return cls.create({"n": n, "p": p}, event_shape=p.shape[-1:], **kwargs)
+
+    def logp(self, value: Node, n: Node, p: Node) -> Node:
+        return sum_last(ops.xlogy(value, p)) + _log_arrangements(value, n)
+
+    def support_point(self, n: Node, p: Node) -> Node:
+        return _apportion(n, p)
+
+    def random(self, rng: np.random.Generator, size: Size, n: Any, p: Any) -> np.ndarray:
+        return _multinomial_draws(rng, size, n, p)
+
+
+class DirichletMultinomial(_Counts):
+    """Multinomial counts whose probabilities are Dirichlet with the concentrations `a`."""
+
+    parameters = {"n": natural, "a": positive_vector}
+
+    @classmethod
+    def dist(cls, n: Any, a: Any, **kwargs: Any) -> Node:
+        a = positive_vector.checked("a", a)
+        return cls.create({"n": n, "a": a}, event_shape=a.shape[-1:], **kwargs)
+
+    def logp(self, value: Node, n: Node, a: Node) -> Node:
+        rises = sum_last(special.log_rising(a, value)) - special.log_rising(sum_last(a), n)
+        return rises + _log_arrangements(value, n)
+
+    def support_point(self, n: Node, a: Node) -> Node:
+        return _apportion(n, a / sum_last(a)[..., None])
+
+    def random(self, rng: np.random.Generator, size: Size, n: Any, a: Any) -> np.ndarray:
+        return _multinomial_draws(rng, size, n, dirichlet_draws(rng, size, a))
+
+
+def _log_ordinal_probabilities(eta: Node, cutpoints: Node) -> Node:
+    """sigmoid(b) - sigmoid(a) is sigmoid(b) * sigmoid(-a) * (1 - exp(a - b)), in any tail."""
+    edges = cutpoints - eta[..., None]
+    below, above = -ops.softplus(-edges), -ops.softplus(edges)
+    between = below[..., 1:] + above[..., :-1]
+    widths = ops.log1mexp(cutpoints[..., :-1] - cutpoints[..., 1:])
+    return ops.concatenate([below[..., :1], between + widths, above[..., -1:]], edges.ndim - 1)
+
+
+class OrderedMultinomial(_Counts):
+    """Counts of `n` ordered-logistic outcomes. `compute_p` records `{name}_probs`."""
+
+    parameters = {"eta": real, "cutpoints": _increasing, "n": natural}
+
+    @classmethod
+    def define(cls, name: str, *args: Any, compute_p: bool = True, **kwargs: Any) -> Any:
+        from ppl.model import Deterministic
+
+        rv = super().define(name, *args, **kwargs)
+        if compute_p:
+            given = dict(zip(cls.parameters, args, strict=False)) | kwargs
+            eta, cutpoints = [tensor.as_tensor(given[key]) for key in ("eta", "cutpoints")]
+            p = ops.exp(_log_ordinal_probabilities(eta, cutpoints))
+            dims = kwargs.get("dims")
+            if dims is not None and not isinstance(dims, str):
+                dims = tuple(dims)[-p.ndim :]
+            Deterministic(f"{name}_probs", p, dims=dims)
+        return rv
+
+    @classmethod
+    def dist(cls, eta: Any, cutpoints: Any, n: Any, **kwargs: Any) -> Node:
+        cutpoints = _increasing.checked("cutpoints", cutpoints)
+        params = {"eta": eta, "cutpoints": cutpoints, "n": n}
+        return cls.create(params, event_shape=(cutpoints.shape[-1] + 1,), **kwargs)
+
+    def logp(self, value: Node, eta: Node, cutpoints: Node, n: Node) -> Node:
+        logs = _log_ordinal_probabilities(eta, cutpoints)
+        return sum_last(ops.mul0(value, logs)) + _log_arrangements(value, n)
+
+    def support_point(self, eta: Node, cutpoints: Node, n: Node) -> Node:
+        return _apportion(n, ops.exp(_log_ordinal_probabilities(eta, cutpoints)))
+
+    def random(
+        self, rng: np.random.Generator, size: Size, eta: Any, cutpoints: Any, n: Any
+    ) -> np.ndarray:
+        below = 1 / (1 + np.exp(eta[..., None] - cutpoints))
+        return _multinomial_draws(rng, size, n, np.diff(below, prepend=0, append=1))

@@ -1,0 +1,131 @@
+"""Covariance matrices in their three forms: itself, its inverse, and its Cholesky factor."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ppl.distributions.domains import Domain, all_within, first_failure
+from ppl.distributions.multivariate.axes import diagonal, require_length, sum_last
+from ppl.distributions.numerics.arguments import one_form
+from ppl_core import ops
+from ppl_core.graph.extents import current
+from ppl_core.graph.node import Node, Shape
+from ppl_core.tensor import as_tensor, eye, linalg
+
+_ROUNDING = 1e-6
+"""The asymmetry, relative to a matrix's largest entry, that is put down to rounding."""
+
+
+class _Square(Domain):
+    """Square matrices of which only the lower triangle is read, so constants must match it."""
+
+    def checked(self, name: str, value: Any) -> Node:
+        if value is not None and (x := as_tensor(value)).ndim >= 2:
+            reason = "it must be square, and its first axis has length"
+            require_length(f"the last axis of `{name}`", x.shape[-1], x.shape[-2], reason)
+        return super().checked(name, value)
+
+    def require(self, subject: str, array: np.ndarray) -> None:
+        size = np.abs(array).max(axis=(-2, -1), keepdims=True, initial=0)
+        with np.errstate(invalid="ignore"):
+            holds = ~(np.abs(self.excess(array)) > _ROUNDING * size).any(axis=(-2, -1))
+        if not holds.all():
+            found = first_failure(holds, array, 2)
+            raise ValueError(f"{subject} must be {self.description}, not {found}")
+        super().require(subject, array)
+
+    def excess(self, array: np.ndarray) -> np.ndarray:
+        return np.subtract(array, np.swapaxes(array, -1, -2), dtype=float)
+
+
+class _Triangular(_Square):
+    def excess(self, array: np.ndarray) -> np.ndarray:
+        return np.triu(array, 1)
+
+
+def has_positive_diagonal(x: Node) -> Node:
+    return all_within(ops.less(0, diagonal(x)), 1)
+
+
+symmetric = _Square("symmetric", ndim=2)
+positive_definite = _Square(
+    "symmetric and positive definite", lambda x: has_positive_diagonal(linalg.cholesky(x)), ndim=2
+)
+cholesky_factor = _Triangular("triangular with a positive diagonal", has_positive_diagonal, ndim=2)
+
+
+def one_of(**options: Any) -> tuple[str, Any]:
+    """Return the name and value of the only option that was given."""
+    form = one_form(*options, **options)
+    return form, options[form]
+
+
+def domain_of(form: str) -> Domain:
+    return cholesky_factor if "chol" in form else positive_definite
+
+
+def factor_of(form: str, matrix: Node) -> Node:
+    return matrix if "chol" in form else linalg.cholesky(matrix)
+
+
+def factor_array(form: str, matrix: np.ndarray) -> np.ndarray:
+    """Return a matrix A for which A @ A.T is the covariance."""
+    if "chol" in form:
+        return np.tril(matrix)
+    try:
+        factor = np.linalg.cholesky(matrix)
+    except np.linalg.LinAlgError:  # singular, which `method="eigh"` allows
+        values, vectors = np.linalg.eigh(matrix)
+        if (values[..., 0] < -_ROUNDING * np.maximum(values[..., -1], 1)).any():
+            raise ValueError(f"`{form}` must be positive semidefinite") from None
+        return vectors * np.sqrt(values.clip(0))[..., None, :]
+    return np.swapaxes(np.linalg.inv(factor), -1, -2) if form == "tau" else factor
+
+
+def correlate(matrix: Mapping[str, np.ndarray], noise: np.ndarray) -> np.ndarray:
+    """Give standard normal vectors the covariance in `{form: array}`."""
+    ((form, array),) = matrix.items()
+    factor = factor_array(form, array)
+    if math.prod(factor.shape[:-2]) == 1:  # one large product is faster than many small ones
+        return noise @ factor.reshape(factor.shape[-2:]).T
+    return (factor @ noise[..., None])[..., 0]
+
+
+def half_log_determinant(factor: Node) -> Node:
+    return sum_last(ops.log(diagonal(factor)))
+
+
+def _count(shape: Shape) -> int:
+    return math.prod([current(n) or 1 for n in shape])
+
+
+def _times(vectors: Node, matrices: Node) -> Node:
+    """Multiply row vectors by matrices, with which their batch axes broadcast."""
+    if matrices.ndim == 2:
+        return ops.matmul(vectors, matrices)
+    products = vectors[..., None] * matrices
+    return ops.sum(products, [products.ndim - 2])
+
+
+def whiten(factor: Node, vectors: Node) -> Node:
+    """Solve `factor @ z = vector` for each of `vectors`."""
+    if _count(vectors.shape[:-1]) >= _count(factor.shape[:-1]):
+        # With many vectors to a factor, products with its inverse join the loop over rows.
+        inverse = linalg.solve_triangular(factor, eye(factor.shape[-1]), lower=True, b_ndim=2)
+        return _times(vectors, ops.matrix_transpose(inverse))
+    return linalg.solve_triangular(factor, vectors, lower=True, b_ndim=1)
+
+
+def standardise(matrix: Mapping[str, Node], deviations: Node) -> tuple[Node, Node]:
+    """Return squared Mahalanobis distances, and half the log determinant of the covariance."""
+    ((form, node),) = matrix.items()
+    factor = factor_of(form, node)
+    if form == "tau":
+        z, log_scale = _times(deviations, factor), -half_log_determinant(factor)
+    else:
+        z, log_scale = whiten(factor, deviations), half_log_determinant(factor)
+    return sum_last(z * z), log_scale
