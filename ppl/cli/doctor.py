@@ -51,6 +51,8 @@ def checks(empty_cache: str) -> Iterator[Check]:
         essential=False,
     )
     for compiler in installed_compilers():
+        if compiler.last_resort:
+            continue
         fix = "Correct or unset CC." if compiler.name == "$CC" else _GET_A_COMPILER
         label = f"compiler {compiler.name}"
         yield Check(label, probe("compiler", compiler.name), fix, cold, essential=False)

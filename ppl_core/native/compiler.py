@@ -8,6 +8,7 @@ import importlib.util
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -76,6 +77,8 @@ class Compiler:
     name: str
     """Where it was found: "$CC", a name on PATH, or "ziglang"."""
     command: tuple[str, ...]
+    last_resort: bool = False
+    """Whether zig links its own run time, which always works but is slow the first time."""
 
     @functools.cached_property
     def identity(self) -> str:
@@ -87,15 +90,17 @@ class Compiler:
         return "missing"
 
     def arguments(self, request: Request) -> list[str]:
-        """Return the command line, less the names of the files."""
-        arguments = [*self.command, *LANGUAGE_FLAGS, *system.target_flags(), "-pipe"]
-        if not request.executable:
-            arguments += system.library_flags()
-            if Path(self.command[0]).stem == "zig":
-                arguments += ["-g0", *system.zig_library_flags()]
+        """Return the command that builds kernel.c in a `Compilation`'s folder."""
+        flags = [*LANGUAGE_FLAGS, *system.target_flags(), "-pipe"]
+        flags += [f"-Iinclude{number}" for number in range(len(request.headers()))]
         if request.lanes is not None:
-            arguments.append(f"-DPPL_LANES={request.lanes:d}")
-        return [*arguments, *request.flags]
+            flags.append(f"-DPPL_LANES={request.lanes:d}")
+        link: tuple[str, ...] = ("-lm",)
+        if not request.executable:
+            flags += system.library_flags()
+            if Path(self.command[0]).stem == "zig" and not self.last_resort:
+                link = system.zig_link_flags(sys.platform, system.architecture())
+        return [*self.command, *flags, *request.flags, "kernel.c", *link]
 
     def key(self, request: Request) -> str:
         return cache_key(
@@ -127,6 +132,7 @@ def installed_compilers() -> Iterator[Compiler]:
     if package is not None and package.origin is not None:
         program = str(Path(package.origin).with_name("zig" + system.EXECUTABLE_SUFFIX))
         yield Compiler("ziglang", (program, "cc"))
+        yield Compiler("ziglang", (program, "cc"), last_resort=True)
 
 
 class Compilation:
@@ -152,15 +158,13 @@ class Compilation:
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def start(self) -> None:
-        command = self._compiler.arguments(self._request)
         for number, headers in enumerate(self._request.headers()):
-            command.append(f"-Iinclude{number}")
             for name, content in headers.files.items():
                 path = self._folder / f"include{number}" / name
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(content)
         (self._folder / "kernel.c").write_bytes(self._request.source.encode())
-        command += ["kernel.c", "-o", self._output.name, "-lm"]
+        command = [*self._compiler.arguments(self._request), "-o", self._output.name]
         folder = str(self._folder)
         environment = os.environ | {"TMPDIR": folder, "ZIG_LOCAL_CACHE_DIR": folder}
         self._process = system.start_process_tree(command, folder, environment)

@@ -7,7 +7,6 @@ import functools
 import itertools
 import math
 import os
-import platform
 import signal
 import subprocess
 import sys
@@ -105,6 +104,16 @@ _CPU_FIELDS = frozenset(
 )
 
 
+def architecture() -> str:
+    """Return this Python's instruction set, which under emulation is not the hardware's."""
+    if sys.platform == "win32":
+        import sysconfig
+
+        return sysconfig.get_platform().removeprefix("win-").replace("amd64", "x86_64")
+    else:
+        return os.uname().machine
+
+
 @functools.cache
 def target_identity() -> str:
     """Describe the CPU and C library closely enough that equal texts run the same binaries.
@@ -113,7 +122,7 @@ def target_identity() -> str:
     """
     from numpy._core._multiarray_umath import __cpu_features__
 
-    parts = [sys.platform, platform.machine()]
+    parts = [sys.platform, architecture()]
     parts += [name for name, present in __cpu_features__.items() if present]
     if sys.platform == "linux":
         with contextlib.suppress(OSError), open(_PROC / "cpuinfo", encoding="latin-1") as lines:
@@ -121,14 +130,16 @@ def target_identity() -> str:
             parts += [line for line in first_core if line.split(":")[0].strip() in _CPU_FIELDS]
         with contextlib.suppress(OSError, ValueError):  # musl has no such name
             parts.append(os.confstr("CS_GNU_LIBC_VERSION") or "")
+    elif sys.platform == "win32":
+        parts.append(os.environ.get("PROCESSOR_IDENTIFIER", ""))
     else:
-        parts += [platform.release(), os.environ.get("PROCESSOR_IDENTIFIER", "")]
+        parts.append(os.uname().release)
     return " ".join(parts)
 
 
 def target_flags() -> tuple[str, ...]:
     """Return the compiler flags that select this CPU."""
-    machine = platform.machine().lower()
+    machine = architecture()
     is_x86 = machine in ("x86_64", "amd64")
     if sys.platform == "darwin":
         # A universal compiler must follow Python, which may run under Rosetta. Every Apple CPU
@@ -144,9 +155,15 @@ def library_flags() -> tuple[str, ...]:
     return ("-shared", "-fPIC", "-fvisibility=hidden")
 
 
-def zig_library_flags() -> tuple[str, ...]:
-    """Return flags that spare zig the seconds it spends, on first use, building its run time."""
-    return ("-nostdlib",) if sys.platform == "linux" else ()
+def zig_link_flags(os_name: str, machine: str) -> tuple[str, ...]:
+    """Link a library with no run time of zig's own, which it would be slow to build at first."""
+    if os_name != "win32":
+        return ("-g0", "-nostdlib", "-lm")
+    if machine != "x86_64":
+        return ("-g0", "-lm")
+    start_up = str(Path(__file__).with_name("zig_windows.c"))
+    c_library = (f"-lapi-ms-win-crt-{part}-l1-1-0" for part in ("math", "string", "private"))
+    return ("-target", "x86_64-windows-gnu", "-g0", "-nostdlib", start_up, *c_library)
 
 
 def compiler_advice() -> str:
