@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ppl_core.kernel import LoadedKernel, address_of
-from samplers.job import ChainState, Job, NoStartingPointError
+from samplers.job import LAYOUT, ChainState, Job, NoStartingPointError
 from samplers.library import SamplerLibrary
 from samplers.plan import plan_fields
 from samplers.result import STATS, Trace, stat_types
@@ -41,6 +41,7 @@ class Batch:
         self.step_cost, self._width = plan["gradient_cost"], int(plan["width"])
         self._capacities = int(plan["max_rank"]), int(plan["window_capacity"])
         plan_address = self._pointer(library.record("plan", **plan))
+        self._refit_work_size = library.refit_work(plan_address)
         density, variables = kernels
         output_sizes = [spec.size for spec in job.outputs]
         self._traces = [self._new_trace(length) for length in lengths]
@@ -57,7 +58,6 @@ class Batch:
             output_count=len(output_sizes),
             output_sizes=self._table(output_sizes),
             close_window=library.close_window,
-            refit_work=library.refit_work(plan_address),
             traces=self._table([field for _, fields in self._traces for field in fields]),
             draws=job.settings.draws,
             transitions=transitions,
@@ -68,6 +68,10 @@ class Batch:
         for row, state in enumerate(states):
             self._put_state(row, state)
         library.prepare(self.address)
+
+    def new_refit_work(self) -> int:
+        """Return the address of a workspace for one thread."""
+        return (self._pointer(np.empty(self._refit_work_size + 8)) + 63) // 64 * 64
 
     def _pointer(self, array: np.ndarray) -> int:
         self._pointed_to.append(array)
@@ -144,16 +148,24 @@ class Batch:
         key = hashlib.blake2b(name, digest_size=16).digest()
         runner["key_0"] = int.from_bytes(key[:8], "little", signed=True)
         runner["key_1"] = int.from_bytes(key[8:], "little", signed=True)
-        if state.arrays:
+        if state.is_current:
             self._restore(row, state.arrays)
             return
-        runner["is_new"] = True
-        for name, values in (("position", job.initial_points), ("jitter", job.jitter)):
+
+        runner["needs_start"] = True
+        if state.arrays:  # from another release: warm up again, from where it stood
+            self.scalars[row]["drawn"] = state.drawn
+            self.scalars[row]["divergences"] = state.divergences
+        starts = {"position": job.initial_points, "jitter": job.jitter}
+        if "position" in state.arrays:
+            starts = {"position": state.arrays["position"]}
+        for name, values in starts.items():
             if np.ndim(values) == 2:
                 values = np.asarray(values)[job.settings.chain_ids.index(state.chain_id)]
             self._vector(row, name, job.dimension)[:] = values
         for index, value in enumerate(job.inputs):
-            self._state_arrays(row)[f"input_{index}"][...] = value
+            name = f"input_{index}"
+            self._state_arrays(row)[name][...] = state.arrays.get(name, value)
 
     def _restore(self, row: int, arrays: dict[str, np.ndarray]) -> None:
         self.scalars[row] = tuple(arrays[name] for name in self.scalars.dtype.names or ())
@@ -166,7 +178,6 @@ class Batch:
             and 0 <= scalars["tuned"] <= scalars["warmup_length"]
             and scalars["warmup_length"] <= self._job.settings.longest_warmup
             and (scalars["window_end"] == 0 or scalars["tuned"] < scalars["warmup_length"])
-            and (scalars["drawn"] == 0 or scalars["tuned"] == scalars["warmup_length"])
             and scalars["drawn"] >= 0
         ):
             raise ValueError("a chain's state does not fit the job's settings")
@@ -175,7 +186,9 @@ class Batch:
             self._vector(row, name, scalars["window_rows"] * self._width)[:] = 0
         for name, view in self._state_arrays(row).items():
             if arrays[name].shape != view.shape:
-                raise ValueError(f"a chain's {name} has shape {arrays[name].shape}, not {view.shape}")
+                raise ValueError(
+                    f"a chain's {name} has shape {arrays[name].shape}, not {view.shape}"
+                )
             view[...] = arrays[name]
 
     def raise_failure(self) -> None:
@@ -196,6 +209,7 @@ class Batch:
         for row in np.flatnonzero(self._runners["transitions_made"]).tolist():
             record = scalars[row, ...]
             arrays = {name: record[name] for name in record.dtype.names or ()}
+            arrays["layout"] = np.array(LAYOUT, np.int64)
             arrays.update({name: view.copy() for name, view in self._state_arrays(row).items()})
             states[row] = ChainState(states[row].chain_id, arrays)
         return states

@@ -65,13 +65,20 @@ class LoadedJob:
         self._run(batch, states, cores, progress, watch)
         warmup, draws = batch.trace(warmup=True), batch.trace(warmup=False)
         return [
-            Slice(after, warmup.get(row, before.tuned), draws.get(row, before.drawn))
+            Slice(
+                after,
+                warmup.get(row, before.tuned * before.is_current),
+                draws.get(row, before.drawn),
+            )
             for row, (before, after) in enumerate(zip(states, batch.states(), strict=True))
         ]
 
     def _batch(self, states: Sequence[ChainState], transitions: int) -> Batch:
         settings = self.job.settings
-        warmup = max((state.warmup_length or settings.longest_warmup) - state.tuned for state in states)
+        warmup = max(
+            (s.warmup_length or 0) - s.tuned if s.is_current else settings.longest_warmup
+            for s in states
+        )
         draws = max(settings.draws - min(state.drawn for state in states), 0)
         lengths = min(warmup, transitions) if settings.keep_warmup else 0, min(draws, transitions)
         return Batch(self.job, self._library, self._kernels, states, transitions, lengths)

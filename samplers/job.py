@@ -9,6 +9,9 @@ import numpy as np
 from ppl_core.kernel import ArraySpec, Kernel
 from samplers.settings import Settings
 
+LAYOUT = 1
+"""Goes up whenever the names or meanings of a state's arrays change."""
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Job:
@@ -63,10 +66,17 @@ class ChainState:
     `arrays` holds float64 and int64 arrays, 0-d for scalars, whose total size is bounded whatever
     the length of the run. It is empty for a chain that has not started. Run-time inputs are
     `input_0`, `input_1` and so on.
+
+    Every release understands those, `position`, and the counters below. A state of another
+    `layout` carries on from its position with a new warm-up.
     """
 
     chain_id: int
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
+
+    @property
+    def is_current(self) -> bool:
+        return int(self.arrays.get("layout", 0)) == LAYOUT
 
     @property
     def tuned(self) -> int:

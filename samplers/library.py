@@ -48,7 +48,7 @@ class SamplerLibrary:
         )
         self.prepare = sampler.function("ppl_prepare", "void(*)(intptr_t)")
         self.work, self.lead, self.follow = (
-            sampler.function(name, "int(*)(intptr_t, double)")
+            sampler.function(name, "int(*)(intptr_t, intptr_t, double)")
             for name in ("ppl_work", "ppl_lead", "ppl_follow")
         )
         self.refit_work = refit.function("ppl_refit_work", "int64_t(*)(intptr_t)")

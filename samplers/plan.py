@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from samplers.job import Job
 from samplers.settings import HMC, METRICS
 
@@ -12,7 +10,6 @@ MAX_DENSE_DIMENSION = 512
 MAX_LOW_RANK = 64
 _WINDOW_ELEMENTS = 2**19
 _FEWEST_WINDOW_ROWS = 64
-KNOBS = np.array([0, 3.1, 0, 0.5, 0.3, 0.2, 3, 1, 2, 1.5, 2, 100, 12, 30, 0.125, 40, 150, 0.7, 3, 0.68, 0.85, 0, 0, 0, 0], float)
 
 
 def plan_fields(job: Job, lanes: int) -> dict[str, float]:
@@ -25,7 +22,7 @@ def plan_fields(job: Job, lanes: int) -> dict[str, float]:
         )
     block = max(lanes, 4)
     width = -(-dimension // block) * block
-    window = max(min(_WINDOW_ELEMENTS // width, max(2 * width, 256)), _FEWEST_WINDOW_ROWS)
+    window = max(min(_WINDOW_ELEMENTS // dimension, max(2 * dimension, 256)), _FEWEST_WINDOW_ROWS)
     if settings.metric == "diag":
         max_rank = 0
     elif dimension <= (MAX_LOW_RANK if settings.metric == "low_rank" else MAX_DENSE_DIMENSION):
@@ -47,7 +44,6 @@ def plan_fields(job: Job, lanes: int) -> dict[str, float]:
         "window_capacity": window,
         "gradient_cost": job.density.cost + 600 + 25 * dimension,  # with the sampler's own part
         "start_tries": job.jitter_tries,
-        "knob": KNOBS.ctypes.data,
     }
     if isinstance(step, HMC):
         return fields | {"max_steps": step.max_steps, "path_length": step.path_length}

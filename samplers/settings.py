@@ -37,7 +37,7 @@ class _Hamiltonian:
     vars: Any = field(default=None, compare=False, repr=False)
     """The variables to update. The model layer checks that they are all the continuous ones."""
     target_accept: float = field(default=0.8, kw_only=True)
-    """The mean acceptance that warm-up tunes the step size for."""
+    """Warm-up tunes the step size for a mean acceptance somewhat above this."""
     step_scale: float = field(default=0.25, kw_only=True)
     """The first step size is this over the fourth root of the dimension."""
     adapt_step_size: bool = field(default=True, kw_only=True)

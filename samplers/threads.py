@@ -36,9 +36,9 @@ def run_batch(
     batch.run["thread_count"] = threads
     running = []
 
-    def help_out(lock: _thread.LockType) -> None:
+    def help_out(lock: _thread.LockType, work: int) -> None:
         try:
-            others(batch.address, math.inf)
+            others(batch.address, work, math.inf)
         finally:
             lock.release()
 
@@ -47,13 +47,13 @@ def run_batch(
             lock = _thread.allocate_lock()
             lock.acquire()
             # threading.Thread would wait for it to start, which is a part of a small fit's time.
-            _thread.start_new_thread(help_out, (lock,))
+            _thread.start_new_thread(help_out, (lock, batch.new_refit_work()))
             running.append(lock)
 
         # The cost is only an estimate, so the clock says how much work fits between two polls.
-        budget = batch.step_cost
+        budget, work = batch.step_cost, batch.new_refit_work()
         polled = started = time.perf_counter()
-        while own(batch.address, budget):
+        while own(batch.address, work, budget):
             now = time.perf_counter()
             budget *= min(16, _POLL_SECONDS / (now - started + 1e-9))
             if now - polled > _POLL_SECONDS / 2:

@@ -39,7 +39,6 @@ typedef struct { /* shared */
   ppl_int window_capacity;
   double gradient_cost;
   ppl_int start_tries;
-  double *knob;
 } ppl_plan;
 
 /* The scalars that last from one transition to the next. */
@@ -49,8 +48,10 @@ typedef struct { /* shared */
   ppl_int warmup_length;
   ppl_int divergences;
   ppl_int gradients;
-  double step_size;
-  ppl_int step_size_updates; /* how many transitions the step size rests on */
+  double step_size;          /* no transition's is larger */
+  ppl_int step_size_updates; /* how many transitions it rests on */
+  double caution;            /* the log of the factor by which trouble has cut allowed rejection */
+  double least_time;         /* shorter spans are not tested for turns */
   ppl_int rank;              /* of the metric's correction; 0 if it is diagonal */
   ppl_int is_dense;          /* whether `directions` holds that correction as a whole matrix */
   ppl_int last_fall;         /* the latest transition that fell towards the typical set */
@@ -59,7 +60,7 @@ typedef struct { /* shared */
   ppl_int window_stride;     /* one draw in so many is stored */
   ppl_int window_rows;       /* stored, from this window and the one before */
   ppl_int window_older_rows; /* those from the one before */
-  ppl_int gradients_before_window;  /* `gradients` when this window began */
+  ppl_int gradients_before_window;
 } ppl_state;
 
 typedef struct { /* shared */
@@ -93,7 +94,8 @@ typedef struct {
 /* One transition in progress, and then its outcome. */
 typedef struct {
   double step_size;
-  int depth, depth_limit, untested_levels, is_forward;
+  int depth, depth_limit, is_forward;
+  int untested_levels; /* joins below this level make spans shorter than `least_time` */
   ppl_int leaves; /* in the subtree being built; for plain HMC, the steps to take */
   int newest, ends[2], choice;
   double weight;
@@ -117,6 +119,7 @@ typedef struct {
   ppl_plan plan;
   ppl_random random;
   int awaits; /* what the gradient at `query` is for */
+  int was_tuning; /* in the transition just made */
   ppl_int starts_tried;
   ppl_tree tree;
 } ppl_chain;
@@ -124,6 +127,9 @@ typedef struct {
 PPL_INLINE int ppl_is_tuning(const ppl_chain *chain) {
   return chain->state.tuned < chain->state.warmup_length;
 }
+
+/* Transitions since the chain last fell. */
+PPL_INLINE ppl_int ppl_age(const ppl_state *state) { return state->tuned - state->last_fall; }
 
 /* A point of the trajectory is four vectors in one slot. The first three are whitened, and the
  * offset is from where the transition began. The last is kept in warm-up only. */
@@ -161,5 +167,4 @@ PPL_INLINE void ppl_add_multiple(double *to, const double *base, double factor, 
     ppl_vstore(to + i, ppl_vfma(ppl_vsplat(factor), ppl_vload(v + i), ppl_vload(base + i)));
 }
 
-#define KNOB(i) (chain->plan.knob[i])
 #endif

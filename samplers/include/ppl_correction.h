@@ -64,7 +64,7 @@ PPL_FUNCTION void ppl_find_subspace(ppl_matrix basis, ppl_matrix columns, ppl_ma
 /* Put the eigenvectors of S into `vectors`, and the logs of its eigenvalues, shrunk by as much as
  * chance would have spread them, into `logs`. Returns whether S exists. */
 PPL_FUNCTION int ppl_solve(ppl_matrix vectors, double *logs, ppl_matrix x, ppl_matrix g,
-                           double noise_scale, ppl_arena arena) {
+                           ppl_arena arena) {
   const ppl_int size = vectors.rows, width = vectors.width;
   ppl_matrix x_root = ppl_new_matrix(&arena, size, width), g_root = ppl_new_matrix(&arena, size, width);
   ppl_matrix product = ppl_new_matrix(&arena, size, width);
@@ -87,8 +87,8 @@ PPL_FUNCTION int ppl_solve(ppl_matrix vectors, double *logs, ppl_matrix x, ppl_m
 
   /* Draws and gradients correlate perfectly for a Gaussian, and then the fit has no noise. */
   double correlation = ppl_row_dot(x.values, g.values, x.rows * width) / spread;
-  double noise = 2 * (1 - correlation * correlation) * (double)size;
-  noise = ppl_maximum(noise_scale * noise / (double)ppl_imaximum(x.rows - size, 1), 0);
+  double noise = 3 * (1 - correlation * correlation) * (double)size;
+  noise = ppl_maximum(noise / (double)ppl_imaximum(x.rows - size, 1), 0);
   for (ppl_int k = 0; k < size; k++) {
     if (!(logs[k] > 0 && logs[k] < PPL_INF)) return 0;
     ppl_scale_row(ppl_row(vectors, k), 1 / ppl_sqrt(logs[k]), ppl_row(vectors, k), width);
@@ -147,7 +147,7 @@ PPL_FUNCTION void ppl_fit_correction(ppl_chain *chain, ppl_matrix x, ppl_matrix 
   ppl_matrix vectors = ppl_new_matrix(&arena, size, x.width);
   double *logs = ppl_new_matrix(&arena, 1, size).values;
   ppl_int *order = (ppl_int *)ppl_new_matrix(&arena, 1, size).values;
-  if (!ppl_solve(vectors, logs, x, g, KNOB(10), arena)) return;
+  if (!ppl_solve(vectors, logs, x, g, arena)) return;
   ppl_sort_eigenpairs(order, logs, size);
   ppl_int rank = ppl_choose_rank(plan, logs, size);
 

@@ -21,7 +21,7 @@ enum { PPL_AWAITS_START, PPL_AWAITS_POSITION, PPL_AWAITS_STEP };
 PPL_FUNCTION void ppl_start(ppl_chain *chain) {
   const ppl_vectors *vectors = &chain->vectors;
   chain->awaits = PPL_AWAITS_START;
-  ppl_seek(&chain->random, -++chain->starts_tried);
+  ppl_seek(&chain->random, -++chain->starts_tried, 0);
   PPL_EACH_BLOCK(i, chain->plan.width) {
     ppl_vd shift = (2 * ppl_vuniform(&chain->random) - 1) * ppl_vload(vectors->jitter + i);
     ppl_vstore(vectors->query + i, ppl_vload(vectors->position + i) + shift);
@@ -74,7 +74,8 @@ PPL_FUNCTION void ppl_end_transition(ppl_chain *chain) {
   ppl_unwhiten(chain, chain->vectors.position, ppl_point(chain, tree->choice, PPL_OFFSET));
   ppl_copy(chain->vectors.momentum, ppl_point(chain, tree->choice, PPL_MOMENTUM), chain->plan.width);
   state->gradients += tree->steps;
-  if (ppl_is_tuning(chain)) {
+  chain->was_tuning = ppl_is_tuning(chain);
+  if (chain->was_tuning) {
     state->tuned++;
     ppl_note_fall(chain);
     if (chain->plan.adapts_step_size) ppl_tune_step_size(chain);

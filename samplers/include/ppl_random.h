@@ -13,9 +13,10 @@
   z ^= z >> 31
 #define PPL_GOLDEN 0x9e3779b97f4a7c15ULL
 
-/* Move to the numbers of one transition, or with a negative `stream`, of one try at a start. */
-PPL_INLINE void ppl_seek(ppl_random *random, ppl_int stream) {
-  ppl_unsigned z = random->key[0] + (ppl_unsigned)stream * PPL_GOLDEN;
+/* Move to the numbers of one transition, or with a negative `tuned`, of one try at a start. */
+PPL_INLINE void ppl_seek(ppl_random *random, ppl_int tuned, ppl_int drawn) {
+  ppl_unsigned z = random->key[0] + (ppl_unsigned)tuned * 0xd1342543de82ef95ULL;
+  z += (ppl_unsigned)drawn * PPL_GOLDEN;
   PPL_MIX(z);
   random->counter = z;
 }
@@ -41,7 +42,7 @@ PPL_INLINE ppl_vd ppl_vuniform(ppl_random *random) {
 
 /* A uniform point on the unit circle: Taylor series at a quarter of the angle, doubled twice. */
 PPL_INLINE void ppl_vdirection(ppl_random *random, ppl_vd *cosine, ppl_vd *sine) {
-  ppl_vd angle = (ppl_vuniform(random) - 0.5) * 1.5707963267948966, square = angle * angle;
+  ppl_vd angle = (ppl_vuniform(random) - 0.5) * (PPL_PI / 2), square = angle * angle;
   ppl_vd series = ppl_vsplat(-1 / 1307674368000.0);
   series = ppl_vfma(series, square, ppl_vsplat(1 / 6227020800.0));
   series = ppl_vfma(series, square, ppl_vsplat(-1 / 39916800.0));
@@ -60,8 +61,8 @@ PPL_INLINE void ppl_vdirection(ppl_random *random, ppl_vd *cosine, ppl_vd *sine)
  * Each pair of coordinates gets a new direction, but its length is the old one mirrored in its
  * distribution, and blurred. Fast pairs become slow and slow ones fast, so the energy, which
  * limits how quickly scale parameters and variances mix, moves further than by a fresh draw. */
-PPL_FUNCTION void ppl_refresh_momentum(ppl_random *random, double *to, const double *from,
-                                       ppl_int dimension, double blur) {
+PPL_INLINE void ppl_refresh_momentum(ppl_random *random, double *to, const double *from,
+                                       ppl_int dimension) {
   ppl_random local = *random;
   PPL_SYNC_LANES();
   for (ppl_int i = 0; i < dimension; i += 2 * PPL_LANES) {
@@ -70,7 +71,7 @@ PPL_FUNCTION void ppl_refresh_momentum(ppl_random *random, double *to, const dou
     ppl_vd a = ppl_vload(from + i), b = ppl_vload(from + i + split);
     ppl_vd fresh = ppl_vuniform(&local), cosine, sine;
     ppl_vd tail = ppl_vexp(-0.5 * ppl_vfma(a, a, b * b)); /* uniform */
-    tail = ppl_vabs(1 - ppl_vabs(tail + blur * (fresh - 0.5)));
+    tail = ppl_vabs(1 - ppl_vabs(tail + 0.3 * (fresh - 0.5)));
     tail = ppl_vselect(ppl_vbfirst(pairs), ppl_vat_least(tail, ppl_vsplat(0x1p-54)), fresh);
     ppl_vd length = ppl_vsqrt(-2 * ppl_vlog(tail));
     ppl_vdirection(&local, &cosine, &sine);

@@ -19,7 +19,6 @@ typedef struct { /* shared */
   ppl_int output_count;
   ppl_int *output_sizes;
   void *close_window;  /* from refit.c */
-  ppl_int refit_work;  /* the size of its workspace */
   ppl_trace *traces;   /* warm-up, then draws */
   ppl_int draws;       /* a chain ends with this many, */
   ppl_int transitions; /* or after this many transitions in this run */
@@ -45,7 +44,7 @@ typedef struct { /* shared */
 typedef struct { /* shared */
   ppl_int key_0;
   ppl_int key_1;
-  ppl_int is_new;
+  ppl_int needs_start;
   ppl_int kept_warmup;
   ppl_int kept_draws;
   ppl_int transitions_made;
@@ -59,7 +58,6 @@ typedef struct { /* shared */
   void **variables_io;
   double *density_work;
   double *variables_work;
-  double *refit_work;
 } ppl_runner;
 
 #define PPL_READ(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)

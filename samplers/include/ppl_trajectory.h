@@ -81,23 +81,21 @@ PPL_FUNCTION int ppl_turns(const ppl_chain *chain, int first, int last) {
   const double *a = ppl_point(chain, first, 0), *b = ppl_point(chain, last, 0);
   ppl_vd at_first = ppl_vsplat(0), at_last = at_first;
   double step = ppl_signed_step(&chain->tree);
-  ppl_vd ahead = ppl_vsplat(KNOB(0) * step);
   PPL_EACH_BLOCK(i, width) {
     ppl_vd chord = ppl_vload(b + i) - ppl_vload(a + i);
-    at_first = ppl_vfma(chord, ppl_vload(a + PPL_MOMENTUM * width + i) - ahead * ppl_vload(a + PPL_FORCE * width + i), at_first);
-    at_last = ppl_vfma(chord, ppl_vload(b + PPL_MOMENTUM * width + i) + ahead * ppl_vload(b + PPL_FORCE * width + i), at_last);
+    at_first = ppl_vfma(chord, ppl_vload(a + PPL_MOMENTUM * width + i), at_first);
+    at_last = ppl_vfma(chord, ppl_vload(b + PPL_MOMENTUM * width + i), at_last);
   }
   return (step * ppl_vreduce_add(at_first) <= 0) | (step * ppl_vreduce_add(at_last) <= 0);
 }
 
-/* Test two neighbouring spans together, and each with the nearest point of the other, which
- * catches a turn that falls on the seam. */
-PPL_INLINE int ppl_joined_spans_turn(const ppl_chain *chain, int first, int last,
-                                     const ppl_span *next, int level) {
+/* Test two neighbouring spans of 2^level points together, and each with the nearest point of the
+ * other, which catches a turn that falls on the seam. */
+PPL_INLINE int ppl_joined_spans_turn(const ppl_chain *chain, int level, int first, int last,
+                                     const ppl_span *next) {
   if (level < chain->tree.untested_levels) return 0;
   if (ppl_turns(chain, first, next->last)) return 1;
-  return first != last &&
-         (ppl_turns(chain, first, next->first) || ppl_turns(chain, last, next->last));
+  return level && (ppl_turns(chain, first, next->first) || ppl_turns(chain, last, next->last));
 }
 
 PPL_INLINE ppl_unsigned ppl_tree_slots(const ppl_tree *tree) {
@@ -124,14 +122,11 @@ PPL_INLINE int ppl_join_subtree(ppl_chain *chain, const ppl_span *subtree) {
   int moves = ppl_uniform(&chain->random) * tree->weight < subtree->weight;
   tree->choice = moves ? subtree->choice : tree->choice;
   double from_far_end = ppl_uniform(&chain->random) * tree->weight / total;
-  if (KNOB(2) == 1) from_far_end = ppl_uniform(&chain->random);
-  if (KNOB(2) == 2) from_far_end = 1 - from_far_end;
-  if (KNOB(2) == 3 && ppl_uniform(&chain->random) < KNOB(3)) from_far_end = ppl_uniform(&chain->random);
   tree->quantiles[tree->depth++] = tree->is_forward ? from_far_end : 1 - from_far_end;
   tree->weight = total;
 
   int near = tree->ends[tree->is_forward], far = tree->ends[!tree->is_forward];
-  if (ppl_joined_spans_turn(chain, far, near, subtree, tree->depth - 1)) return 1;
+  if (ppl_joined_spans_turn(chain, tree->depth - 1, far, near, subtree)) return 1;
   tree->ends[tree->is_forward] = subtree->last;
   tree->reached_limit = tree->depth == tree->depth_limit;
   if (!tree->reached_limit) ppl_begin_subtree(chain);
@@ -148,7 +143,7 @@ PPL_INLINE int ppl_add_leaf(ppl_chain *chain, double weight) {
   int level = 0;
   for (; tree->leaves >> level & 1; level++) {
     const ppl_span *older = &tree->pending[level];
-    if (ppl_joined_spans_turn(chain, older->first, older->last, &span, level)) return 1;
+    if (ppl_joined_spans_turn(chain, level, older->first, older->last, &span)) return 1;
     double quantile = tree->is_forward ? tree->quantiles[level] : 1 - tree->quantiles[level];
     span.weight += older->weight;
     span.choice = quantile * span.weight < older->weight ? older->choice : span.choice;
@@ -173,6 +168,21 @@ PPL_INLINE int ppl_add_plain_step(ppl_chain *chain, double weight) {
   return 1;
 }
 
+/* A draw lies a power of two steps from the one before. Where the whitened posterior is near a
+ * standard normal, a step of 2 sin(a / 2) turns each coordinate's phase by a. Half a cycle would
+ * only flip signs, and a quarter gives an independent draw. The steps chosen here add up to about
+ * three eighths, where means mix faster than that and variances still mix well. */
+PPL_INLINE double ppl_draw_step_size(ppl_chain *chain) {
+  const double largest = chain->state.step_size, uniform = ppl_uniform(&chain->random);
+  if (!chain->plan.adapts_step_size) return largest;
+  if (chain->plan.max_steps || chain->state.caution > 0 || largest < 0.05 || largest > 2)
+    return largest * (1 - 0.35 * uniform);
+  for (double angle = PPL_PI * (0.66 + 0.17 * uniform);; angle *= 0.5) {
+    double square = angle * angle, step = angle * (1 - square * (1 / 24.0 - square * (1 / 1920.0)));
+    if (step <= largest) return step;
+  }
+}
+
 /* Set out from the chosen point of the transition before, whose force is still in its slot. */
 PPL_INLINE void ppl_begin_trajectory(ppl_chain *chain, int depth_limit) {
   ppl_tree *tree = &chain->tree;
@@ -182,23 +192,16 @@ PPL_INLINE void ppl_begin_trajectory(ppl_chain *chain, int depth_limit) {
   double *offset = ppl_point(chain, start, PPL_OFFSET);
   double *momentum = ppl_point(chain, start, PPL_MOMENTUM);
   PPL_EACH_BLOCK(i, width) ppl_vstore(offset + i, ppl_vsplat(0));
-  ppl_seek(&chain->random, chain->state.tuned + chain->state.drawn);
-  ppl_refresh_momentum(&chain->random, momentum, chain->vectors.momentum, plan->dimension, KNOB(4));
+  ppl_seek(&chain->random, chain->state.tuned, chain->state.drawn);
+  ppl_refresh_momentum(&chain->random, momentum, chain->vectors.momentum, plan->dimension);
   tree->first_energy = 0.5 * ppl_dot(momentum, momentum, width) - tree->logps[start];
   tree->energies[start] = tree->first_energy;
   tree->indices[start] = 0;
 
-  /* A varying step keeps trajectories from falling into step with the posterior's periods. */
-  tree->step_size = chain->state.step_size;
-  if (plan->adapts_step_size) tree->step_size *= 1 - KNOB(5) * ppl_uniform(&chain->random);
+  tree->step_size = ppl_draw_step_size(chain);
   tree->untested_levels = 0;
-  if (KNOB(19) && chain->state.step_size < 2) {
-    double angle = 0.5 * PPL_PI * (KNOB(19) + (KNOB(20) - KNOB(19)) * ppl_uniform(&chain->random));
-    while (2 * __builtin_sin(angle) > chain->state.step_size) angle *= 0.5;
-    tree->step_size = 2 * __builtin_sin(angle);
-  }
-  if (chain->state.tuned - chain->state.last_fall > 20)
-  for (double time = 2 * tree->step_size; time < KNOB(1) && tree->untested_levels < 5; time *= 2) tree->untested_levels++;
+  for (double time = 2 * tree->step_size; time < chain->state.least_time; time *= 2)
+    tree->untested_levels++;
   tree->ends[0] = tree->ends[1] = start;
   tree->weight = 1;
   tree->steps = tree->depth = tree->diverged = tree->reached_limit = 0;

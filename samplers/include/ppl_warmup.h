@@ -9,10 +9,10 @@
 PPL_INLINE int ppl_depth_limit(const ppl_chain *chain) {
   const ppl_plan *plan = &chain->plan;
   if (!chain->state.window_end) return (int)plan->max_depth;
-  ppl_int age = chain->state.tuned * ppl_imaximum(500 / plan->longest_warmup, 1);
-  ppl_int limit = (ppl_int)KNOB(6);
-  for (ppl_int next = 10; next <= age; next *= 2) limit++;
-  if (age < 200) limit = ppl_iminimum(limit, plan->early_max_depth);
+  ppl_int progress = chain->state.tuned * ppl_imaximum(500 / plan->longest_warmup, 1);
+  ppl_int limit = 3;
+  for (ppl_int next = 10; next <= progress; next *= 2) limit++;
+  if (progress < 200) limit = ppl_iminimum(limit, plan->early_max_depth);
   return (int)ppl_iminimum(limit, plan->max_depth);
 }
 
@@ -23,23 +23,33 @@ PPL_INLINE void ppl_note_fall(ppl_chain *chain) {
   if (kinetic_energy > (double)chain->plan.dimension + 20) chain->state.last_fall = chain->state.tuned;
 }
 
-/* Robbins and Monro's method on the log step size. Rejection grows as the step's square, which
- * gives the slope. */
+/* Large energy errors come before divergences and are less rare, so warm-up can count them. Each
+ * makes the chain more cautious, and a long calm undoes that. Returns the change. */
+PPL_INLINE double ppl_update_caution(ppl_chain *chain) {
+  ppl_state *state = &chain->state;
+  if (state->step_size_updates < 8) return 0;
+  double large = ppl_maximum(25 * (1 - chain->plan.target_accept), 5), before = state->caution;
+  state->caution += 0.18 * ((chain->tree.worst_error > large) - 0.002);
+  state->caution = ppl_minimum(ppl_maximum(state->caution, 0), 2);
+  return state->caution - before;
+}
+
+/* Robbins and Monro's method on the log step size, with the slope that comes from rejection
+ * growing as the step's square. */
 PPL_INLINE void ppl_tune_step_size(ppl_chain *chain) {
   ppl_state *state = &chain->state;
   const ppl_tree *tree = &chain->tree;
-  double excess = tree->rejection_sum / ppl_proposal_count(chain) / (1 - chain->plan.target_accept);
-  if (state->tuned - state->last_fall < 3)
-    excess = (1 - tree->acceptance_sum / ppl_proposal_count(chain)) / (1 - chain->plan.target_accept);
-  excess *= KNOB(7);
-  /* Once the chain has arrived, a divergence says more than its one rejected step. */
-  if (tree->diverged && state->tuned - state->last_fall > 30) excess += KNOB(8);
-  double gain = KNOB(9) / (double)(state->step_size_updates++ + 2);
-  double change = ppl_maximum(gain * (1 - excess), -1.5);
-  /* Far from the target the slope says little: keep the gain high. */
-  if (state->step_size_updates < 4 && (excess < 0.01 || tree->rejection_sum > 0.99 * ppl_proposal_count(chain)))
-    state->step_size_updates = 0;
-  state->step_size = ppl_minimum(ppl_maximum(state->step_size * ppl_exp(change), 1e-100), 1e100);
+  double rejection = tree->rejection_sum / ppl_proposal_count(chain);
+  /* In a fall, errors that lose energy are large and harmless. */
+  if (ppl_age(state) < 3) rejection = 1 - tree->acceptance_sum / ppl_proposal_count(chain);
+  double change = -0.5 * ppl_update_caution(chain);
+  /* Dual averaging, from which users know their targets, also ends with less than it allows. */
+  double allowed = 0.7 * (1 - chain->plan.target_accept) * ppl_exp(-state->caution);
+  change += 1.5 / (double)(state->step_size_updates++ + 2) * (1 - rejection / allowed);
+  if (state->step_size_updates < 4 && (rejection < 0.01 * allowed || rejection > 0.99))
+    state->step_size_updates = 0; /* still far off, so keep taking long strides */
+  state->step_size *= ppl_exp(ppl_maximum(change, -1.5));
+  state->step_size = ppl_minimum(ppl_maximum(state->step_size, 1e-100), 1e100);
 }
 
 PPL_INLINE void ppl_store_in_window(ppl_chain *chain) {

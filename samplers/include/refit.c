@@ -3,6 +3,9 @@
 #include "ppl_correction.h"
 #include "ppl_metric.h"
 
+/* A little under pi, the time in which a standard normal's trajectory turns. */
+#define HALF_CYCLE 3.1
+
 PPL_EXPORT ppl_int ppl_refit_work(const ppl_plan *plan) {
   ppl_int rank = ppl_padded(plan->max_rank), rows = plan->window_capacity;
   return (2 * rows + 3 * rank + 8) * plan->width + (2 * rows + 4 * rank + 2) * rank + 128;
@@ -35,19 +38,40 @@ PPL_FUNCTION double effective_rows(const double *series, ppl_int stride, ppl_int
   return squares > 0 ? (double)rows * jumps / ppl_maximum(4 * squares - jumps, jumps) : (double)rows;
 }
 
-/* Whether the log density and every coordinate have crossed their ranges often enough, and no
- * better metric is waiting for more draws. */
-PPL_INLINE int has_settled(const ppl_chain *chain, double steps_per_draw) {
-  const ppl_plan *plan = &chain->plan;
+typedef struct {
+  double logp, slowest_coordinate;
+} effective_sizes;
+
+PPL_INLINE effective_sizes measure_mixing(const ppl_chain *chain) {
   const ppl_int rows = chain->state.window_rows;
-  if (chain->state.tuned - chain->state.last_fall < KNOB(11) || rows < 20) return 0;
+  effective_sizes sizes = {effective_rows(chain->vectors.window_logps, 1, rows), PPL_INF};
+  for (ppl_int i = 0; i < chain->plan.dimension; i++) {
+    double size = effective_rows(chain->vectors.window_positions + i, chain->plan.width, rows);
+    sizes.slowest_coordinate = ppl_minimum(sizes.slowest_coordinate, size);
+  }
+  return sizes;
+}
+
+/* Many quick coordinates turn a trajectory before a slow one has got anywhere. Longer ones help
+ * it, unless it is waiting on the energy, in which case the log density is slow too. */
+PPL_INLINE void tune_least_time(ppl_state *state, effective_sizes sizes) {
+  double rate = sizes.slowest_coordinate / (double)(state->window_rows * state->window_stride);
+  if (rate < 0.2 && 2 * sizes.slowest_coordinate < sizes.logp)
+    state->least_time = ppl_minimum(2 * state->least_time, 4 * HALF_CYCLE);
+  else if (rate > 0.6)
+    state->least_time = ppl_maximum(state->least_time / 2, HALF_CYCLE);
+}
+
+/* Whether the log density and every coordinate have crossed their ranges often enough, any trouble
+ * has had time to show, and no better metric is waiting for more draws. */
+PPL_INLINE int has_settled(const ppl_chain *chain, effective_sizes sizes, double steps_per_draw) {
+  const ppl_plan *plan = &chain->plan;
+  const ppl_state *state = &chain->state;
+  if (ppl_age(state) < 100 || (double)state->tuned < 200 * state->caution) return 0;
   int could_be_dense = plan->max_rank >= plan->dimension && plan->metric != PPL_METRIC_LOW_RANK;
   int awaits_dense = plan->metric == PPL_METRIC_DENSE || steps_per_draw > 40;
-  if (could_be_dense && awaits_dense && 2 * rows < 3 * plan->dimension) return 0;
-  double least = effective_rows(chain->vectors.window_logps, 1, rows);
-  for (ppl_int i = 0; i < plan->dimension; i++)
-    least = ppl_minimum(least, effective_rows(chain->vectors.window_positions + i, plan->width, rows));
-  return least * (double)chain->state.window_stride >= KNOB(12);
+  if (could_be_dense && awaits_dense && 2 * state->window_rows < 3 * plan->dimension) return 0;
+  return ppl_minimum(sizes.logp, sizes.slowest_coordinate) * (double)state->window_stride >= 20;
 }
 
 /* The size of the largest subspace that the draws can tell about and the budget can pay for. */
@@ -87,7 +111,7 @@ PPL_INLINE void fit_diagonal(ppl_chain *chain, ppl_matrix x, ppl_matrix g, ppl_a
     ppl_vd x_norm = ppl_vsqrt(ppl_vload(x_squares + i));
     ppl_vd scale = ppl_vsqrt(x_norm / ppl_vsqrt(ppl_vload(g_squares + i)));
     /* Where the density is straight, gradients set no bound, so grow by steps. */
-    scale = ppl_vat_most(scale, x_norm * (KNOB(13) / ppl_sqrt((double)x.rows)));
+    scale = ppl_vat_most(scale, x_norm * (30 / ppl_sqrt((double)x.rows)));
     ppl_vb is_usable = ppl_vband(ppl_vlt(ppl_vsplat(1e-100), scale), ppl_vlt(scale, ppl_vsplat(1e100)));
     scale = ppl_vselect(is_usable, scale, ppl_vload(chain->vectors.scale + i));
     ppl_vstore(chain->vectors.scale + i, scale);
@@ -116,8 +140,9 @@ PPL_INLINE double refit_metric(ppl_chain *chain, double budget, ppl_arena arena)
   double ratio = before / stiffness(chain, g, arena);
   if (!(ratio > 0 && ratio < PPL_INF)) ratio = 1;
   if (plan->adapts_step_size) state->step_size = ppl_minimum(state->step_size * ratio, 2);
-  int is_similar = ratio > 0.7 && ratio < 1.4;
-  state->step_size_updates = is_similar ? ppl_iminimum(state->step_size_updates, (ppl_int)((state->tuned - state->last_fall) * KNOB(14))) : 0;
+  state->step_size_updates = ppl_iminimum(state->step_size_updates, ppl_age(state) / 8);
+  if (ratio < 0.7 || ratio > 1.4) state->step_size_updates = 0;
+  if (ratio > 2 || ppl_age(state) < 20) state->caution = 0; /* the trouble was the metric's */
   return ppl_fit_cost(plan, rows, size);
 }
 
@@ -131,7 +156,7 @@ PPL_INLINE void open_window(ppl_chain *chain) {
   const ppl_vectors *vectors = &chain->vectors;
   ppl_state *state = &chain->state;
   ppl_int last_end = state->warmup_length - closing_length(state->warmup_length);
-  ppl_int length = ppl_imaximum((state->tuned - state->last_fall) * 2 / 5, (ppl_int)KNOB(18));
+  ppl_int length = ppl_imaximum(ppl_age(state) * 2 / 5, 3);
   if (state->tuned + length * 3 / 2 > last_end) length = last_end - state->tuned;
   state->window_start = state->tuned;
   state->window_end = state->tuned + length;
@@ -154,14 +179,19 @@ PPL_EXPORT double ppl_close_window(ppl_chain *chain, double *work) {
   double length = (double)(state->tuned - state->window_start);
   double steps_per_draw = (double)(state->gradients - state->gradients_before_window) / length;
   int is_last = state->tuned >= state->warmup_length - closing_length(state->warmup_length);
-  if (!is_last && plan->ends_warmup_early && has_settled(chain, steps_per_draw)) {
-    is_last = 1;
-    state->warmup_length = state->tuned + ppl_imaximum(closing_length(state->tuned), (ppl_int)KNOB(15));
+  state->least_time = ppl_age(state) < 20 ? 0 : ppl_maximum(state->least_time, HALF_CYCLE);
+  if (ppl_age(state) > 70 && state->window_rows > 20) {
+    effective_sizes sizes = measure_mixing(chain);
+    tune_least_time(state, sizes);
+    if (!is_last && plan->ends_warmup_early && has_settled(chain, sizes, steps_per_draw)) {
+      is_last = 1;
+      state->warmup_length = state->tuned + closing_length(state->tuned);
+    }
   }
 
   /* A refit may cost a part of the transitions that it serves: the next window's, or the draws'. */
   double draw_cost = steps_per_draw * (plan->gradient_cost + ppl_stretch_cost(plan, state->rank));
-  double budget = draw_cost * (is_last ? KNOB(16) : KNOB(17) * length);
+  double budget = draw_cost * (is_last ? 150 : length);
   double cost = refit_metric(chain, budget, (ppl_arena){work});
   if (is_last) state->window_end = state->window_rows = state->window_older_rows = 0;
   else open_window(chain);

@@ -40,7 +40,6 @@ PPL_EXPORT ppl_unsigned ppl_lay_out(const ppl_run *run, ppl_runner *runner, ppl_
   vectors->window_logps = take(&address, plan->window_capacity);
   vectors->window_positions = take(&address, plan->window_capacity * plan->width);
   vectors->window_gradients = take(&address, plan->window_capacity * plan->width);
-  runner->refit_work = take(&address, run->refit_work);
   return address;
 }
 
@@ -67,7 +66,7 @@ PPL_EXPORT void ppl_prepare(ppl_run *run) {
     runner->density_io[run->input_count + 1] = vectors.logp;
     runner->density_io[run->input_count + 2] = vectors.gradient;
 
-    if (runner->is_new) {
+    if (runner->needs_start) {
       chain->state.warmup_length = run->plan->longest_warmup;
       ppl_start(chain);
     } else {
@@ -84,9 +83,9 @@ PPL_EXPORT void ppl_prepare(ppl_run *run) {
 /* Returns the cost of keeping the draw just made. */
 PPL_INLINE double keep_draw(ppl_run *run, ppl_runner *runner) {
   const ppl_chain *chain = runner->chain;
-  const ppl_trace *trace = &run->traces[chain->state.drawn > 0];
+  const ppl_trace *trace = &run->traces[!chain->was_tuning];
   if (!trace->length) return 0;
-  ppl_int *kept = chain->state.drawn ? &runner->kept_draws : &runner->kept_warmup;
+  ppl_int *kept = chain->was_tuning ? &runner->kept_warmup : &runner->kept_draws;
   ppl_int cell = runner->row * trace->length + *kept;
   ppl_record_statistics(chain, trace, cell, run->chain_count * trace->length);
   if (run->variables) {
@@ -106,7 +105,7 @@ PPL_INLINE double keep_draw(ppl_run *run, ppl_runner *runner) {
 }
 
 /* Hand a chain the gradient that it asked for. Returns the cost of what that led to. */
-PPL_FUNCTION double step_chain(ppl_run *run, ppl_runner *runner) {
+PPL_FUNCTION double step_chain(ppl_run *run, ppl_runner *runner, double *refit_work) {
   ppl_chain *chain = runner->chain;
   int outcome = ppl_consume(chain);
   if (outcome == PPL_NEEDS_GRADIENT) return 0;
@@ -117,7 +116,7 @@ PPL_FUNCTION double step_chain(ppl_run *run, ppl_runner *runner) {
   double cost = keep_draw(run, runner);
   int closes_window = ppl_window_is_full(chain);
   if (closes_window)
-    cost += ((double (*)(ppl_chain *, double *))run->close_window)(chain, runner->refit_work);
+    cost += ((double (*)(ppl_chain *, double *))run->close_window)(chain, refit_work);
   int is_complete = !ppl_is_tuning(chain) && chain->state.drawn >= run->draws;
   if (++runner->transitions_made == run->transitions || is_complete || PPL_READ(run->wind_up)) {
     PPL_WRITE(runner->is_finished, 1);
@@ -150,8 +149,9 @@ PPL_FUNCTION ppl_runner *trade_chain(ppl_run *run, ppl_runner *held, int wants_a
   return best;
 }
 
-/* Work for about `budget` operations. Returns whether there is more for this thread to do. */
-PPL_EXPORT int ppl_work(ppl_run *run, double budget) {
+/* Work for about `budget` operations. Returns whether there is more for this thread to do.
+ * Each thread brings its own `refit_work`. */
+PPL_EXPORT int ppl_work(ppl_run *run, double *refit_work, double budget) {
   const ppl_kernel *density = run->density;
   const double step_cost = run->plan->gradient_cost;
   ppl_runner *runner = 0;
@@ -160,7 +160,7 @@ PPL_EXPORT int ppl_work(ppl_run *run, double budget) {
     while (spent < turn && !runner->is_finished && !PPL_READ(run->stop)) {
       int status = density->run(density, runner->density_io, runner->density_work);
       if (status) ppl_fail(run, status);
-      else spent += step_cost + step_chain(run, runner);
+      else spent += step_cost + step_chain(run, runner, refit_work);
     }
     budget -= spent;
   }
@@ -175,10 +175,11 @@ PPL_INLINE int shares_chunks(const ppl_run *run) {
   return run->phase < density->phase_count && density->chunk_counts[run->phase] > 1;
 }
 
-PPL_FUNCTION void run_task(ppl_run *run, ppl_int task) {
+PPL_FUNCTION void run_task(ppl_run *run, ppl_int task, double *refit_work) {
   const ppl_kernel *density = run->density;
   if (run->phase == density->phase_count) {
-    if (!ppl_runner_at(run, task)->is_finished) step_chain(run, ppl_runner_at(run, task));
+    ppl_runner *runner = ppl_runner_at(run, task);
+    if (!runner->is_finished) step_chain(run, runner, refit_work);
     return;
   }
   ppl_int chunks = density->chunk_counts[run->phase];
@@ -198,19 +199,19 @@ PPL_FUNCTION void run_task(ppl_run *run, ppl_int task) {
 }
 
 /* Returns whether there was a task. The phase cannot change while one is claimed and not done. */
-PPL_FUNCTION int claim_task(ppl_run *run) {
+PPL_FUNCTION int claim_task(ppl_run *run, double *refit_work) {
   ppl_int left = PPL_READ(run->tasks_unclaimed);
   if (!left) return 0;
   if (__atomic_compare_exchange_n(&run->tasks_unclaimed, &left, left - 1, 0, __ATOMIC_ACQ_REL,
                                   __ATOMIC_RELAXED)) {
-    run_task(run, run->task_count - left);
+    run_task(run, run->task_count - left, refit_work);
     PPL_INCREASE(run->tasks_done, 1);
   }
   return 1;
 }
 
 /* As ppl_work, for the one thread that leads the team. */
-PPL_EXPORT int ppl_lead(ppl_run *run, double budget) {
+PPL_EXPORT int ppl_lead(ppl_run *run, double *refit_work, double budget) {
   for (; budget > 0 && run->unfinished; budget -= run->plan->gradient_cost + run->variables_cost)
     for (run->phase = 0; run->phase <= run->density->phase_count; run->phase++) {
       if (PPL_READ(run->stop)) return 0;
@@ -218,22 +219,22 @@ PPL_EXPORT int ppl_lead(ppl_run *run, double budget) {
       if (shares_chunks(run))
         run->task_count = ppl_iminimum(run->density->chunk_counts[run->phase], 32 * run->thread_count);
       if (run->task_count == 1) {
-        run_task(run, 0);
+        run_task(run, 0, refit_work);
         continue;
       }
       PPL_WRITE(run->tasks_done, 0);
       PPL_WRITE(run->tasks_unclaimed, run->task_count);
-      while (claim_task(run)) continue;
+      while (claim_task(run, refit_work)) continue;
       for (ppl_int waits = 0; PPL_READ(run->tasks_done) < run->task_count;) ppl_wait(waits++);
     }
   return run->unfinished > 0;
 }
 
 /* The rest of the team, until the run is finished or stopped. */
-PPL_EXPORT int ppl_follow(ppl_run *run, double budget) {
+PPL_EXPORT int ppl_follow(ppl_run *run, double *refit_work, double budget) {
   (void)budget;
   for (ppl_int waits = 0; PPL_READ(run->unfinished) && !PPL_READ(run->stop);)
-    if (claim_task(run)) waits = 0;
+    if (claim_task(run, refit_work)) waits = 0;
     else ppl_wait(waits++);
   return 0;
 }
