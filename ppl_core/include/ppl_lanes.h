@@ -192,6 +192,8 @@ PPL_INLINE ppl_vi ppl_vto_int(ppl_vd a) {
   ppl_vb fits = ppl_vlt(ppl_vabs(a), ppl_vsplat(0x1p63));
   return PPL_CONVERT(ppl_vselect(fits, a, ppl_vsplat(-0x1p63)), ppl_vi);
 }
+PPL_INLINE ppl_vd ppl_vmantissa(ppl_vd a) { return ppl_vsplit(a, &a); }
+PPL_INLINE ppl_vd ppl_vexponent(ppl_vd a) { return ppl_vsplit(a, &a), a; }
 PPL_BY_LANE_2(floordiv)
 PPL_BY_LANE_2(mod)
 
