@@ -106,7 +106,7 @@ class LoadedKernel:
         fields = [run, run_chunks, sizes, arrays, routines, len(kernel.chunk_counts), chunk_counts]
         self._struct = np.array(fields, np.int64)
         self.address = address_of(self._struct)
-        self._run = self._library.function("ppl_run", "int(*)(intptr_t, intptr_t, intptr_t)")
+        self.run = self._library.function("ppl_run", "int(*)(intptr_t, intptr_t, intptr_t)")
 
     def new_workspace(self) -> np.ndarray:
         return aligned_zeros(self.kernel.workspace_size)
@@ -120,16 +120,29 @@ class LoadedKernel:
         if status & BAD_INDEX:
             raise IndexError("an index computed from the inputs is out of range")
 
+    def prepared(self, *values: Any) -> PreparedCall:
+        return PreparedCall(self, values)
+
     def __call__(self, *values: Any) -> Sequence[np.ndarray]:
-        specs = self.kernel.outputs
-        inputs = [
+        call = self.prepared(*values)
+        self.raise_for(call())
+        pairs = zip(call.outputs, self.kernel.outputs, strict=True)
+        return [output.astype(spec.dtype, copy=False) for output, spec in pairs]
+
+
+class PreparedCall:
+    """A kernel with its own buffers: calling it runs the kernel and returns the status."""
+
+    def __init__(self, loaded: LoadedKernel, values: Sequence[Any]) -> None:
+        kernel, self._loaded = loaded.kernel, loaded
+        self.inputs = [
             aligned_copy(np.broadcast_to(value, spec.shape), spec.storage)
-            for value, spec in zip(values, self.kernel.inputs, strict=True)
+            for value, spec in zip(values, kernel.inputs, strict=True)
         ]
-        outputs = [np.empty(spec.shape, spec.storage) for spec in specs]
-        io = np.array([address_of(array) for array in inputs + outputs], np.int64)
-        workspace = self.new_workspace()
-        self.raise_for(self._run(self.address, address_of(io), address_of(workspace)))
-        return [
-            out.astype(spec.dtype, copy=False) for out, spec in zip(outputs, specs, strict=True)
-        ]
+        self.outputs = [np.empty(spec.shape, spec.storage) for spec in kernel.outputs]
+        self._io = np.array([address_of(x) for x in self.inputs + self.outputs], np.int64)
+        self._workspace = loaded.new_workspace()
+        self.arguments = (loaded.address, address_of(self._io), address_of(self._workspace))
+
+    def __call__(self) -> int:
+        return self._loaded.run(*self.arguments)

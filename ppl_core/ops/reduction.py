@@ -86,6 +86,15 @@ SUM = _reduction("sum", np.add, ew.add, 0, lambda n, g: broadcast_to(g, n.inputs
 PROD = _reduction("prod", np.multiply, ew.multiply, 1, _product_of_others, "mul")
 MAX = _reduction("max", np.maximum, ew.maximum, -np.inf, _share_among_ties, "maximum")
 MIN = _reduction("min", np.minimum, ew.minimum, np.inf, _share_among_ties, "minimum")
+SUM_OF_LOGS = Reduction(
+    "sum_of_logs",
+    SUM.infer,
+    lambda axes, x: np.log(x).sum(axes),
+    combine=ew.multiply,
+    identity=1,
+    c="add",
+)
+"""Over all axes of a long array. Kernels multiply, and take one logarithm at the end."""
 
 
 def _axes(x: Node, axes: Axes) -> tuple[int, ...]:

@@ -1,0 +1,101 @@
+"""The passes, in order, from a graph to a kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ppl_core import ops
+from ppl_core.graph.evaluate import Evaluator
+from ppl_core.graph.gradient import gradient
+from ppl_core.graph.node import Node, UnboundError
+from ppl_core.graph.walk import variables_of
+from ppl_core.kernel import ArraySpec, Kernel
+from ppl_core.loops.lower import Lowering
+from ppl_core.render.plan import Plan
+from ppl_core.render.source import render
+from ppl_core.rewrite import expand, known_data, regroup, simplifier
+from ppl_core.rewrite.engine import Rewriter
+from ppl_core.rewrite.hoist import hoist_from_loops
+from ppl_core.staging.layout import ArrayRecipe
+from ppl_core.staging.peek import Peek
+from ppl_core.staging.roll import roll_scalars
+from ppl_core.staging.terms import add_up, split_terms
+
+CPU_BLOCK = 8
+
+
+@dataclass(frozen=True)
+class Program:
+    """Compiled code for one graph, and the recipes for the arrays that it reads."""
+
+    template: Kernel
+    recipes: Sequence[ArrayRecipe]
+    data_stage: Evaluator
+
+    @property
+    def source(self) -> str:
+        return self.template.source
+
+    def bind(self) -> Kernel:
+        """Run the data stage."""
+        values = iter(self.data_stage())
+        arrays = [recipe.arrange([next(values) for _ in recipe.nodes]) for recipe in self.recipes]
+        return replace(self.template, arrays=tuple(arrays))
+
+
+def compile_graph(inputs: Sequence[Node], outputs: Sequence[Node]) -> Program:
+    """Compile a graph with literal extents whose only variables are the `inputs`."""
+    peek = Peek()
+    outputs = Rewriter([*simplifier.RULES, *known_data.rules(peek)])(outputs)
+    return _lower(inputs, _expand(outputs, peek))
+
+
+def compile_density(position: Node, terms: Sequence[Node], inputs: Sequence[Node] = ()) -> Program:
+    """Compile the sum of all elements of `terms`, and its gradient in `position`."""
+    peek = Peek()
+    outputs = _expand(staged_density(position, terms, peek), peek)
+    outputs = expand.multiply_before_logs(expand.share_reciprocals(outputs))
+    return _lower([position, *inputs], outputs)
+
+
+def staged_density(position: Node, densities: Sequence[Node], peek: Peek) -> list[Node]:
+    """Return the log density and its gradient, on as few rows as the data allows."""
+    exact = [*simplifier.RULES, *known_data.rules(peek)]
+    densities = Rewriter(exact)([ops.as_float(x) for x in densities])
+    rewrite = Rewriter([*simplifier.TIDYING, *known_data.rules(peek), *regroup.rules(peek)])
+    terms = split_terms(rewrite(densities), peek, rewrite)
+    terms = roll_scalars(terms)
+    value, failures = rewrite(
+        [add_up([term for term in terms if term.is_check == kind]) for kind in (False, True)]
+    )
+    log_density = ops.where(ops.equal(failures, 0.0), value, -np.inf)
+    return rewrite([log_density, *gradient(value, [position])])
+
+
+def _expand(outputs: Sequence[Node], peek: Peek) -> list[Node]:
+    rewrite = Rewriter([*simplifier.TIDYING, *known_data.rules(peek), *expand.RULES])
+    return rewrite(hoist_from_loops(rewrite(outputs)))
+
+
+def _lower(inputs: Sequence[Node], outputs: Sequence[Node]) -> Program:
+    given = set(inputs)
+    for leaf in variables_of(outputs):
+        if leaf not in given:
+            raise UnboundError(f"the outputs depend on {leaf.name!r}, which is not an input")
+    lowering = Lowering(inputs, outputs, CPU_BLOCK)
+    plan = Plan(lowering.program, CPU_BLOCK)
+    template = Kernel(
+        source=render(plan),
+        inputs=tuple([ArraySpec(x.static_shape, x.dtype) for x in inputs]),
+        outputs=tuple([ArraySpec(x.static_shape, x.dtype) for x in outputs]),
+        sizes=tuple(plan.sizes),
+        routines=tuple(lowering.routines),
+        workspace_size=plan.workspace_size,
+        chunk_counts=tuple([phase.chunk_count for phase in plan.phases]),
+        cost=lowering.program.cost,
+    )
+    recipes = lowering.memory.recipes
+    return Program(template, recipes, Evaluator([x for recipe in recipes for x in recipe.nodes]))

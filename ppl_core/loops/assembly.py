@@ -1,0 +1,240 @@
+"""Making memory explicit.
+
+An array that is built from pieces, or that must be contiguous, becomes an allocation, the writes
+into it, and a node that stands for it once they are done. Each write is then fused like any other
+node, into the loop that computes its piece.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ppl_core import ops
+from ppl_core.graph.node import CONSTANT, VARIABLE, Node, Op, Shape, variable
+from ppl_core.graph.walk import is_data, toposort, use_counts
+from ppl_core.loops.indices import VIEWS, lane_axis, start_of
+from ppl_core.ops.indexing import SCATTER, scatter_indices
+from ppl_core.ops.loop import CARRY, HISTORY, LOOP, parts_of
+from ppl_core.ops.shape import BROADCAST, CONCATENATE, EMBED, REARRANGE, RESHAPE, SLICE
+
+Loops = frozenset[Hashable]
+
+
+@dataclass(frozen=True, eq=False)
+class Allocation:
+    shape: Shape
+    dtype: str
+    loops: Loops
+
+
+class Window(NamedTuple):
+    """Where a piece goes: along `axis`, or over the whole array if that is None."""
+
+    axis: int | None = None
+    start: int = 0
+    step: int = 1
+    adds: bool = False
+
+
+class _Allocate(Op):
+    def open_loops(self, attr: Allocation, inherited: Loops) -> Loops:
+        return attr.loops
+
+
+def _like_target(_: Any, target: Node, *operands: Node) -> tuple[Shape, str]:
+    return target.shape, target.dtype
+
+
+def _kernel_only(*_: Any) -> None:
+    raise TypeError("memory operations exist only inside a kernel")
+
+
+ALLOCATE = _Allocate("allocate", lambda attr, _: (attr.shape, attr.dtype), _kernel_only)
+PUT = Op("put", _like_target, _kernel_only)
+"""`(target, piece)`."""
+SCATTER_INTO = Op("scatter_into", _like_target, _kernel_only)
+"""`(target, values, *indices)`."""
+WRITTEN = Op("written", _like_target, _kernel_only)
+"""`(target, *writes)`: the target, after these writes."""
+
+_NOT_DATA = variable("memory")
+
+
+def _allocate(like: Node, loops: Loops | None = None) -> Node:
+    loops = like.loops if loops is None else loops
+    return ALLOCATE(_NOT_DATA, attr=Allocation(like.shape, like.dtype, loops))
+
+
+def copy_of(x: Node, loops: Loops | None = None) -> Node:
+    target = _allocate(x, loops)
+    return WRITTEN(target, PUT(target, x, attr=Window()))
+
+
+def allocation_of(node: Node) -> Node:
+    while node.op is not ALLOCATE:
+        node = node.inputs[0]
+    return node
+
+
+def is_staged(node: Node) -> bool:
+    """Whether NumPy computes it beforehand. A transposed or repeated array is not stored again."""
+    return node.is_data and node.op not in (REARRANGE, BROADCAST)
+
+
+def history_is_c_ordered(node: Node) -> bool:
+    """A history of short vectors is stored by element, so that loops over its steps load whole."""
+    return lane_axis(node.static_shape[1:]) is not None or node.static_size == node.shape[0]
+
+
+def _is_contiguous(x: Node) -> bool:
+    while x.op in VIEWS and not is_staged(x):
+        shape = x.inputs[0].static_shape
+        if x.op is SLICE:
+            keeps_order = x.attr[1] == 1 and all(n == 1 for n in shape[: x.attr[0]])
+        elif x.op is REARRANGE:
+            moved = [axis for axis in x.attr if axis is not None and shape[axis] > 1]
+            keeps_order = moved == sorted(moved)
+        else:
+            keeps_order = False
+        if not keeps_order:
+            return False
+        x = x.inputs[0]
+    if x.op is HISTORY and not x.is_data:
+        return history_is_c_ordered(x)
+    in_memory = x.op in (VARIABLE, CONSTANT, CARRY, WRITTEN, RESHAPE) or isinstance(x.op, ops.Call)
+    return in_memory or x.is_data
+
+
+def _is_built_in_memory(node: Node) -> bool:
+    """Pieces side by side on any other axis are computed row by row, and need no memory."""
+    if node.op is EMBED:
+        return node.attr[0] == lane_axis(node.static_shape)
+    if node.op is CONCATENATE:
+        return node.attr == lane_axis(node.static_shape)
+    return node.op is SCATTER
+
+
+def _join(like: Node, axis: int, pieces: Sequence[tuple[int, Node]]) -> Node | None:
+    """Put pieces at their starts and zeros between them, unless they overlap."""
+    target, writes, end = _allocate(like), [], 0
+    length = like.static_shape[axis]
+    for start, piece in [*sorted(pieces, key=lambda pair: pair[0]), (length, None)]:
+        if start < end:
+            return None
+        if start > end:
+            gap = ops.zeros((*like.shape[:axis], start - end, *like.shape[axis + 1 :]), like.dtype)
+            writes.append(PUT(target, gap, attr=Window(axis, end)))
+        if piece is not None:
+            writes.append(PUT(target, piece, attr=Window(axis, start)))
+            end = start + piece.static_shape[axis]
+    return WRITTEN(target, *writes)
+
+
+def _build(like: Node, parts: Sequence[Node]) -> Node:
+    """Build one concatenation, or the sum of embeddings and scatters, in one array."""
+    first = parts[0]
+    joined = None
+    if first.op is CONCATENATE:
+        start, pieces = 0, []
+        for piece in first.inputs:
+            pieces.append((start, piece))
+            start += piece.static_shape[first.attr]
+        joined = _join(like, first.attr, pieces)
+    elif all(x.op is EMBED and x.attr[1] == 1 for x in parts):
+        joined = _join(like, first.attr[0], [(start_of(x), x.inputs[0]) for x in parts])
+    if joined is not None:
+        return joined
+    zeroed = copy_of(ops.zeros(like.shape, like.dtype), like.loops)
+    writes = [
+        SCATTER_INTO(zeroed, x.inputs[0], *scatter_indices(x), attr=x.attr)
+        if x.op is SCATTER
+        else PUT(zeroed, x.inputs[0], attr=Window(x.attr[0], start_of(x), x.attr[1], adds=True))
+        for x in parts
+    ]
+    return WRITTEN(zeroed, *writes)
+
+
+class _Assembler:
+    def __init__(self, outputs: Sequence[Node]) -> None:
+        self.uses = use_counts(outputs)
+        self.new: dict[Node, Node] = {}
+        self.copies: dict[Node, Node] = {}
+        order = [x for x in toposort(outputs, is_data) if not x.is_data]
+        self.summands = {
+            x
+            for node in order
+            if node.op is ops.add and lane_axis(node.static_shape) is not None
+            for x in node.inputs
+            if self._joins_sum(x, node)
+        }
+        for node in order:
+            if node not in self.summands:
+                self.new[node] = self._rewrite(node)
+
+    def _joins_sum(self, x: Node, total: Node) -> bool:
+        if x.is_data or self.uses[x] > 1 or x.shape != total.shape or x.loops != total.loops:
+            return False
+        if x.op is SCATTER:
+            return x.attr.mode == "add"
+        return x.op is ops.add or (x.op is EMBED and _is_built_in_memory(x))
+
+    def _on_new_inputs(self, node: Node) -> Node:
+        return node.with_inputs([self.new.get(x, x) for x in node.inputs])
+
+    def _contiguous(self, x: Node) -> Node:
+        if x not in self.copies:
+            self.copies[x] = x if _is_contiguous(x) else copy_of(x)
+        return self.copies[x]
+
+    def _rewrite(self, old: Node) -> Node:
+        if old.op is ops.add and not self.summands.isdisjoint(old.inputs):
+            return self._sum(old)
+        node = self._on_new_inputs(old)
+        if _is_built_in_memory(node):
+            return _build(node, [node])
+        if node.op is RESHAPE:
+            return node.with_inputs([self._contiguous(node.inputs[0]), *node.inputs[1:]])
+        if isinstance(node.op, ops.Call):
+            return node.with_inputs([self._contiguous(x) for x in node.inputs])
+        if node.op is LOOP:
+            count, initials, updates = parts_of(node)
+            copies = [copy_of(x, node.loops | {node.attr}) for x in updates]
+            return node.with_inputs([count, *initials, *copies])
+        return node
+
+    def _sum(self, root: Node) -> Node:
+        """Let all the embeddings and scatters of one sum write into the same array."""
+        tree = toposort([root], lambda x: x is not root and not self._is_inner_add(x))
+        parts = [self._on_new_inputs(x) for x in tree if x in self.summands and x.op is not ops.add]
+        dense: dict[Node, Node | None] = {}
+        for node in tree:
+            if node is root or self._is_inner_add(node):
+                terms = [term for x in node.inputs if (term := dense[x]) is not None]
+                dense[node] = functools.reduce(ops.add, terms) if terms else None
+            else:
+                dense[node] = None if node in self.summands else self.new.get(node, node)
+        rest = dense[root]
+        if not parts:
+            assert rest is not None
+            return rest
+        return _build(root, parts) if rest is None else _build(root, parts) + rest
+
+    def _is_inner_add(self, x: Node) -> bool:
+        return x.op is ops.add and x in self.summands
+
+
+def assemble(outputs: Sequence[Node]) -> list[Node]:
+    """Return each output as an array of its own, which nothing else reads."""
+    assembler = _Assembler(outputs)
+    results = []
+    for output in outputs:
+        node = assembler.new.get(output, output)
+        # Adding into an array reads past its end, which the caller's arrays do not allow.
+        is_ready = node.op is WRITTEN and assembler.uses[output] == 1
+        if not is_ready or any(x.op is PUT and x.attr.adds for x in node.inputs):
+            node = copy_of(node)
+        results.append(node)
+    return results

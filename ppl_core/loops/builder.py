@@ -1,0 +1,155 @@
+"""Appending to the loop IR, with common subexpressions merged and invariants hoisted."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, Literal
+
+from ppl_core import ops
+from ppl_core.graph.node import BOOL, FLOAT, INT
+from ppl_core.loops.indices import UNROLL_LIMIT, Affine, Index, unrolled_axes
+from ppl_core.loops.ir import For, Instruction, Pointer, Statement, Value
+
+
+class Builder:
+    """Builds one step. A pure instruction goes in the outermost loop that has its operands."""
+
+    def __init__(self, sizes: list[int]) -> None:
+        self.body: list[Statement] = []
+        self._sizes = sizes
+        self._scopes = [self.body]
+        self._known: dict[Hashable, Value] = {}
+
+    @property
+    def depth(self) -> int:
+        return len(self._scopes) - 1
+
+    def literal(self, number: float, dtype: str = INT) -> Value:
+        number = float(number) if dtype == FLOAT else int(number)
+        key = (dtype, repr(number))
+        if key not in self._known:
+            self._known[key] = Value(dtype, literal=number)
+        return self._known[key]
+
+    def size(self, number: int, owner: Hashable) -> Value:
+        """Read `number` at run time. Only one `owner` shares slots, lest chance shape the source."""
+        key = ("size", owner, number)
+        if key not in self._known:
+            self._known[key] = self.pure("size", (len(self._sizes),), INT)
+            self._sizes.append(number)
+        return self._known[key]
+
+    def pure(self, op: Any, args: tuple[Any, ...], dtype: str, is_vector: bool = False) -> Value:
+        key = (op, args, is_vector)
+        if key not in self._known:
+            result = self._known[key] = Value(dtype, is_vector, max(map(_depth_of, args)))
+            result.definition = Instruction(op, args, result)
+            self._scopes[result.depth].append(result.definition)
+        return self._known[key]
+
+    def effect(self, op: str, *args: Any) -> None:
+        self._scopes[-1].append(Instruction(op, args))
+
+    def here(self, op: str, args: tuple[Any, ...], dtype: str, is_vector: bool) -> Value:
+        """Add an instruction that must stay where it is, as what it reads can change."""
+        result = Value(dtype, is_vector, self.depth)
+        self._scopes[-1].append(Instruction(op, args, result))
+        return result
+
+    def declare(self, initial: Value) -> Value:
+        return self.here("declare", (initial,), initial.dtype, initial.is_vector)
+
+    def read(self, variable: Value) -> Value:
+        return self.here("read", (variable,), variable.dtype, variable.is_vector)
+
+    def splat(self, x: Value) -> Value:
+        return x if x.is_vector else self.pure("splat", (x,), x.dtype, True)
+
+    def apply(self, op: ops.Elementwise, *args: Value, dtype: str | None = None) -> Value:
+        """Apply a row of the op table; the result has the last operand's dtype by default."""
+        if op in (ops.add, ops.multiply):
+            neutral = int(op is ops.multiply)
+            for a, b in (args, args[::-1]):
+                if a.literal == neutral:
+                    return b
+        if op in (ops.add, ops.subtract) and args[0].dtype == FLOAT:
+            fused = self._fused(args[0], args[1], op is ops.subtract)
+            if fused:
+                return fused
+        return self._lanewise(op, args, dtype or args[-1].dtype)
+
+    def compare(self, op: ops.Elementwise, a: Value, b: Value) -> Value:
+        return self.apply(op, a, b, dtype=BOOL)
+
+    def _lanewise(self, op: Any, args: Sequence[Value], dtype: str) -> Value:
+        is_vector = any(x.is_vector for x in args)
+        return self.pure(op, tuple(map(self.splat, args) if is_vector else args), dtype, is_vector)
+
+    def _fused(self, a: Value, b: Value, subtracts: bool) -> Value | None:
+        left, right = _factors(a, b), _factors(b, a)
+        if left and right and subtracts:
+            return None  # Equal products must cancel exactly.
+        if right:
+            first = self.apply(ops.negative, right[0]) if subtracts else right[0]
+            return self._lanewise("fma", (first, right[1], a), FLOAT)
+        if left:
+            addend = self.apply(ops.negative, b) if subtracts else b
+            return self._lanewise("fma", (*left, addend), FLOAT)
+        return None
+
+    @contextmanager
+    def loop(
+        self, start: Value, stop: Value, kind: Literal["lanes", "up", "down"]
+    ) -> Iterator[Value]:
+        statement = For(Value(INT, depth=self.depth + 1), start, stop, kind)
+        self._scopes.append(statement.body)
+        yield statement.index
+        self._scopes.pop()
+        # Appended last, so that whatever was hoisted out of it comes first.
+        self._scopes[-1].append(statement)
+
+    @contextmanager
+    def outside(self, depth: int) -> Iterator[None]:
+        """Build at `depth`, ahead of the loops that are open there."""
+        suspended = self._scopes[depth + 1 :]
+        del self._scopes[depth + 1 :]
+        yield
+        self._scopes += suspended
+
+    def each_index(self, extents: Sequence[int]) -> Iterator[Index]:
+        """Yield every index, with short axes unrolled and inside loops over the others."""
+        unrolled = unrolled_axes(extents)
+        owner = object()
+        with ExitStack() as loops:
+            choices = []
+            for axis, n in enumerate(extents):
+                if axis in unrolled:
+                    choices.append([Affine(i) for i in range(n)])
+                    continue
+                stop = self.literal(n) if n <= UNROLL_LIMIT else self.size(n, (owner, axis))
+                index = loops.enter_context(self.loop(self.literal(0), stop, "up"))
+                choices.append([Affine.of(index)])
+            yield from itertools.product(*choices)
+
+    def identity(self, number: float, dtype: str) -> Value:
+        """The start of a reduction; an integer's infinity is the end of its range."""
+        if dtype != FLOAT and math.isinf(number):
+            number = 2**63 - 1 if number > 0 else -(2**63)
+        return self.literal(number, dtype)
+
+
+def _depth_of(arg: Any) -> int:
+    if isinstance(arg, Pointer):
+        return max(arg.buffer.depth, arg.offset.depth)
+    return arg.depth if isinstance(arg, Value) else 0
+
+
+def _factors(product: Value, other: Value) -> tuple[Value, ...] | None:
+    """Return the factors of a product, unless it is computed further out than it is added."""
+    definition = product.definition
+    if definition and definition.op is ops.multiply and product.depth >= other.depth:
+        return definition.args
+    return None

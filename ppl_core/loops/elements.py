@@ -1,0 +1,209 @@
+"""Computing the elements of a group's members, each where it is first needed."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+
+from ppl_core import ops
+from ppl_core.graph.node import BOOL, Node
+from ppl_core.loops.indices import (
+    UNROLL_LIMIT,
+    ZERO,
+    Affine,
+    Index,
+    lane_axis,
+    source_of,
+    start_of,
+    through_views,
+    unrolled_axes,
+)
+from ppl_core.loops.ir import Value
+from ppl_core.loops.memory import Access, View
+from ppl_core.loops.schedule import (
+    Group,
+    element_operands,
+    index_operands,
+    inner_shape,
+    is_sink,
+    space_of,
+)
+from ppl_core.ops.indexing import GATHER
+from ppl_core.ops.loop import STEP
+from ppl_core.ops.reduction import Reduction
+from ppl_core.ops.shape import CONCATENATE, EMBED
+
+CHEAP = 2
+"""An op that costs no more is computed twice rather than stored."""
+
+
+def _worth_keeping(group: Group) -> set[Node]:
+    """Find the members that several inner loops would each compute, or one loop many times."""
+    members = set(group.members)
+    readers: dict[Node, set[Hashable]] = defaultdict(set)
+    repeated, kept = set(), set()
+    for node in reversed(group.members):
+        space, nests = space_of(node), readers[node]
+        if node in group.exported:
+            nests.add(inner_shape(space if is_sink(node) else node.static_shape))
+        is_cheap = isinstance(node.op, ops.Elementwise) and node.op.cost <= CHEAP
+        is_shared = len(nests) > 1 + is_cheap or (node in repeated and not is_cheap)
+        if is_shared and math.prod(inner_shape(node.static_shape)) > 1:
+            kept.add(node)
+        if node in kept or (isinstance(node.op, Reduction) and not is_sink(node)):
+            nests = {node}
+        for operand, _ in element_operands(node, (ZERO,) * len(space)):
+            source = source_of(operand)
+            if source in members:
+                is_direct = source is operand and source.shape == space
+                readers[source] |= nests if is_direct else {(nest, operand) for nest in nests}
+                if source.static_size < math.prod(space) or (node in repeated - kept):
+                    repeated.add(source)
+    return kept
+
+
+def _pieces(node: Node) -> Iterator[tuple[Node, int, int, int]]:
+    """Yield the pieces of a concatenation or embedding, each with its axis, start and step."""
+    if node.op is EMBED:
+        yield node.inputs[0], node.attr[0], start_of(node), node.attr[1]
+        return
+    start = 0
+    for piece in node.inputs:
+        yield piece, node.attr, start, 1
+        start += piece.static_shape[node.attr]
+
+
+def replace_at(index: Index, axis: int, value: Affine) -> Index:
+    return (*index[:axis], value, *index[axis + 1 :])
+
+
+class Elements:
+    """The values of one iteration of a group's loop, or of a group of scalars."""
+
+    def __init__(
+        self, group: Group, access: Access, steps: dict[Node, Value], own: Callable[[View], View]
+    ) -> None:
+        """`own` turns a view of scratch memory into the part that the running chunk owns."""
+        self.access, self.builder = access, access.builder
+        self._members = set(group.members)
+        self._kept = _worth_keeping(group)
+        self._steps, self._own = steps, own
+        self._depth = self.builder.depth
+        self._values: dict[tuple[Node, Index], Value] = {}
+        self._scratch: dict[Node, View] = {}
+
+    def with_row(self, shape: Sequence[int], inner: Index) -> Index:
+        axis = lane_axis(shape)
+        if axis is None or not self.access.rows:
+            return inner
+        return (*inner[:axis], Affine.of(self.access.rows.first), *inner[axis:])
+
+    def each_index(self, shape: Sequence[int]) -> Iterator[Index]:
+        for inner in self.builder.each_index(inner_shape(shape)):
+            yield self.with_row(shape, inner)
+
+    def value(self, node: Node, index: Index) -> Value:
+        node, index = through_views(node, index)
+        if node.op is STEP:
+            return self._steps[node]
+        if node not in self._members:
+            return self.access.element(node, index)
+        if (node, index) not in self._values:
+            if self._needs_scratch(node, index):
+                value = self.access.load(self._keep(node), index, node.dtype)
+            else:
+                value = self._compute(node, index)
+            self._values[node, index] = value
+        return self._values[node, index]
+
+    def _needs_scratch(self, node: Node, index: Index) -> bool:
+        if node.op in (CONCATENATE, EMBED) and index[next(_pieces(node))[1]].terms:
+            return True
+        if node not in self._kept:
+            return False
+        axis = lane_axis(node.static_shape)
+        moves = any(i.terms for a, i in enumerate(index) if a != axis)
+        return moves or math.prod(inner_shape(node.static_shape)) > UNROLL_LIMIT
+
+    def _keep(self, node: Node) -> View:
+        """Compute all of this iteration's elements of `node` into scratch memory."""
+        if node in self._scratch:
+            return self._scratch[node]
+        memory, shape = self.access.memory, node.static_shape
+        axis = lane_axis(shape)
+        if axis is None:
+            view = memory.contiguous(shape, node.dtype, self._depth)
+        else:
+            view = self._own(memory.per_lane(inner_shape(shape), node.dtype, self._depth))
+            view = view._replace(strides=(*view.strides[:axis], 0, *view.strides[axis:]))
+        with self.builder.outside(self._depth):
+            if node.op is not CONCATENATE:
+                for index in self.each_index(shape):
+                    zero = self.builder.literal(0, node.dtype)
+                    value = zero if node.op is EMBED else self._compute(node, index)
+                    self.access.store(view, index, value)
+            for piece, at, start, step in _pieces(node) if node.op in (CONCATENATE, EMBED) else ():
+                for index in self.each_index(piece.static_shape):
+                    target = replace_at(index, at, index[at].scaled(step, start))
+                    self.access.store(view, target, self.value(piece, index))
+        self._scratch[node] = view
+        return view
+
+    def _compute(self, node: Node, index: Index) -> Value:
+        op = node.op
+        if isinstance(op, ops.Elementwise):
+            args = [self.value(x, at) for x, at in element_operands(node, index)]
+            if op is ops.wrap_index:
+                return self._wrap(*args)
+            return self.builder.apply(op, *args, dtype=node.dtype)
+        if isinstance(op, Reduction):
+            return self._reduce(node, op, index)
+        if op is GATHER:
+            return self.value(node.inputs[0], self.indirect(node, index))
+        for piece, axis, start, step in _pieces(node):
+            position, remainder = divmod(index[axis].constant - start, step)
+            if not remainder and 0 <= position < piece.static_shape[axis]:
+                return self.value(piece, replace_at(index, axis, Affine(position)))
+        return self.builder.literal(0, node.dtype)
+
+    def indirect(self, node: Node, index: Index) -> Index:
+        """The element that a gather reads, or that a scatter writes."""
+        operands, start, end = index_operands(node, index)
+        picked = [Affine.of(self.value(x, at)) for x, at in operands]
+        return (*index[:start], *picked, *index[end:])
+
+    def _wrap(self, position: Value, length: Value) -> Value:
+        """A bad index is reported, and replaced by one that is safe to use until then."""
+        b, zero = self.builder, self.builder.literal(0)
+        from_end = b.apply(ops.add, position, length)
+        position = b.apply(ops.where, b.compare(ops.less, position, zero), from_end, position)
+        below, above = (
+            b.compare(ops.less, position, zero),
+            b.compare(ops.less_equal, length, position),
+        )
+        bad = reported = b.apply(ops.bit_or, below, above)
+        if bad.is_vector:
+            assert self.access.rows
+            reported = b.pure("any", (b.apply(ops.bit_and, bad, self.access.rows.active),), BOOL)
+        b.effect("flag_bad_index", reported)
+        return b.apply(ops.where, bad, zero, position)
+
+    def _reduce(self, node: Node, op: Reduction, index: Index) -> Value:
+        b, x = self.builder, node.inputs[0]
+        extents = [x.static_shape[axis] for axis in node.attr]
+        is_unrolled = len(unrolled_axes(extents)) == len(extents)
+        with b.outside(max([self._depth, *[v.depth for i in index for v, _ in i.terms]])):
+            variable = total = None
+            if not is_unrolled:
+                start = b.identity(op.identity, node.dtype)
+                variable = b.declare(b.splat(start) if self.access.rows else start)
+            for reduced in b.each_index(extents):
+                inner, outer = iter(reduced), iter(index)
+                at = tuple([next(inner if axis in node.attr else outer) for axis in range(x.ndim)])
+                value = self.value(x, at)
+                if variable:
+                    b.effect("assign", variable, b.apply(op.combine, b.read(variable), value))
+                else:
+                    total = b.apply(op.combine, total, value) if total else value
+            return total or b.read(variable)  # type: ignore[arg-type]

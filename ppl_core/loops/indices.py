@@ -1,0 +1,92 @@
+"""Which element of its operands an element of a node reads, and which axis runs across lanes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ppl_core.graph.node import Node, as_extent
+from ppl_core.loops.ir import Value
+from ppl_core.ops.shape import BROADCAST, REARRANGE, SLICE
+
+MIN_ROWS = 5
+"""Shorter axes are quicker as scalars than as a partly filled vector."""
+UNROLL_LIMIT = 9
+
+VIEWS = (REARRANGE, BROADCAST, SLICE)
+
+
+class Affine(NamedTuple):
+    """A constant plus multiples of integer values."""
+
+    constant: int = 0
+    terms: tuple[tuple[Value, int], ...] = ()
+
+    @staticmethod
+    def of(value: Value) -> Affine:
+        return Affine(0, ((value, 1),))
+
+    def scaled(self, factor: int, shift: int = 0) -> Affine:
+        terms = tuple([(x, k * factor) for x, k in self.terms]) if factor else ()
+        return Affine(self.constant * factor + shift, terms)
+
+    def plus(self, other: Affine) -> Affine:
+        return Affine(self.constant + other.constant, self.terms + other.terms)
+
+
+Index = tuple[Affine, ...]
+ZERO = Affine()
+
+
+def lane_axis(shape: Sequence[int]) -> int | None:
+    """The longest axis, the last of equals; None for a tensor that is handled as scalars."""
+    if not shape or max(shape) < MIN_ROWS:
+        return None
+    return len(shape) - 1 - shape[::-1].index(max(shape))
+
+
+def without_axis(shape: Sequence[int], axis: int | None) -> tuple[int, ...]:
+    return tuple([n for i, n in enumerate(shape) if i != axis])
+
+
+def unrolled_axes(extents: Sequence[int]) -> set[int]:
+    chosen, copies = set(), 1
+    for axis in sorted(range(len(extents)), key=lambda axis: (extents[axis], -axis)):
+        copies *= extents[axis]
+        if copies <= UNROLL_LIMIT:
+            chosen.add(axis)
+    return chosen
+
+
+def broadcast_index(shape: Sequence[int], index: Index) -> Index:
+    trailing = index[len(index) - len(shape) :]
+    return tuple([ZERO if n == 1 else i for n, i in zip(shape, trailing, strict=True)])
+
+
+def start_of(window: Node) -> int:
+    """Where a slice or an embedding starts."""
+    start = as_extent(window.inputs[1])
+    assert isinstance(start, int)
+    return start
+
+
+def source_of(node: Node) -> Node:
+    while node.op in VIEWS:
+        node = node.inputs[0]
+    return node
+
+
+def through_views(node: Node, index: Index) -> tuple[Node, Index]:
+    """Follow an element through views, which compute nothing, to the node that holds it."""
+    while node.op in VIEWS:
+        x = node.inputs[0]
+        if node.op is BROADCAST:
+            index = broadcast_index(x.static_shape, index)
+        elif node.op is REARRANGE:
+            order = node.attr
+            index = tuple([index[order.index(a)] if a in order else ZERO for a in range(x.ndim)])
+        else:
+            axis, step = node.attr
+            index = (*index[:axis], index[axis].scaled(step, start_of(node)), *index[axis + 1 :])
+        node = x
+    return node, index

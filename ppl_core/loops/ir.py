@@ -1,0 +1,103 @@
+"""The loop IR: single-assignment values, buffers, and nested loops over them.
+
+Nothing here says what a lane is. It is a SIMD lane in C, and could as well be a GPU thread.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from ppl_core.ops import Elementwise
+
+
+@dataclass(eq=False, slots=True)
+class Value:
+    dtype: str
+    is_vector: bool = False
+    depth: int = 0
+    """How many loops enclose the place where it is computed."""
+    literal: float | int | None = None
+    definition: Instruction | None = None
+
+
+@dataclass(eq=False)
+class Buffer:
+    """Flat storage of 8-byte elements, in which a bool is an integer."""
+
+    space: Literal["io", "array", "work"]
+    dtype: str
+    size: int
+    number: int = 0
+    """Its place among the inputs and outputs, or among the staged arrays."""
+    depth: int = 0
+    """Loads cannot be hoisted above this depth, at which it is written."""
+    is_fixed: bool = False
+    """Whether offsets into it are the same for other data, and so can be literals."""
+    is_addressed: bool = False
+    """Whether it needs real memory: a vector or a C function reads it."""
+
+
+class Pointer(NamedTuple):
+    buffer: Buffer
+    offset: Value
+
+
+@dataclass(eq=False, slots=True)
+class Instruction:
+    """A row of the op table, or one of these:
+
+    size(slot)                                       an entry of the kernel's table of sizes
+    fma(a, b, c), splat(x), first(count), any(mask), reduce_<name>(vector)
+    mantissa(x), exponent(x)                         in base 2
+    load(pointer), load_strided(pointer, stride, count), gather(pointer, indices, mask)
+    store(pointer, x), store_first(pointer, x, count), store_strided(pointer, stride, x, count)
+    scatter_<name>(pointer, indices, x, count)
+    declare(x), read(variable), assign(variable, x)  the only values that change
+    flag_bad_index(condition)
+    call(site, first routine, *operands)
+    """
+
+    op: Elementwise | str
+    args: tuple[Any, ...]
+    result: Value | None = None
+
+
+@dataclass(eq=False)
+class For:
+    """Runs over start <= index < stop. Only a "lanes" loop has independent iterations."""
+
+    index: Value
+    start: Value
+    stop: Value
+    kind: Literal["lanes", "up", "down"]
+    body: list[Statement] = field(default_factory=list)
+
+
+Statement = Instruction | For
+
+
+def instructions_in(body: list[Statement]) -> Iterator[Instruction]:
+    for statement in body:
+        if isinstance(statement, For):
+            yield from instructions_in(statement.body)
+        else:
+            yield statement
+
+
+@dataclass
+class Step:
+    """Statements that share values with others only through buffers."""
+
+    body: list[Statement]
+    chunk: Value | None = None
+    """In a parallel step, the number of the chunk to run."""
+    chunk_count: int = 1
+
+
+@dataclass
+class LoopProgram:
+    steps: list[Step] = field(default_factory=list)
+    sizes: list[int] = field(default_factory=list)
+    cost: float = 0.0

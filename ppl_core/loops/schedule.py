@@ -1,0 +1,235 @@
+"""Fusion: which nodes share a loop, and in what order the loops run."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from ppl_core import ops
+from ppl_core.graph.node import INT, VARIABLE, Node
+from ppl_core.loops.assembly import PUT, SCATTER_INTO, WRITTEN
+from ppl_core.loops.indices import (
+    UNROLL_LIMIT,
+    ZERO,
+    Affine,
+    Index,
+    broadcast_index,
+    lane_axis,
+    source_of,
+    through_views,
+    without_axis,
+)
+from ppl_core.loops.ir import Value
+from ppl_core.ops.indexing import GATHER
+from ppl_core.ops.loop import CARRY, HISTORY, LOOP, STEP, Loop, invariants_of, parts_of
+from ppl_core.ops.reduction import Reduction
+from ppl_core.ops.shape import CONCATENATE, EMBED, RESHAPE
+
+# Compilers are slower than linear in a function's length, and emitting a group recurses.
+MAX_GROUP_SIZE = 600
+MAX_GROUP_DEPTH = 90
+
+_ROW = Affine.of(Value(INT))
+
+
+@dataclass
+class Group:
+    """Nodes computed together: in one loop over `rows`, or as scalars if that is None."""
+
+    rows: int | None
+    members: list[Node] = field(default_factory=list)
+    exported: set[Node] = field(default_factory=set)
+    """Members that later steps read."""
+
+
+class Edge(NamedTuple):
+    source: Node
+    fuses: bool
+
+
+def space_of(node: Node) -> tuple[int, ...]:
+    """The shape that computing a node runs over."""
+    if isinstance(node.op, Reduction):
+        return node.inputs[0].static_shape
+    return (node.inputs[1] if node.op in (PUT, SCATTER_INTO) else node).static_shape
+
+
+def inner_shape(shape: Sequence[int]) -> tuple[int, ...]:
+    return without_axis(shape, lane_axis(shape))
+
+
+def reduces_rows(node: Node) -> bool:
+    return isinstance(node.op, Reduction) and lane_axis(space_of(node)) in node.attr
+
+
+def is_sink(node: Node) -> bool:
+    """Whether its result is complete only when its loop has ended."""
+    return node.op in (PUT, SCATTER_INTO) or reduces_rows(node)
+
+
+def _is_fusible(node: Node) -> bool:
+    in_loops = (GATHER, CONCATENATE, EMBED, PUT, SCATTER_INTO)
+    return isinstance(node.op, ops.Elementwise | Reduction) or node.op in in_loops
+
+
+def index_operands(node: Node, index: Index) -> tuple[list[tuple[Node, Index]], int, int]:
+    """For a gather or scatter: its indices' elements, and the span of `index` that picks them."""
+    axis, first = (node.attr, 1) if node.op is GATHER else (node.attr.axis, 2)
+    indices = node.inputs[first:]
+    end = axis + max(x.ndim for x in indices)
+    return [(x, broadcast_index(x.static_shape, index[axis:end])) for x in indices], axis, end
+
+
+def element_operands(node: Node, index: Index) -> list[tuple[Node, Index]]:
+    """The operands that a fusible node reads element by element, and where."""
+    if isinstance(node.op, ops.Elementwise):
+        return [(x, broadcast_index(x.static_shape, index)) for x in node.inputs]
+    if node.op is GATHER:
+        return index_operands(node, index)[0]
+    if node.op is SCATTER_INTO:
+        return [(node.inputs[1], index), *index_operands(node, index)[0]]
+    if node.op is CONCATENATE:
+        return [(x, index) for x in node.inputs]
+    return [(node.inputs[node.op is PUT], index)]
+
+
+def _memory_operands(node: Node) -> Sequence[Node]:
+    if node.op is LOOP:
+        return [*parts_of(node)[1], *invariants_of(node)]
+    if node.op in (WRITTEN, HISTORY) or isinstance(node.op, ops.Call):
+        return node.inputs
+    return node.inputs[:1] if node.op in (GATHER, PUT, SCATTER_INTO, RESHAPE) else ()
+
+
+def _edges(node: Node, loop: Loop | None) -> Iterator[Edge]:
+    def is_scheduled(x: Node) -> bool:
+        if x.is_data or x.op in (VARIABLE, CARRY, STEP):
+            return False
+        return loop is None or loop in x.loops
+
+    for x in map(source_of, _memory_operands(node)):
+        if is_scheduled(x):
+            yield Edge(x, False)
+    if not _is_fusible(node):
+        return
+    space = space_of(node)
+    axis = lane_axis(space)
+    probe = tuple([_ROW if i == axis else ZERO for i in range(len(space))])
+    for operand, index in element_operands(node, probe):
+        x, index = through_views(operand, index)
+        if not is_scheduled(x):
+            continue
+        if not _is_fusible(x) or is_sink(x):
+            yield Edge(x, False)
+        elif axis is None:
+            yield Edge(x, lane_axis(space_of(x)) is None)
+        else:
+            own = lane_axis(x.static_shape)
+            yield Edge(x, own is not None and index[own] == _ROW and x.shape[own] == space[axis])
+
+
+def _explore(roots: Sequence[Node], loop: Loop | None) -> dict[Node, list[Edge]]:
+    """Map the nodes of the top level, or of a loop's body, to their edges, sources first."""
+    found: dict[Node, list[Edge]] = {}
+    ordered: dict[Node, list[Edge]] = {}
+    stack = [(node, False) for node in reversed(roots)]
+    while stack:
+        node, entered = stack.pop()
+        if entered:
+            ordered[node] = found[node]
+        elif node not in found:
+            found[node] = list(_edges(node, loop))
+            stack.append((node, True))
+            stack += [(edge.source, False) for edge in reversed(found[node])]
+    return ordered
+
+
+def _rows_of(node: Node) -> int | None:
+    space = space_of(node)
+    axis = lane_axis(space)
+    return None if axis is None else space[axis]
+
+
+def _families(graph: dict[Node, list[Edge]]) -> dict[Node, int]:
+    """Number the sets of nodes that edges able to fuse hold together."""
+    number = {node: i for i, node in enumerate(graph)}
+    parent = list(range(len(graph)))
+
+    def root(i: int) -> int:
+        while parent[i] != i:
+            parent[i] = parent[parent[i]]
+            i = parent[i]
+        return i
+
+    for node, edges in graph.items():
+        for source, fuses in edges:
+            if fuses:
+                first, second = sorted((root(number[node]), root(number[source])))
+                parent[second] = first
+    return {node: root(i) for node, i in number.items()}
+
+
+def _levels(graph: dict[Node, list[Edge]], family: dict[Node, int]) -> dict[Node, int]:
+    """Run each node as late as its users allow, but rows no later than the last of their family.
+
+    So a term's value and gradient, whose users are far apart, still meet in one loop.
+    """
+    earliest: dict[Node, int] = {}
+    last_of_family: dict[int, int] = defaultdict(int)
+    for node, edges in graph.items():
+        level = earliest[node] = max([earliest[x] + (not fuses) for x, fuses in edges], default=0)
+        last_of_family[family[node]] = max(last_of_family[family[node]], level)
+    levels = dict.fromkeys(graph, max(earliest.values(), default=0))
+    for node, edges in reversed(graph.items()):
+        if _is_fusible(node) and _rows_of(node):
+            levels[node] = min(levels[node], last_of_family[family[node]])
+        for source, fuses in edges:
+            levels[source] = min(levels[source], levels[node] - (not fuses))
+    return levels
+
+
+def _cut(
+    rows: int | None, nodes: list[Node], graph: dict[Node, list[Edge]], family: dict[Node, int]
+) -> list[Group]:
+    groups, size = [Group(rows)], 0
+    depths: dict[Node, int] = {}
+    previous = None
+    for node in sorted(nodes, key=family.__getitem__):
+        depth = 1 + max([depths.get(edge.source, 0) for edge in graph[node]], default=0)
+        limit = MAX_GROUP_SIZE if family[node] == previous else MAX_GROUP_SIZE // 4
+        if size > limit or depth > MAX_GROUP_DEPTH:
+            groups.append(Group(rows))
+            size, depth, depths = 0, 1, {}
+        groups[-1].members.append(node)
+        size += min(math.prod(inner_shape(space_of(node))), UNROLL_LIMIT) if rows is None else 1
+        depths[node], previous = depth, family[node]
+    return groups
+
+
+def schedule(roots: Sequence[Node], loop: Loop | None = None) -> list[Group | Node]:
+    """Order the work under `roots`: groups, and the nodes that run on their own."""
+    graph = _explore(roots, loop)
+    family = _families(graph)
+    levels = _levels(graph, family)
+    fusible: dict[int, dict[int | None, list[Node]]] = defaultdict(lambda: defaultdict(list))
+    alone: dict[int, list[Node]] = defaultdict(list)
+    for node in graph:
+        if _is_fusible(node):
+            fusible[levels[node]][_rows_of(node)].append(node)
+        else:
+            alone[levels[node]].append(node)
+
+    plan: list[Group | Node] = []
+    for level in sorted({*fusible, *alone}):
+        plan += alone[level]
+        for rows, nodes in fusible[level].items():
+            plan += _cut(rows, nodes, graph, family)
+    group_of = {node: item for item in plan if isinstance(item, Group) for node in item.members}
+    for node, edges in graph.items():
+        for source, _ in edges:
+            if source in group_of and group_of[source] is not group_of.get(node):
+                group_of[source].exported.add(source)
+    return plan

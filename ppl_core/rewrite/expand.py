@@ -1,0 +1,101 @@
+"""The last rewrites, after gradients: down to the ops that kernels run."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from ppl_core import ops
+from ppl_core.graph.node import FLOAT, Node, scalar_of
+from ppl_core.graph.walk import is_data, rebuild, toposort, use_counts
+from ppl_core.ops.linalg import GEMM
+from ppl_core.ops.reduction import MATMUL, SUM, SUM_OF_LOGS
+from ppl_core.ops.shape import REARRANGE
+from ppl_core.rewrite.engine import Rules
+
+MIN_BLAS_EXTENT = 16
+MIN_BLAS_WORK = 2**18
+MIN_LOGS = 64
+MAX_SUMMAND_DEPTH = 4
+
+
+def _composite(node: Node) -> Node | None:
+    assert isinstance(node.op, ops.Elementwise)
+    return node.op.expand(*node.inputs) if node.op.expand and not node.is_data else None
+
+
+def _untransposed(x: Node) -> tuple[Node, bool]:
+    if x.op is REARRANGE and x.ndim == x.inputs[0].ndim and x is ops.matrix_transpose(x.inputs[0]):
+        return x.inputs[0], True
+    return x, False
+
+
+def _matmul(node: Node) -> Node | None:
+    """A product with a short side is a sum that fuses with its neighbours; others go to BLAS."""
+    if node.is_data:
+        return None
+    a, b = node.inputs
+    rows, inner, columns = *a.static_shape[-2:], b.static_shape[-1]
+    is_large = (
+        min(rows, inner, columns) >= MIN_BLAS_EXTENT and rows * inner * columns >= MIN_BLAS_WORK
+    )
+    if is_large and node.dtype == FLOAT:
+        (a, flip_a), (b, flip_b) = _untransposed(a), _untransposed(b)
+        return GEMM(a, b, attr=(flip_a, flip_b))
+    products = ops.insert_axes(a, a.ndim) * ops.insert_axes(b, b.ndim - 2)
+    return ops.sum(products, [products.ndim - 2])
+
+
+RULES: Rules = [
+    (ops.STOP_GRADIENT, lambda node: node.inputs[0]),
+    (ops.Elementwise, _composite),
+    (MATMUL, _matmul),
+]
+
+
+def share_reciprocals(outputs: Sequence[Node]) -> list[Node]:
+    """Multiply by 1 / b where a gradient has computed that anyway."""
+    divisions = [x for x in toposort(outputs, is_data) if x.op is ops.divide]
+    inverted = {x.inputs[1] for x in divisions if scalar_of(x.inputs[0]) == 1}
+
+    def visit(node: Node, old: Node) -> Node:
+        if node.op is ops.divide and old.inputs[1] in inverted and scalar_of(node.inputs[0]) != 1:
+            return node.inputs[0] * (1.0 / node.inputs[1])
+        return node
+
+    return rebuild(outputs, visit, is_data)
+
+
+def multiply_before_logs(outputs: Sequence[Node]) -> list[Node]:
+    """Turn a long sum of logarithms into the logarithm of a product.
+
+    Each row then adds an absolute error of one rounding, as adding it to the sum would.
+    """
+    uses = use_counts(outputs)
+
+    def visit(node: Node, old: Node) -> Node:
+        if node.op is not SUM or node.shape or max(node.inputs[0].static_shape) < MIN_LOGS:
+            return node
+        total = _sum_with_logs(node.inputs[0], old.inputs[0], uses, MAX_SUMMAND_DEPTH)
+        return node if total is None else total
+
+    return rebuild(outputs, visit, is_data)
+
+
+def _sum_with_logs(x: Node, old: Node, uses: Counter[Node], depth: int) -> Node | None:
+    if x.is_data or uses[old] > 1 or x.op is not old.op:
+        return None
+    if x.op in (ops.log, ops.log1p):
+        factor = x.inputs[0] if x.op is ops.log else 1.0 + x.inputs[0]
+        return SUM_OF_LOGS(factor, attr=tuple(range(x.ndim)))
+    if (
+        x.op not in (ops.add, ops.subtract)
+        or not depth
+        or any(y.shape != x.shape for y in x.inputs)
+    ):
+        return None
+    pairs = zip(x.inputs, old.inputs, strict=True)
+    totals = [_sum_with_logs(y, was, uses, depth - 1) for y, was in pairs]
+    if all(total is None for total in totals):
+        return None
+    return x.op(*[ops.sum(y) if t is None else t for y, t in zip(x.inputs, totals, strict=True)])

@@ -1,0 +1,59 @@
+"""Rules that look at the values of data."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ppl_core import ops
+from ppl_core.graph.node import BOOL, Node
+from ppl_core.ops.indexing import GATHER
+from ppl_core.rewrite.algebra import both_orders
+from ppl_core.rewrite.engine import Rules
+from ppl_core.staging.peek import Peek
+
+
+def rules(peek: Peek) -> Rules:
+    def uniform(condition: Node) -> bool | None:
+        if not condition.is_data:
+            return None
+        value = peek(condition)
+        return True if value.all() else None if value.any() else False
+
+    def where(node: Node) -> Node | None:
+        condition, a, b = node.inputs
+        choice = uniform(condition)
+        return None if choice is None else a if choice else b
+
+    def logic(node: Node) -> Node | None:
+        for a, b in both_orders(node) if node.dtype == BOOL and not node.is_data else ():
+            choice = uniform(b)
+            if choice is not None:
+                return a if choice == (node.op is ops.bit_and) else b
+        return None
+
+    def mul0(node: Node) -> Node | None:
+        a, b = node.inputs
+        if node.is_data:
+            return None
+        is_plain = peek(a).all() if a.is_data else b.is_data and np.isfinite(peek(b)).all()
+        return a * b if is_plain else None
+
+    def gather(node: Node) -> Node | None:
+        """Consecutive positions, in either direction, are a slice."""
+        x, index, *others = node.inputs
+        if others or not index.is_data or index.ndim != 1 or not index.static_size:
+            return None
+        positions = peek(index)
+        first, length = int(positions[0]), len(positions)
+        step = 1 if positions[-1] >= first else -1
+        if positions[-1] - first != step * (length - 1) or np.any(np.diff(positions) != step):
+            return None
+        return ops.slice_axis(x, node.attr, first, length, step)
+
+    return [
+        (ops.where, where),
+        (ops.bit_and, logic),
+        (ops.bit_or, logic),
+        (ops.mul0, mul0),
+        (GATHER, gather),
+    ]

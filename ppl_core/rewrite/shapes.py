@@ -1,0 +1,164 @@
+"""Rules about shapes: merging views, removing empty tensors, and broadcasting last."""
+
+from __future__ import annotations
+
+import functools
+
+from ppl_core import ops
+from ppl_core.graph.node import Node, Op, scalar_of
+from ppl_core.ops.indexing import GATHER
+from ppl_core.ops.loop import HISTORY, LOOP
+from ppl_core.ops.reduction import MAX, MIN, SUM, SUM_TO, Reduction, reduce
+from ppl_core.ops.shape import BROADCAST, CONCATENATE, EMBED, LABEL, REARRANGE, RESHAPE, SLICE
+from ppl_core.rewrite.engine import Rules
+
+
+def is_static(node: Node) -> bool:
+    return all(isinstance(n, int) for n in node.shape)
+
+
+def _empty(node: Node) -> Node | None:
+    """An empty tensor becomes data, so every loop in a kernel runs at least once."""
+    if 0 in node.shape and node.op is not LOOP and not node.is_data and is_static(node):
+        return ops.zeros(node.shape, node.dtype)
+    return None
+
+
+def _no_steps(node: Node) -> Node | None:
+    loop = node.inputs[0]
+    return ops.insert_axes(loop.inputs[1 + node.attr], 0) if loop.shape == (0,) else None
+
+
+def _unbroadcast(x: Node) -> Node:
+    return x.inputs[0] if x.op is BROADCAST else x
+
+
+def _at_full_rank(broadcast: Node) -> Node:
+    x = broadcast.inputs[0]
+    return ops.insert_axes(x, 0, broadcast.ndim - x.ndim)
+
+
+def _elementwise_first(node: Node) -> Node | None:
+    if any(x.op is BROADCAST and 0 not in x.shape for x in node.inputs) and 0 not in node.shape:
+        return node.with_inputs([_unbroadcast(x) for x in node.inputs])
+    return None
+
+
+def _broadcast(node: Node) -> Node | None:
+    x = node.inputs[0]
+    if x.op is BROADCAST or x.shape == node.shape:
+        return _unbroadcast(x)
+    if x.ndim and all(n == 1 for n in x.shape):
+        return ops.rearrange(x, [])
+    if is_static(node) and is_static(x) and x.static_size == node.static_size > 0:
+        return _at_full_rank(node)
+    return None
+
+
+def _rearrange(node: Node) -> Node | None:
+    x = node.inputs[0]
+    if x.op is REARRANGE:
+        return ops.rearrange(x.inputs[0], [a if a is None else x.attr[a] for a in node.attr])
+    if x.op is BROADCAST:
+        return ops.rearrange(_at_full_rank(x), node.attr)
+    order = [None if a is None or x.shape[a] == 1 else a for a in node.attr]
+    if x.shape == node.shape and all(a in (None, axis) for axis, a in enumerate(order)):
+        return x
+    return ops.rearrange(x, order)
+
+
+def _reshape(node: Node) -> Node | None:
+    x = node.inputs[0]
+    if x.op is RESHAPE:
+        return ops.reshape(x.inputs[0], node.shape)
+    if x.op is BROADCAST and not x.inputs[0].shape:
+        return x.inputs[0]
+    axes = [axis for axis, n in enumerate(x.shape) if n != 1]
+    if [x.shape[axis] for axis in axes] != [n for n in node.shape if n != 1]:
+        return None
+    kept = iter(axes)
+    return ops.rearrange(x, [None if n == 1 else next(kept) for n in node.shape])
+
+
+def _is_whole(window: Node) -> bool:
+    axis, step = window.attr
+    length = window.shape[axis]
+    return length == window.inputs[0].shape[axis] and (step == 1 or length == 1)
+
+
+def _slice(node: Node) -> Node | None:
+    x, start, length = node.inputs[0], scalar_of(node.inputs[1]), scalar_of(node.inputs[2])
+    axis, step = node.attr
+    if start is None or not length:
+        return None
+    if _is_whole(node):
+        return x
+    if x.op is BROADCAST:
+        inner = _at_full_rank(x)
+        if inner.shape[axis] == 1:
+            return inner
+        return ops.slice_axis(inner, axis, start, length, step) if is_static(inner) else None
+    if x.op is CONCATENATE and x.attr == axis and step == 1 and is_static(x):
+        for piece in x.inputs:
+            if start >= 0 and start + length <= piece.static_shape[axis]:
+                return ops.slice_axis(piece, axis, start, length)
+            start -= piece.static_shape[axis]
+            if start < 0:
+                break
+    return None
+
+
+def _embed(node: Node) -> Node | None:
+    return node.inputs[0] if _is_whole(node) else None
+
+
+def _concatenate(node: Node) -> Node | None:
+    pieces = [x for x in node.inputs if x.shape[node.attr] != 0]
+    return ops.concatenate(pieces, node.attr) if 0 < len(pieces) < len(node.inputs) else None
+
+
+def _gather(node: Node) -> Node | None:
+    x, first, *rest = node.inputs
+    position = scalar_of(first)
+    if position is None:
+        return None
+    x = ops.take_at(x, position, node.attr)
+    return ops.gather(x, rest, node.attr) if rest else x
+
+
+def _reduce(node: Node) -> Node | None:
+    op, axes, x = node.op, node.attr, node.inputs[0]
+    assert isinstance(op, Reduction)
+    if all(x.shape[axis] == 1 for axis in axes):
+        return ops.drop_axes(x, axes)
+    if x.op is not BROADCAST or not is_static(x) or not x.static_size:
+        return None
+    inner = _at_full_rank(x)
+    if op in (MAX, MIN):
+        return reduce(op, inner, axes)
+    if op is not SUM or not is_static(inner):
+        return None
+    repeats = [x.static_shape[axis] for axis in axes if inner.shape[axis] == 1]
+    return functools.reduce(ops.multiply, repeats, ops.sum(inner, axes))
+
+
+def _sum_to(node: Node) -> Node | None:
+    x = node.inputs[0]
+    return ops.sum_to(x, node.shape) if is_static(node) and is_static(x) else None
+
+
+RULES: Rules = [
+    (Op, _empty),
+    (LABEL, lambda node: node.inputs[0]),
+    (HISTORY, _no_steps),
+    (ops.Elementwise, _elementwise_first),
+    (BROADCAST, _broadcast),
+    (REARRANGE, _rearrange),
+    (RESHAPE, _reshape),
+    (SLICE, _slice),
+    (EMBED, _embed),
+    (CONCATENATE, _concatenate),
+    (GATHER, _gather),
+    (Reduction, _reduce),
+    (SUM_TO, _sum_to),
+]
