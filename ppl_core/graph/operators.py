@@ -186,6 +186,7 @@ class Operators:
     def copy(self: Any, name: str | None = None) -> Node:
         return self if name is None else ppl_core.ops.label(self, name)
 
+    get_value, set_value = _method("get_value"), _method("set_value")
     astype = _method("cast")
     set, inc = _method("set_subtensor"), _method("inc_subtensor")
     flatten, ravel = _method("flatten"), _method("ravel")
@@ -198,6 +199,7 @@ class Operators:
     argmax, argmin = _method("argmax"), _method("argmin")
     cumsum, cumprod = _method("cumsum"), _method("cumprod")
     sort, argsort, searchsorted = _method("sort"), _method("argsort"), _method("searchsorted")
+    floor, ceil, trunc = _method("floor"), _method("ceil"), _method("trunc")
     clip, round, norm = _method("clip"), _method("round"), _method("norm")
     zeros_like, ones_like = _method("zeros_like"), _method("ones_like")
     # NumPy calls these on each element of an array of objects.

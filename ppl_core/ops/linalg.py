@@ -32,12 +32,12 @@ from ppl_core.ops.shape import (
 )
 
 HEADER = "ppl_linalg.h"
-LARGEST_UNROLLED = 16
-"""Up to this order a matrix gets code of its own size."""
+LARGEST_UNROLLED = 12
+"""Up to this order a matrix gets straight-line code; past it, that is too slow to compile."""
 LARGEST_INLINE = 64
 """Past this order LAPACK takes over."""
-LARGEST_ORDER = 46_340
-"""LAPACK counts a matrix's elements in 32 bits."""
+LARGEST_ORDER = 32_000
+"""LAPACK counts the elements of a workspace in 32 bits."""
 
 
 def square_order(a: Node) -> Extent:
@@ -164,7 +164,7 @@ def _cholesky_adjoint(_: None, factor: np.ndarray, g: np.ndarray) -> np.ndarray:
 def _adjoint_site(node: Node) -> CallSite:
     n = node.static_shape[-1]
     routines = (blas("dtrmm"), blas("dtrsm"))
-    scratch = 0 if n > LARGEST_INLINE else 3 * (n + 1) * (n + 8)
+    scratch = 0 if n > LARGEST_INLINE else (n + 1) * (n + 8)
     return matrix_site("ppl_cholesky_adjoint", node, routines, scratch=scratch, cost=n**3)
 
 
@@ -227,7 +227,7 @@ def _solve_lower_site(node: Node) -> CallSite:
     return matrix_site(
         "ppl_solve_lower",
         node,
-        (blas("dtrsm"),),
+        (blas("dtrsm"),) if columns > 1 else (),
         flags=(int(node.attr), int(columns == 1)),
         sizes=(columns,),
         scratch=n,

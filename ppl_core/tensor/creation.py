@@ -17,7 +17,7 @@ from ppl_core.tensor.convert import (
     current_value,
     larger,
 )
-from ppl_core.tensor.shapes import flatten, moveaxis, stack
+from ppl_core.tensor.shapes import flatten, moveaxis
 
 
 def tensor(name: str | None = None, *, dtype: Any = None, shape: Sequence[int | None] = ()) -> Node:
@@ -52,16 +52,16 @@ def ones(shape: Any, dtype: Any = None) -> Node:
 
 
 def full_like(x: TensorLike, fill_value: TensorLike, dtype: Any = None) -> Node:
-    x = as_tensor(x)
-    return full(x.shape, fill_value, dtype or x.dtype)
+    """The dtype is that of `fill_value`, as in PyTensor, so 0.5 is never cut to 0."""
+    return full(as_tensor(x).shape, fill_value, dtype)
 
 
 def zeros_like(x: TensorLike, dtype: Any = None) -> Node:
-    return full_like(x, 0.0, dtype)
+    return full_like(x, 0.0, dtype or as_tensor(x).dtype)
 
 
 def ones_like(x: TensorLike, dtype: Any = None) -> Node:
-    return full_like(x, 1.0, dtype)
+    return full_like(x, 1.0, dtype or as_tensor(x).dtype)
 
 
 def alloc(value: TensorLike, *shape: Any) -> Node:
@@ -158,7 +158,3 @@ def one_hot(labels: TensorLike, nb_class: Any, dtype: Any = None) -> Node:
     labels = as_tensor(labels)
     hits = ops.equal(ops.insert_axes(labels, labels.ndim), arange(nb_class))
     return as_tensor(hits, dtype=dtype or FLOAT)
-
-
-def stacklists(nested: Any) -> Node:
-    return stack(nested) if isinstance(nested, list | tuple) else as_tensor(nested)

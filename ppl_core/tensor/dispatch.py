@@ -32,7 +32,7 @@ _OUR_NAMES = {
     "remainder": "mod",
 }
 _OUR_KEYWORDS = {"a_max": "max", "a_min": "min", "newshape": "shape"}
-_OTHER_MEANING = {"atleast_3d", "split"}
+_OTHER_MEANING = {"atleast_3d", "fill_diagonal", "split"}
 """Where PyTensor's function, which ours follows, is not NumPy's."""
 _FOLDS = {
     ("add", "reduce"): "sum",
@@ -78,5 +78,8 @@ def call_function(function: Callable[..., Any], args: tuple, options: dict[str, 
         # NumPy has `dtype` or `out` in third place, which we lack.
         names = list(_signature(function).parameters)[2:]
         args, options = args[:2], dict(zip(names, args[2:], strict=False)) | options
-    given = {_OUR_KEYWORDS.get(key, key): x for key, x in options.items() if x is not None}
+    if function.__name__ == "take_along_axis" and len(args) < 3:
+        options = {"axis": -1} | options
+    given = {_OUR_KEYWORDS.get(key, key): x for key, x in options.items()}
+    given = {key: x for key, x in given.items() if x is not None or key not in ("dtype", "out")}
     return ours(*args, **given)

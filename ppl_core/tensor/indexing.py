@@ -17,6 +17,7 @@ from ppl_core.ops.shape import REARRANGE, with_extent
 from ppl_core.tensor.convert import (
     TensorLike,
     as_axis,
+    as_extents,
     as_integer,
     as_literal,
     as_tensor,
@@ -274,12 +275,23 @@ def nonzero(x: TensorLike) -> tuple[Node, ...]:
     return unravel_index(flatnonzero(x), x.shape)
 
 
-def unravel_index(indices: TensorLike, dims: Shape) -> tuple[Node, ...]:
+def unravel_index(indices: TensorLike, dims: Any) -> tuple[Node, ...]:
     rest, positions = as_tensor(indices), []
-    for length in reversed(dims[1:]):
+    for length in reversed(as_extents(dims)[1:]):
         positions.append(rest % length)
         rest = rest // length
     return (rest, *reversed(positions))
+
+
+def ravel_multi_index(multi_index: Any, dims: Any) -> Node:
+    flat = as_tensor(0)
+    for index, length in zip(multi_index, as_extents(dims), strict=True):
+        flat = flat * length + ops.wrap_index(as_tensor(index), length)
+    return flat
+
+
+def compress(condition: TensorLike, x: TensorLike, axis: int | None = None) -> Node:
+    return take(x, flatnonzero(condition), axis)
 
 
 def take(x: TensorLike, indices: TensorLike, axis: int | None = None, mode: str = "raise") -> Node:
@@ -297,7 +309,7 @@ def take(x: TensorLike, indices: TensorLike, axis: int | None = None, mode: str 
     return along(x, axis, ops.cast(index, INT) if index.dtype == BOOL else index)
 
 
-def take_along_axis(x: TensorLike, indices: TensorLike, axis: int = -1) -> Node:
+def take_along_axis(x: TensorLike, indices: TensorLike, axis: int = 0) -> Node:
     x, index = as_tensor(x), as_tensor(indices)
     if index.ndim != x.ndim:
         raise ValueError(f"{describe(x)} and its indices must have the same number of dimensions")

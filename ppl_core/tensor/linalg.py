@@ -16,9 +16,10 @@ from ppl_core.graph.node import Node, ShapeError
 from ppl_core.graph.walk import describe
 from ppl_core.ops import linalg as primitives
 from ppl_core.ops import spectral
+from ppl_core.tensor import matrices
 from ppl_core.tensor.convert import Axis, TensorLike, as_axes, as_floats, as_literal
 from ppl_core.tensor.creation import eye
-from ppl_core.tensor.matrices import as_matrices, block_diag, diagonal, tril
+from ppl_core.tensor.matrices import as_matrices, block_diag, tril
 from ppl_core.tensor.products import kron, matmul, matrix_dot
 
 __all__ = [
@@ -27,6 +28,7 @@ __all__ = [
     "cho_solve",
     "cholesky",
     "det",
+    "diagonal",
     "eigh",
     "eigvalsh",
     "expm",
@@ -147,7 +149,7 @@ def solve(
         is_lower = kind == "lower triangular"
         return solve_triangular(a, b, trans=int(transposed), lower=is_lower, b_ndim=b_ndim)
     if kind == "diagonal":
-        return _with_columns(lambda b: b / diagonal(a, 0, -2, -1)[..., None], b, b_ndim)
+        return _with_columns(lambda b: b / diagonal(a)[..., None], b, b_ndim)
     if kind in ("sym", "symmetric", "her", "hermitian"):
         a = _symmetric(a, lower)
     elif kind not in ("gen", "general", "tridiagonal", "banded"):
@@ -174,8 +176,12 @@ def det(x: TensorLike) -> Node:
     return sign * ops.exp(magnitude)
 
 
-def trace(x: TensorLike) -> Node:
-    return diagonal(x, 0, -2, -1).sum(-1)
+def diagonal(x: TensorLike, *, offset: int = 0) -> Node:
+    return matrices.diagonal(x, offset, -2, -1)
+
+
+def trace(x: TensorLike, *, offset: int = 0) -> Node:
+    return diagonal(x, offset=offset).sum(-1)
 
 
 def matrix_power(x: TensorLike, n: int) -> Node:
@@ -191,19 +197,26 @@ def matrix_power(x: TensorLike, n: int) -> Node:
     return even @ x if n % 2 else even
 
 
-def eigh(x: TensorLike, UPLO: str = "L", *, lower: bool | None = None) -> tuple[Node, Node]:
-    """Return a symmetric matrix's eigenvalues, ascending, and its eigenvectors as columns."""
-    x = _square(x)
-    return spectral.eigh(x if (UPLO == "L" if lower is None else lower) else x.mT)
+def eigh(
+    a: TensorLike, b: TensorLike = None, lower: bool = True, UPLO: str | None = None
+) -> tuple[Node, Node]:
+    """Return a symmetric matrix's eigenvalues, ascending, and its eigenvectors as columns.
+
+    With a positive definite b, they solve `a @ v = w * b @ v`.
+    """
+    a, lower = _square(a), lower if UPLO is None else UPLO == "L"
+    if b is None:
+        return spectral.eigh(a if lower else a.mT)
+    factor = cholesky(_square(b) if lower else _square(b).mT)
+    half = primitives.solve_lower(factor, _symmetric(a, lower))
+    values, vectors = spectral.eigh(primitives.solve_lower(factor, half.mT))
+    return values, primitives.solve_lower(factor, vectors, transposed=True)
 
 
-def eigvalsh(x: TensorLike, b: TensorLike = None, lower: bool = True) -> Node:
-    """The eigenvalues of a symmetric matrix, relative to a positive definite `b` if given."""
-    x = _square(x)
-    if b is not None:
-        factor = cholesky(_symmetric(_square(b), lower))
-        x = primitives.solve_lower(factor, primitives.solve_lower(factor, _symmetric(x, lower)).mT)
-    return eigh(x, lower=lower)[0]
+def eigvalsh(
+    a: TensorLike, b: TensorLike = None, lower: bool = True, UPLO: str | None = None
+) -> Node:
+    return eigh(a, b, lower, UPLO)[0]
 
 
 def expm(x: TensorLike) -> Node:

@@ -18,6 +18,7 @@ from ppl_core.tensor.convert import (
     as_floats,
     as_tensor,
 )
+from ppl_core.tensor.elementwise import isclose
 from ppl_core.tensor.indexing import along
 from ppl_core.tensor.shapes import diff, flat_or_axis, size
 
@@ -86,6 +87,25 @@ def var(x: TensorLike, axis: Axis = None, ddof: int = 0, keepdims: bool = False)
 
 def std(x: TensorLike, axis: Axis = None, ddof: int = 0, keepdims: bool = False) -> Node:
     return ops.sqrt(var(x, axis, ddof, keepdims))
+
+
+def cov(
+    m: TensorLike,
+    y: TensorLike = None,
+    rowvar: bool = True,
+    bias: bool = False,
+    ddof: int | None = None,
+) -> Node:
+    parts = [as_floats(x) for x in (m, y) if x is not None]
+    rows = ops.concatenate([x[None] if x.ndim == 1 else x if rowvar else x.T for x in parts])
+    centred = rows - mean(rows, 1, keepdims=True)
+    return (centred @ centred.T / (rows.shape[1] - (1 - bias if ddof is None else ddof))).squeeze()
+
+
+def allclose(
+    a: TensorLike, b: TensorLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> Node:
+    return all(isclose(a, b, rtol, atol, equal_nan))
 
 
 def logsumexp(x: TensorLike, axis: Axis = None, keepdims: bool = False) -> Node:

@@ -13,6 +13,7 @@ from ppl_core.graph.node import BOOL, FLOAT, INT, Extent, Node, ShapeError
 from ppl_core.graph.vectorize import vectorize
 from ppl_core.graph.walk import describe
 from ppl_core.tensor.convert import as_integer, as_tensor, holds_tensor, is_sparse, smaller
+from ppl_core.tensor.values import random_leaves
 
 _WIDTHS = (BOOL, INT, FLOAT)
 
@@ -72,6 +73,13 @@ def scan(
             )
         if not _widen(states, outputs):
             break
+
+    random = {x for x in random_leaves(outputs) if x.name is None}
+    if random and not random <= set(random_leaves(_outputs_of(fn(*rows, *earlier, *fixed)))):
+        raise NotImplementedError(
+            "a random variable made inside a `scan` step would be the same at every step: "
+            "make it outside, with an axis of steps, and pass it in `sequences`"
+        )
 
     initials: list[Node] = []
     updates: list[Node] = []

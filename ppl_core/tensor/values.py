@@ -2,25 +2,63 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.extents import current_shape
-from ppl_core.graph.node import FLOAT, Node, ShapeError
-from ppl_core.graph.walk import describe, toposort
+from ppl_core.graph.node import FLOAT, VARIABLE, Node, ShapeError, constant
+from ppl_core.graph.node import set_value as set_constant
+from ppl_core.graph.walk import describe, substitute, toposort
 from ppl_core.tensor.convert import to_array
 
 
 def value_of(x: Node, given: Mapping[Node | str, Any] | None = None) -> np.ndarray:
-    """Compute x in NumPy from the current data, and from values `given` for tensors or names."""
+    """Compute x in NumPy from the current data, and from values `given` for tensors or names.
+
+    Random variables without a value are drawn.
+    """
     arrays = {}
     for key, value in (given or {}).items():
         node = _named(key, x) if isinstance(key, str) else key
         arrays[node] = _fitted(to_array(value, node.name), node)
+    random = random_leaves([x], arrays)
+    if random:
+        (known,) = substitute([x], {node: _as_constant(a, node) for node, a in arrays.items()})
+        return random[0].attr.draw(known)
     return np.array(evaluate([x], arrays)[0])
+
+
+def random_leaves(outputs: Sequence[Node], given: Container[Node] = ()) -> list[Node]:
+    """List the variables that can draw their own value, and that no `given` node hides."""
+    nodes = toposort(outputs, lambda x: x in given or not x.varies)
+    return [x for x in nodes if x not in given and hasattr(x.attr, "draw")]
+
+
+def _as_constant(array: np.ndarray, like: Node) -> Node:
+    return constant(array.astype(like.dtype))
+
+
+def get_value(data: Node) -> np.ndarray:
+    """Return a copy of what a data variable holds."""
+    return np.array(_slot_of(data).value.attr.array)
+
+
+def set_value(data: Node, value: Any) -> None:
+    """Give a data variable another value. Its owner, if it has one, checks it."""
+    slot = _slot_of(data)
+    if hasattr(slot, "assign"):
+        slot.assign(value)
+    else:
+        set_constant(data, constant(to_array(value, data.name)))
+
+
+def _slot_of(data: Node) -> Any:
+    if data.op is not VARIABLE or data.attr.value is None:
+        raise TypeError(f"{describe(data)} is not a data variable")
+    return data.attr
 
 
 def _named(name: str, x: Node) -> Node:

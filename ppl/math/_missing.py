@@ -1,0 +1,50 @@
+"""What to use in place of a name that `ppl.math` lacks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NoReturn
+
+_WRAP = "wrap SciPy's function and its gradient with `ppl.math.wrap_python`"
+_FACTOR = "use NumPy on data; on parameters, use `linalg.cholesky`, `linalg.eigh` or `linalg.solve`"
+_ALTERNATIVES = {
+    "betaincinv chi2sf gammaincinv gammainccinv hyp2f1 iv ive j0 j1 jv kn kv kve fft": _WRAP,
+    "eig lstsq lu lu_factor lu_solve pinv qr schur sqrtm svd tensorinv tensorsolve": _FACTOR,
+    "angle complex conj conjugate imag real": "tensors hold real numbers only",
+    "Op Apply as_op wrap_py wrap_jax": "use `ppl.math.wrap_python`",
+    "random": "use a distribution, as in `ppl.Normal.dist(0, 1)`, and `ppl.draw`",
+    "shared": "use `ppl.Data` and `ppl.set_data`",
+    "sparse structured_dot": "a `scipy.sparse` matrix works as it is, with `@` and `ppl.math.dot`",
+    "mgrid ogrid": "use `ppl.math.meshgrid`",
+    "interpolate1d": "use `ppl.math.interp`",
+    "convolve2d conv2d": "only `signal.convolve1d` and `conv1d` exist",
+    "vectorize": "index with `None` to broadcast, or map over rows with `ppl.scan`",
+    "optimize minimize root": "take a fixed number of Newton steps in `ppl.scan`",
+    "join_dims split_dims pack unpack": "use `reshape`, `concatenate` and `split`",
+}
+
+
+def explainer(module: str) -> Callable[[str], NoReturn]:
+    """Make a module's `__getattr__`."""
+
+    def explain(name: str) -> NoReturn:
+        advice = "" if name.startswith("_") else f": {_advice(name)}"
+        raise AttributeError(f"{module} has no {name!r}{advice}")
+
+    return explain
+
+
+def _advice(name: str) -> str:
+    import difflib
+
+    import ppl.math
+
+    for names, alternative in _ALTERNATIVES.items():
+        if name in names.split():
+            return alternative
+    paths = {known: f"ppl.math.linalg.{known}" for known in ppl.math.linalg.__all__}
+    paths |= {known: f"ppl.math.{known}" for known in ppl.math.__all__}
+    nearest = difflib.get_close_matches(name, paths, n=1, cutoff=0.7)
+    if nearest:
+        return f"the nearest is `{paths[nearest[0]]}`"
+    return "compose it from other functions, or use `ppl.math.wrap_python`"

@@ -1,0 +1,8 @@
+"""Convolutions, as in `pytensor.tensor.signal`."""
+
+from ppl.math._missing import explainer
+from ppl_core.tensor import conv1d, convolve1d
+
+__all__ = ["conv1d", "convolve1d"]
+
+__getattr__ = explainer(__name__)

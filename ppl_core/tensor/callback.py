@@ -1,0 +1,104 @@
+"""A way out of the graph: a Python function and its gradient as one op."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ppl_core import ops
+from ppl_core.graph.node import FLOAT, Node, ShapeError
+from ppl_core.ops.callback import CALLBACK, Callback
+from ppl_core.tensor.convert import TensorLike, as_extents, as_tensor, product
+from ppl_core.tensor.shapes import flatten
+
+
+def wrap_python(
+    function: Callable[..., Any], gradient: Callable[..., Any] | None = None, *, shape: Any = ()
+) -> Callable[..., Node]:
+    """Turn a function of NumPy arrays into a function of tensors.
+
+    `function(*arrays)` returns floats of `shape`, which may be a function of the tensors.
+    `gradient(*arrays)` returns the derivative in each argument, of shape `shape + argument.shape`,
+    or None for an argument that is data. Both must depend on their arguments alone. They hold
+    Python's lock while they run, and an exception in either reaches the caller as it is.
+    """
+    if not callable(function) or not (gradient is None or callable(gradient)):
+        raise TypeError("`wrap_python` takes a function, and optionally its gradient function")
+    name = f"`{getattr(function, '__name__', type(function).__name__)}`"
+
+    def wrapped(*arguments: TensorLike) -> Node:
+        tensors = [as_tensor(x) for x in arguments]
+        if not tensors:
+            raise TypeError(f"{name} needs at least one argument")
+        result_shape = as_extents(shape(*tensors) if callable(shape) else shape)
+        ranks = (len(result_shape), *[x.ndim for x in tensors])
+        packing = _Packing(name, ranks, tuple([x.dtype for x in tensors]), function, gradient)
+        pull_back = gradient and Callback(f"the gradient of {name}", packing.pull_back, None)
+        lengths = [*result_shape, *[n for x in tensors for n in x.shape]]
+        packed = ops.concatenate([ops.as_float(flatten(x)) for x in (*lengths, *tensors)])
+        flat = CALLBACK(
+            packed, product(result_shape), attr=Callback(name, packing.value, pull_back)
+        )
+        return ops.reshape(flat, result_shape)
+
+    return wrapped
+
+
+@dataclass(frozen=True)
+class _Packing:
+    """Reads one vector: the result's shape, the arguments' shapes, their values, a cotangent."""
+
+    name: str
+    ranks: tuple[int, ...]
+    dtypes: tuple[str, ...]
+    function: Callable[..., Any]
+    gradient: Any
+
+    def _unpack(self, packed: np.ndarray) -> tuple[tuple[int, ...], list[np.ndarray], np.ndarray]:
+        start = sum(self.ranks)
+        lengths = iter(packed[:start].tolist())
+        result_shape, *shapes = [tuple([int(next(lengths)) for _ in range(n)]) for n in self.ranks]
+        arrays = []
+        for shape, dtype in zip(shapes, self.dtypes, strict=True):
+            stop = start + math.prod(shape)
+            arrays.append(packed[start:stop].reshape(shape).astype(dtype))  # A copy, to keep.
+            start = stop
+        return result_shape, arrays, packed[start:]
+
+    def value(self, packed: np.ndarray) -> np.ndarray:
+        shape, arrays, _ = self._unpack(packed)
+        return _checked(self.function(*arrays), shape, f"the result of {self.name}").reshape(-1)
+
+    def pull_back(self, packed: np.ndarray) -> np.ndarray:
+        shape, arrays, cotangent = self._unpack(packed)
+        derivatives = self.gradient(*arrays)
+        if len(arrays) == 1 and not (isinstance(derivatives, tuple) and len(derivatives) == 1):
+            derivatives = [derivatives]
+        if not hasattr(derivatives, "__len__") or len(derivatives) != len(arrays):
+            raise TypeError(
+                f"the gradient of {self.name} must return {len(arrays)} derivatives, "
+                "one for each argument"
+            )
+        pieces = [np.zeros(sum(self.ranks))]
+        for number, (array, derivative) in enumerate(zip(arrays, derivatives, strict=True)):
+            if derivative is None:  # Never a silent zero, in case it is needed after all.
+                pieces.append(np.full(array.size, np.nan))
+                continue
+            subject = f"the derivative of {self.name} in argument {number}"
+            jacobian = _checked(derivative, shape + array.shape, subject)
+            used = cotangent != 0
+            pieces.append(cotangent[used] @ jacobian.reshape(cotangent.size, array.size)[used])
+        return np.concatenate(pieces)
+
+
+def _checked(value: Any, shape: tuple[int, ...], subject: str) -> np.ndarray:
+    array = np.asarray(value)
+    if array.dtype.kind not in "fiub":
+        raise TypeError(f"{subject} must hold real numbers, got {value!r}")
+    if array.shape != shape:
+        raise ShapeError(f"{subject} must have shape {shape}, not {array.shape}")
+    return array.astype(FLOAT, copy=False)

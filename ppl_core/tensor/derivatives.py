@@ -1,0 +1,22 @@
+"""Jacobians and Hessians: the reverse pass, vectorised over the elements of the result."""
+
+from __future__ import annotations
+
+from ppl_core import ops
+from ppl_core.function import grad
+from ppl_core.graph.node import Node, variable
+from ppl_core.graph.vectorize import vectorize
+from ppl_core.tensor.convert import TensorLike, as_floats
+from ppl_core.tensor.creation import eye
+
+
+def jacobian(expression: TensorLike, wrt: Node) -> Node:
+    """Differentiate each element of `expression`; the result has its axes, then those of `wrt`."""
+    y = as_floats(expression)
+    seed, seeds = variable(None, y.shape), ops.reshape(eye(y.size), (y.size, *y.shape))
+    (rows,) = vectorize([grad(ops.sum(seed * y), wrt)], {seed: seeds}, y.size)
+    return ops.reshape(rows, y.shape + wrt.shape)
+
+
+def hessian(cost: TensorLike, wrt: Node) -> Node:
+    return jacobian(grad(cost, wrt), wrt)
