@@ -1,0 +1,82 @@
+"""A distribution whose values beyond a bound are recorded as that bound."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ppl.distributions import density
+from ppl.distributions.base import Distribution, Size
+from ppl.distributions.compound.bounded import just_below, scalar_component
+from ppl.distributions.domains import Domain, Range, component, extended_real
+from ppl.distributions.forward import draw_component
+from ppl.distributions.leaves import known_value
+from ppl.distributions.numerics.bounds import bounds_from, is_absent, point_between
+from ppl_core import ops
+from ppl_core.graph.node import Node
+
+
+def _may_hold(condition: Node) -> bool:
+    holds = known_value(condition)
+    return holds is None or bool(holds.any())
+
+
+class Censored(Distribution):
+    """`dist`, clipped to `lower` and `upper`: each bound has the mass of the tail beyond it."""
+
+    parameters = {"dist": component, "lower": extended_real, "upper": extended_real}
+
+    @classmethod
+    def dist(cls, dist: Any, lower: Any = None, upper: Any = None, **kwargs: Any) -> Node:
+        attributes = {"dtype": scalar_component(dist, "Censored").dtype}
+        params = {"dist": dist, **bounds_from(lower, upper)}
+        return cls.create(params, attributes=attributes, **kwargs)
+
+    def conditions(self, dist: Node, lower: Node, upper: Node) -> Mapping[str, Node]:
+        conditions = {"lower <= upper": lower <= upper}
+        if self.is_discrete:
+            whole = ops.equal(ops.floor(lower), lower) & ops.equal(ops.floor(upper), upper)
+            conditions["whole numbers as the bounds of a count"] = whole
+        return conditions
+
+    def support_given(self, dist: Node, lower: Node, upper: Node) -> Domain:
+        return Range(lower, upper, integer=self.is_discrete)
+
+    def default_transform(self) -> None:
+        return None
+
+    def logp(self, value: Node, dist: Node, lower: Node, upper: Node) -> Node:
+        # Tails are taken at the bounds, not at the value: one bound for all rows costs one CDF.
+        logp = density.logp(dist, value)
+        at_lower, at_upper = ops.equal(value, lower), ops.equal(value, upper)
+        on_left = not is_absent(lower, -np.inf) and _may_hold(at_lower)
+        on_right = not is_absent(upper, np.inf) and _may_hold(at_upper)
+        if on_left:
+            logp = ops.where(at_lower, density.logcdf(dist, lower), logp)
+        if on_right:
+            logp = ops.where(at_upper, density.logccdf(dist, just_below(dist, upper)), logp)
+        if on_left and on_right and _may_hold(lower >= upper):
+            logp = ops.where(lower >= upper, 0.0, logp)
+        return logp
+
+    def logcdf(self, value: Node, dist: Node, lower: Node, upper: Node) -> Node:
+        return density.logcdf(dist, value)
+
+    def logccdf(self, value: Node, dist: Node, lower: Node, upper: Node) -> Node:
+        return density.logccdf(dist, value)
+
+    def icdf(self, value: Node, dist: Node, lower: Node, upper: Node) -> Node:
+        return ops.minimum(ops.maximum(density.icdf(dist, value), lower), upper)
+
+    def support_point(self, dist: Node, lower: Node, upper: Node) -> Node:
+        point = point_between(lower, upper, density.support_point(dist))
+        possible = density.logp(dist, ops.cast(point, self.dtype)) > -np.inf
+        clipped = ops.minimum(ops.maximum(density.support_point(dist), lower), upper)
+        return ops.where(possible, point, clipped)
+
+    def random(
+        self, rng: np.random.Generator, size: Size, dist: Node, lower: Any, upper: Any
+    ) -> np.ndarray:
+        return np.clip(draw_component(dist, rng, size), lower, upper)

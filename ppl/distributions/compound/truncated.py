@@ -1,0 +1,113 @@
+"""A distribution, given that it lies within bounds."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ppl.distributions import density
+from ppl.distributions.base import Distribution, Size
+from ppl.distributions.compound.bounded import just_below, scalar_component, whole_shape
+from ppl.distributions.compound.truncated_draws import draw_between
+from ppl.distributions.continuous import Normal, TruncatedNormal
+from ppl.distributions.domains import Domain, Range, component, extended_real
+from ppl.distributions.leaves import distribution_of
+from ppl.distributions.numerics.bounds import bounds_from, is_absent, point_between
+from ppl.distributions.numerics.tails import LOG_2, logdiffexp
+from ppl_core import ops
+from ppl_core.graph.node import Node
+
+
+def _log_mass(dist: Node, above: Node, up_to: Node) -> Node:
+    """log P(above < X <= up_to), from whichever tail is the smaller at `above`."""
+    if is_absent(up_to, np.inf):
+        return density.logccdf(dist, above)
+    if is_absent(above, -np.inf):
+        return density.logcdf(dist, up_to)
+    start = density.logcdf(dist, above)
+    from_left = start < -LOG_2
+    return logdiffexp(
+        ops.where(from_left, density.logcdf(dist, up_to), density.logccdf(dist, above)),
+        ops.where(from_left, start, density.logccdf(dist, up_to)),
+    )
+
+
+def _given_bounds(log_joint: Node, dist: Node, lower: Node, upper: Node) -> Node:
+    log_mass = _log_mass(dist, just_below(dist, lower), upper)
+    return ops.where(log_mass > -np.inf, log_joint - log_mass, -np.inf)
+
+
+class Truncated(Distribution):
+    """`dist`, given that it lies from `lower` to `upper`, both included.
+
+    `max_n_steps` limits the attempts at a draw from a `dist` that has no CDF.
+    """
+
+    parameters = {"dist": component, "lower": extended_real, "upper": extended_real}
+    max_n_steps: int
+
+    @classmethod
+    def dist(
+        cls,
+        dist: Any,
+        lower: Any = None,
+        upper: Any = None,
+        max_n_steps: int = 10_000,
+        **kwargs: Any,
+    ) -> Node:
+        inner = scalar_component(dist, "Truncated")
+        if lower is None and upper is None:
+            raise ValueError("give `lower`, `upper` or both")
+        bounds = bounds_from(lower, upper)
+        if type(inner) is Normal:
+            return TruncatedNormal.dist(
+                **inner.params, **bounds, **whole_shape(dist, bounds, kwargs)
+            )
+        attributes = {"dtype": inner.dtype, "max_n_steps": max_n_steps}
+        return cls.create({"dist": dist, **bounds}, attributes=attributes, **kwargs)
+
+    def conditions(self, dist: Node, lower: Node, upper: Node) -> Mapping[str, Node]:
+        if self.is_discrete:
+            return {"a whole number from lower to upper": ops.ceil(lower) <= upper}
+        return {"lower < upper": lower < upper}
+
+    def support_given(self, dist: Node, lower: Node, upper: Node) -> Domain:
+        return Range(lower, upper, integer=self.is_discrete)
+
+    def logp(self, value: Node, dist: Node, lower: Node, upper: Node) -> Node:
+        return _given_bounds(density.logp(dist, value), dist, lower, upper)
+
+    def logcdf(self, value: Node, dist: Node, lower: Node, upper: Node) -> Node:
+        return _given_bounds(_log_mass(dist, just_below(dist, lower), value), dist, lower, upper)
+
+    def logccdf(self, value: Node, dist: Node, lower: Node, upper: Node) -> Node:
+        return _given_bounds(_log_mass(dist, value, upper), dist, lower, upper)
+
+    def icdf(self, value: Node, dist: Node, lower: Node, upper: Node) -> Node:
+        start = ops.exp(density.logcdf(dist, just_below(dist, lower)))
+        end = ops.exp(density.logcdf(dist, upper))
+        quantile = density.icdf(dist, start + value * (end - start))
+        if self.is_discrete:
+            lower, upper = ops.ceil(lower), ops.floor(upper)
+        quantile = ops.minimum(ops.maximum(quantile, lower), upper)
+        # Far in a tail, probabilities no longer tell the quantiles apart.
+        return ops.where(end - start > 1e-9 * end, quantile, np.nan)
+
+    def support_point(self, dist: Node, lower: Node, upper: Node) -> Node:
+        inner = distribution_of(dist)
+        support = inner.support_given(**inner.params)
+        if isinstance(support, Range):
+            lower = lower if support.lower is None else ops.maximum(lower, support.lower)
+            upper = upper if support.upper is None else ops.minimum(upper, support.upper)
+        usual = density.support_point(dist)
+        if self.is_discrete:
+            return ops.minimum(ops.maximum(usual, ops.ceil(lower)), ops.floor(upper))
+        inside = (lower < usual) & (usual < upper)
+        return ops.where(inside, usual, point_between(lower, upper, usual))
+
+    def random(
+        self, rng: np.random.Generator, size: Size, dist: Node, lower: Any, upper: Any
+    ) -> np.ndarray:
+        return draw_between(dist, lower, upper, rng, size, self.max_n_steps)

@@ -1,0 +1,87 @@
+"""The normal distribution within bounds."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ppl.distributions.base import Continuous, Size
+from ppl.distributions.continuous.normal import normal_logp
+from ppl.distributions.domains import Domain, Range, extended_real, positive, real
+from ppl.distributions.numerics.arguments import scale_from
+from ppl.distributions.numerics.bounds import bounds_from, is_absent, point_between
+from ppl.distributions.numerics.tails import (
+    log_normal_mass,
+    normal_logcdf,
+    normal_quantile_of_log,
+)
+from ppl_core import ops
+from ppl_core.graph.node import Node
+
+
+def _log_mass(mu: Node, sigma: Node, lower: Node, upper: Node) -> Node:
+    if is_absent(upper, np.inf):
+        return normal_logcdf((mu - lower) / sigma)
+    if is_absent(lower, -np.inf):
+        return normal_logcdf((upper - mu) / sigma)
+    return log_normal_mass((lower - mu) / sigma, (upper - mu) / sigma, (upper - lower) / sigma)
+
+
+class TruncatedNormal(Continuous):
+    """`Normal(mu, sigma)`, given that it lies between `lower` and `upper`."""
+
+    parameters = {"mu": real, "sigma": positive, "lower": extended_real, "upper": extended_real}
+
+    @classmethod
+    def dist(
+        cls,
+        mu: Any = 0.0,
+        sigma: Any = None,
+        *,
+        tau: Any = None,
+        lower: Any = None,
+        upper: Any = None,
+        **kwargs: Any,
+    ) -> Node:
+        params = {"mu": mu, "sigma": scale_from(sigma, tau), **bounds_from(lower, upper)}
+        return cls.create(params, **kwargs)
+
+    def conditions(self, lower: Node, upper: Node, **_: Node) -> Mapping[str, Node]:
+        return {"lower < upper": lower < upper}
+
+    def support_given(self, lower: Node, upper: Node, **_: Node) -> Domain:
+        return Range(lower, upper)
+
+    def logp(self, value: Node, mu: Node, sigma: Node, lower: Node, upper: Node) -> Node:
+        return normal_logp((value - mu) / sigma, sigma) - _log_mass(mu, sigma, lower, upper)
+
+    def logcdf(self, value: Node, mu: Node, sigma: Node, lower: Node, upper: Node) -> Node:
+        return _log_mass(mu, sigma, lower, value) - _log_mass(mu, sigma, lower, upper)
+
+    def logccdf(self, value: Node, mu: Node, sigma: Node, lower: Node, upper: Node) -> Node:
+        return _log_mass(mu, sigma, value, upper) - _log_mass(mu, sigma, lower, upper)
+
+    def icdf(self, value: Node, mu: Node, sigma: Node, lower: Node, upper: Node) -> Node:
+        a, b = (lower - mu) / sigma, (upper - mu) / sigma
+        log_q, log_rest = ops.log(value), ops.log1p(-value)
+        below = ops.logaddexp(log_rest + normal_logcdf(a), log_q + normal_logcdf(b))
+        above = ops.logaddexp(log_rest + normal_logcdf(-a), log_q + normal_logcdf(-b))
+        z = ops.where(below < above, 1.0, -1.0) * normal_quantile_of_log(ops.minimum(below, above))
+        return ops.minimum(ops.maximum(mu + sigma * z, lower), upper)
+
+    def support_point(self, mu: Node, sigma: Node, lower: Node, upper: Node) -> Node:
+        return point_between(lower, upper, unbounded=mu)
+
+    def random(
+        self, rng: np.random.Generator, size: Size, mu: Any, sigma: Any, lower: Any, upper: Any
+    ) -> np.ndarray:
+        from scipy.special import log_ndtr, ndtri_exp
+
+        # Invert the CDF in whichever tail the interval lies, where its log keeps its digits.
+        scale = np.where(lower - mu > mu - upper, -sigma, sigma)
+        first, second = log_ndtr((lower - mu) / scale), log_ndtr((upper - mu) / scale)
+        log_odds = rng.logistic(size=size)
+        log_p = np.logaddexp(first, second + log_odds) - np.logaddexp(0, log_odds)
+        return np.clip(mu + scale * ndtri_exp(np.minimum(log_p, 0)), lower, upper)

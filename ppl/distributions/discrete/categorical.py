@@ -1,0 +1,100 @@
+"""A choice among categories numbered from 0."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ppl.distributions.base import Discrete, Size
+from ppl.distributions.domains import Domain, Range, real_vector, simplex
+from ppl.distributions.numerics.arguments import one_form
+from ppl.distributions.numerics.draws import category_draws
+from ppl_core import ops, tensor
+from ppl_core.graph.node import Node
+from ppl_core.ops.shape import LABEL
+
+
+def pick(table: Node, category: Node) -> Node:
+    """Read one entry along the last axis of `table` for each category; the rest broadcasts."""
+    count = ops.extent(table.shape[-1])
+    if table.ndim == 1:
+        return ops.gather(table, [ops.minimum(ops.maximum(category, 0), count - 1)])
+    # A select along the row stays inside the loop that makes the row; a gather would store it.
+    chosen = ops.where(_compare(ops.equal, table, category), table, 0.0)
+    return ops.sum(chosen, [chosen.ndim - 1])
+
+
+def _compare(relation: Callable[[Node, Node], Node], table: Node, category: Node) -> Node:
+    return relation(ops.arange(table.shape[-1]), ops.insert_axes(category, category.ndim))
+
+
+def _logits_of(p: Node | None = None, logit_p: Node | None = None) -> Node | None:
+    """Return `logit_p`, or what `p` is the softmax of."""
+    if p is None:
+        return logit_p
+    while p.op is LABEL:
+        p = p.inputs[0]
+    if p.op is ops.divide and p.inputs[0].op is ops.exp:
+        (exponent,) = p.inputs[0].inputs
+        if exponent.op is ops.subtract and tensor.softmax(exponent.inputs[0], axis=-1) is p:
+            return exponent.inputs[0]
+    return None
+
+
+def _log_weights(**weights: Node) -> Node:
+    logits = _logits_of(**weights)
+    return ops.log(weights["p"]) if logits is None else logits
+
+
+def _log_total(log_weights: Node) -> Node:
+    return ops.logsumexp(log_weights, [log_weights.ndim - 1])
+
+
+class Categorical(Discrete):
+    """One of K categories, with probabilities `p` along its last axis, or `softmax(logit_p)`."""
+
+    parameters = {"p": real_vector, "logit_p": Range(ndim=1, allows_infinity=True)}
+
+    @classmethod
+    def dist(cls, p: Any = None, logit_p: Any = None, **kwargs: Any) -> Node:
+        if one_form("p", "logit_p", p=p, logit_p=logit_p) == "p":
+            return cls.create({"p": simplex.checked("p", p)}, **kwargs)
+        return cls.create({"logit_p": logit_p}, **kwargs)
+
+    def conditions(self, **weights: Node) -> Mapping[str, Node]:
+        if _logits_of(**weights) is not None:
+            return {}
+        return {f"`p` to be {simplex.description}": simplex.contains(weights["p"])}
+
+    def support_given(self, **weights: Node) -> Domain:
+        (table,) = weights.values()
+        return Range(0, ops.extent(table.shape[-1]) - 1, integer=True)
+
+    def logp(self, value: Node, **weights: Node) -> Node:
+        logits = _logits_of(**weights)
+        if logits is not None:
+            return pick(logits, value) - _log_total(logits)
+        p = weights["p"]
+        return pick(ops.log(p), value) if p.ndim == 1 else ops.log(pick(p, value))
+
+    def logcdf(self, value: Node, **weights: Node) -> Node:
+        return self._log_share(ops.less_equal, value, _log_weights(**weights))
+
+    def logccdf(self, value: Node, **weights: Node) -> Node:
+        return self._log_share(ops.greater, value, _log_weights(**weights))
+
+    def _log_share(self, relation: Callable[..., Node], value: Node, log_weights: Node) -> Node:
+        counted = ops.where(_compare(relation, log_weights, value), log_weights, -np.inf)
+        return _log_total(counted) - _log_total(log_weights)
+
+    def support_point(self, **weights: Node) -> Node:
+        (table,) = weights.values()
+        return tensor.argmax(table, axis=-1)
+
+    def random(
+        self, rng: np.random.Generator, size: Size, p: Any = None, logit_p: Any = None
+    ) -> np.ndarray:
+        weights = np.exp(logit_p - logit_p.max(-1, keepdims=True)) if p is None else p
+        return category_draws(rng, weights, size)

@@ -1,0 +1,1 @@
+"""Pieces of formulas that several families share, written to keep their digits."""
