@@ -61,7 +61,9 @@ PPL_INLINE ppl_vd ppl_vfma(ppl_vd a, ppl_vd b, ppl_vd c) {
   __asm__("fmla %0.2d, %1.2d, %2.2d" : "+w"(c) : "w"(a), "w"(b));
   return c;
 #else
-  PPL_EACH_LANE PPL_LANE(c, lane) = ppl_fma(PPL_LANE(a, lane), PPL_LANE(b, lane), PPL_LANE(c, lane));
+  PPL_EACH_LANE {
+    PPL_LANE(c, lane) = ppl_fma(PPL_LANE(a, lane), PPL_LANE(b, lane), PPL_LANE(c, lane));
+  }
   return c;
 #endif
 }

@@ -58,8 +58,6 @@ PPL_FROM_LIBM(exp2, exp2)
 PPL_FROM_LIBM(expm1, expm1)
 PPL_FROM_LIBM(log, log)
 PPL_FROM_LIBM(log1p, log1p)
-PPL_FROM_LIBM(log2, log2)
-PPL_FROM_LIBM(log10, log10)
 PPL_FROM_LIBM(sin, sin)
 PPL_FROM_LIBM(cos, cos)
 PPL_FROM_LIBM(tan, tan)
@@ -74,6 +72,9 @@ PPL_FROM_LIBM(arctanh, atanh)
 PPL_INLINE double ppl_arctan2(double y, double x) { return PPL_LIBM(atan2)(y, x); }
 PPL_INLINE double ppl_pow(double x, double y) { return PPL_LIBM(pow)(x, y); }
 
+PPL_FROM_VECTOR_1(log2) /* zig's is wrong for subnormals */
+PPL_FROM_VECTOR_1(log10)
+
 PPL_BY_LANE_1(tan)
 PPL_BY_LANE_1(arcsin)
 PPL_BY_LANE_1(arccos)
@@ -82,9 +83,14 @@ PPL_BY_LANE_1(arcsinh)
 PPL_BY_LANE_1(arccosh)
 PPL_BY_LANE_1(arctanh)
 PPL_BY_LANE_2(arctan2)
-PPL_BY_LANE(ppl_vd, ppl_vlibm_sin, (ppl_vd a), ppl_sin(PPL_LANE(a, lane)))
-PPL_BY_LANE(ppl_vd, ppl_vlibm_cos, (ppl_vd a), ppl_cos(PPL_LANE(a, lane)))
-PPL_BY_LANE(ppl_vd, ppl_vlibm_pow, (ppl_vd a, ppl_vd b), ppl_pow(PPL_LANE(a, lane), PPL_LANE(b, lane)))
+
+/* The slow paths of the vector functions below. */
+#define ppl_libm_sin ppl_sin
+#define ppl_libm_cos ppl_cos
+#define ppl_libm_pow ppl_pow
+PPL_BY_LANE_1(libm_sin)
+PPL_BY_LANE_1(libm_cos)
+PPL_BY_LANE_2(libm_pow)
 
 /* h / (h + 1) with h = (exp(2 |x|) - 1) / 2, then one correction for the roundings on the way. */
 PPL_INLINE ppl_vd ppl_vtanh(ppl_vd x) {
@@ -129,8 +135,8 @@ PPL_FUNCTION ppl_vd ppl_vpow(ppl_vd x, ppl_vd y) {
 
 /* sin(x + quarters pi / 2) */
 PPL_FUNCTION ppl_vd ppl_vturned_sin(ppl_vd x, int quarters) {
-  ppl_vd rounded = ppl_vfma(x, ppl_vsplat(2 / PPL_PI), ppl_vsplat(0x1.8p52)), n = 0x1.8p52 - rounded;
-  ppl_vd first_error, second_error;
+  ppl_vd rounded = ppl_vfma(x, ppl_vsplat(2 / PPL_PI), ppl_vsplat(0x1.8p52));
+  ppl_vd n = 0x1.8p52 - rounded, first_error, second_error;
   ppl_vd r = ppl_vfma(n, ppl_vsplat(ppl_half_pi[0]), x);
   r = ppl_vexact_add(r, n * ppl_half_pi[1], &first_error);
   r = ppl_vexact_add(r, n * ppl_half_pi[2], &second_error);

@@ -167,7 +167,8 @@ PPL_FUNCTION ppl_vd ppl_vlong_log(ppl_vd x, ppl_vd *small) {
                          ppl_vfma(s_error, slope, term_error));
 
   ppl_vd first_error, second_error;
-  ppl_vd sum = ppl_vexact_add(ppl_vexact_add(s + s, term, &first_error), e * ppl_ln2[0], &second_error);
+  ppl_vd sum = ppl_vexact_add(s + s, term, &first_error);
+  sum = ppl_vexact_add(sum, e * ppl_ln2[0], &second_error);
   rest = ppl_vfma(e, ppl_vsplat(ppl_ln2[1]), rest + first_error + second_error);
   ppl_vd result = ppl_vselect(ppl_visnan(rest), sum, sum + rest);
   *small = (sum - result) + rest;

@@ -23,7 +23,8 @@ PPL_FUNCTION ppl_vd ppl_verfcx(ppl_vd x) {
 PPL_FUNCTION ppl_vd ppl_verf(ppl_vd x) {
   ppl_vd size = ppl_vabs(x), square = x * x;
   ppl_vd far = 1 - ppl_vexp(-ppl_vat_most(square, ppl_vsplat(50))) * ppl_vpositive_erfcx(size);
-  return ppl_vselect(ppl_vlt(size, ppl_vsplat(1)), x * PPL_SERIES(erf, square), ppl_vcopysign(far, x));
+  ppl_vd near = x * PPL_SERIES(erf, square);
+  return ppl_vselect(ppl_vlt(size, ppl_vsplat(1)), near, ppl_vcopysign(far, x));
 }
 
 PPL_FUNCTION ppl_vd ppl_verfc(ppl_vd x) {
@@ -55,6 +56,11 @@ PPL_FROM_VECTOR_1(erfinv)
 PPL_FROM_VECTOR_1(erfcinv)
 PPL_FROM_VECTOR_1(ndtri)
 
+/* The standard normal probability above x >= 0. */
+PPL_INLINE ppl_vd ppl_vnormal_tail(ppl_vd x) {
+  return 0.5 * ppl_vexp_of_square(x, -0.5) * ppl_verfcx(x * PPL_SQRT_HALF);
+}
+
 /* The integral of exp(-h^2 (1 + x^2) / 2) / (2 pi (1 + x^2)) from 0 to a, by a Gauss rule that
  * stops where the integrand has vanished. Beyond a = 1, T(h, a) follows from T(a h, 1 / a). */
 PPL_FUNCTION ppl_vd ppl_vowens_t(ppl_vd h, ppl_vd a) {
@@ -69,7 +75,7 @@ PPL_FUNCTION ppl_vd ppl_vowens_t(ppl_vd h, ppl_vd a) {
   }
   ppl_vd t = sum * end * (0.5 / PPL_PI) * ppl_vexp_of_square(height, -0.5);
   if (ppl_vbany(wide)) {
-    ppl_vd p = 0.5 * ppl_verfc(h * PPL_SQRT_HALF), q = 0.5 * ppl_verfc(other * PPL_SQRT_HALF);
+    ppl_vd p = ppl_vnormal_tail(h), q = ppl_vnormal_tail(other);
     t = ppl_vselect(wide, 0.5 * (p + q) - p * q - t, t);
   }
   return ppl_vcopysign(t, a);

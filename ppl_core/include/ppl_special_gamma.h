@@ -24,17 +24,18 @@ PPL_INLINE ppl_vd ppl_veight_rising(ppl_vd x, ppl_vd *slope) {
 
 /* For x >= 0. A small x is stepped to 2 + t, and the steps' product takes x's place in the log. */
 PPL_FUNCTION ppl_vd ppl_vpositive_gammaln(ppl_vd x) {
-  ppl_vb small = ppl_vlt(x, ppl_vsplat(PPL_LARGE)), below = ppl_vlt(x, ppl_vsplat(1.5));
-  ppl_vd near = ppl_vat_most(x, ppl_vsplat(PPL_LARGE));
-  ppl_vd whole = ppl_vselect(below, ppl_vbto_double(ppl_vle(ppl_vsplat(0.5), x)), (near + 0x1p52) - 0x1p52);
-  ppl_vd t = near - whole, product = ppl_vsplat(1);
+  ppl_vb small = ppl_vlt(x, ppl_vsplat(PPL_LARGE));
+  ppl_vd whole = (x + 0x1p52) - 0x1p52, t = x - whole, product = ppl_vsplat(1);
   PPL_UNROLL for (int k = 2; k < 7; k++) {
     product = ppl_vselect(ppl_vlt(ppl_vsplat(k), whole), product * (t + (double)k), product);
   }
-  product = ppl_vselect(below, ppl_vselect(ppl_vlt(x, ppl_vsplat(0.5)), ppl_vfma(x, x, x), x), product);
+  ppl_vb below = ppl_vlt(whole, ppl_vsplat(2));
+  product = ppl_vselect(below, x, product);
+  product = ppl_vselect(ppl_vlt(whole, ppl_vsplat(1)), ppl_vfma(x, x, x), product);
   ppl_vd logarithm = ppl_vlog(ppl_vselect(small, product, x));
   ppl_vd stepped = ppl_vfma(t, PPL_SERIES(gammaln, t), ppl_vselect(below, -logarithm, logarithm));
-  ppl_vd far = ppl_vfma(x - 0.5, logarithm - 1, ppl_vstirling_series(1 / x) + (PPL_HALF_LOG_2PI - 0.5));
+  ppl_vd far = ppl_vstirling_series(1 / x) + (PPL_HALF_LOG_2PI - 0.5);
+  far = ppl_vfma(x - 0.5, logarithm - 1, far);
   return ppl_vselect(small, stepped, far);
 }
 
@@ -43,7 +44,8 @@ PPL_FUNCTION ppl_vd ppl_vpositive_digamma(ppl_vd x) {
   ppl_vd slope, product = ppl_veight_rising(x, &slope);
   ppl_vd large = ppl_vselect(small, x + 8, x), inverse = 1 / large;
   ppl_vd steps = ppl_vselect(small, slope / product, ppl_vsplat(0));
-  return (ppl_vlog(large) - steps) - ppl_vfma(inverse, ppl_vsplat(0.5), ppl_vdigamma_series(inverse));
+  ppl_vd rest = ppl_vfma(inverse, ppl_vsplat(0.5), ppl_vdigamma_series(inverse));
+  return (ppl_vlog(large) - steps) - rest;
 }
 
 /* Negative arguments are rare, so their reflections go lane by lane, and compile quickly. */
@@ -76,7 +78,7 @@ PPL_BY_LANE_1(gamma)
 typedef struct {
   ppl_vd low, high, gap;
   ppl_vd low_product, low_slope, high_product, high_slope; /* of the 8 steps; else 1 and 0 */
-  ppl_vb ordinary; /* both were positive and finite */
+  ppl_vb ordinary; /* both were finite, and far enough above 0 to multiply */
 } ppl_vraised_pair;
 
 PPL_INLINE ppl_vd ppl_vraise(ppl_vd x, ppl_vd *product, ppl_vd *slope) {
@@ -94,7 +96,7 @@ PPL_INLINE ppl_vraised_pair ppl_vraise_pair(ppl_vd a, ppl_vd n) {
   pair.low = low + low_step;
   pair.high = high + high_step;
   pair.gap = ppl_vabs(n) + (high_step - low_step);
-  pair.ordinary = ppl_vband(ppl_vlt(ppl_vsplat(1e-290), low), ppl_vlt(high, ppl_vsplat(PPL_INF)));
+  pair.ordinary = ppl_vband(ppl_vlt(ppl_vsplat(1e-150), low), ppl_vlt(high, ppl_vsplat(PPL_INF)));
   return pair;
 }
 
@@ -126,7 +128,8 @@ PPL_FUNCTION ppl_vd ppl_vdigamma_gap(ppl_vd a, ppl_vd n) {
   rise = ppl_vfma(0.5 * ratio, high_inverse, rise) + ppl_vlog1p(ratio);
   rise = ppl_vwith_direction(rise + steps, n);
   if (ppl_vball(pair.ordinary)) return rise;
-  ppl_vd plain = ppl_vselect(ppl_veq(a, ppl_vsplat(PPL_INF)), n / a, ppl_vdigamma(a + n) - ppl_vdigamma(a));
+  ppl_vd plain = ppl_vselect(ppl_veq(a, ppl_vsplat(PPL_INF)), n / a,
+                             ppl_vdigamma(a + n) - ppl_vdigamma(a));
   return ppl_vselect(pair.ordinary, rise, plain);
 }
 

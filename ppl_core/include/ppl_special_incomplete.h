@@ -92,7 +92,8 @@ PPL_INLINE int ppl_is_central(double a, double b, double gap) {
 }
 
 /* Cornish and Fisher's expansion to the skewness; the error is of the order of 1 / shape. */
-PPL_FUNCTION ppl_tail ppl_tail_by_normal(double log_density, double a, double b, double gap, int in_b) {
+PPL_FUNCTION ppl_tail ppl_tail_by_normal(double log_density, double a, double b, double gap,
+                                         int in_b) {
   double spread = ppl_sqrt(1 / a + 1 / b), z = -gap * spread, shape = in_b ? -b : a;
   z -= (z * z - 1) * (1 / a - 1 / b) / (3 * spread);
   double log = ppl_log(0.5 * ppl_erfc(-z * PPL_SQRT_HALF)), hazard = ppl_exp(log_density - log);
@@ -101,7 +102,8 @@ PPL_FUNCTION ppl_tail ppl_tail_by_normal(double log_density, double a, double b,
 
 PPL_FUNCTION double ppl_stirling_remainder(double x) {
   if (x >= PPL_LARGE) return PPL_LANE(ppl_vstirling_series(ppl_vsplat(1 / x)), 0);
-  return PPL_LANE(ppl_vpositive_gammaln(ppl_vsplat(x)), 0) - (x - 0.5) * ppl_log(x) + x - PPL_HALF_LOG_2PI;
+  double log_gamma = PPL_LANE(ppl_vpositive_gammaln(ppl_vsplat(x)), 0);
+  return log_gamma - (x - 0.5) * ppl_log(x) + x - PPL_HALF_LOG_2PI;
 }
 
 PPL_INLINE double ppl_positive_digamma(double x) {
@@ -126,7 +128,8 @@ PPL_FUNCTION double ppl_gammaln1p(double a) {
 }
 
 /* log(x scale / shape), which is log1p(excess / shape). */
-PPL_FUNCTION double ppl_log_over_mean(double excess, double x, double log_x, double scale, double shape) {
+PPL_FUNCTION double ppl_log_over_mean(double excess, double x, double log_x, double scale,
+                                      double shape) {
   if (ppl_abs(excess) < 0.5 * shape) return ppl_log1p(excess / shape);
   double ratio = x * scale / shape;
   if (x > 1e-300 && ratio > 1e-300 && ratio < 1e300) return ppl_log(ratio);
@@ -136,8 +139,11 @@ PPL_FUNCTION double ppl_log_over_mean(double excess, double x, double log_x, dou
 /* What was asked for, given the tail that was wanted or, if `opposite`, the other one. */
 PPL_FUNCTION double ppl_tail_answer(ppl_tail tail, int opposite, int wanted) {
   double log = ppl_minimum(tail.log, 0);
-  if (!opposite) return wanted == PPL_VALUE ? log : wanted == PPL_IN_X ? tail.hazard : tail.shape_slope;
-  if (wanted == PPL_VALUE) return log < -PPL_LN2 ? ppl_log1p(-ppl_exp(log)) : ppl_log(-ppl_expm1(log));
+  if (wanted == PPL_VALUE) {
+    if (!opposite) return log;
+    return log < -PPL_LN2 ? ppl_log1p(-ppl_exp(log)) : ppl_log(-ppl_expm1(log));
+  }
+  if (!opposite) return wanted == PPL_IN_X ? tail.hazard : tail.shape_slope;
   double odds = ppl_exp(log) / ppl_abs(ppl_expm1(log));
   return ppl_mul0(odds, wanted == PPL_IN_X ? tail.hazard : -tail.shape_slope);
 }
@@ -150,7 +156,8 @@ PPL_INLINE double ppl_tail_at_an_end(int empty, int full, int wanted) {
 PPL_FUNCTION double ppl_gamma_tail(double a, double x, int want_upper, int wanted) {
   if (!(a >= 0 && x >= 0)) return PPL_NAN;
   int empty = x == 0 || a == PPL_INF, full = x == PPL_INF || a == 0;
-  if (empty || full) return ppl_tail_at_an_end(want_upper ? full : empty, want_upper ? empty : full, wanted);
+  if (empty || full)
+    return ppl_tail_at_an_end(want_upper ? full : empty, want_upper ? empty : full, wanted);
 
   ppl_dual shape = {a, wanted == PPL_IN_A}, gap = {a - x, shape.slope}, bx = {x, 0};
   double log_x = ppl_log(x), log_ratio = ppl_log_over_mean(x - a, x, log_x, 1, a);
@@ -180,14 +187,18 @@ PPL_FUNCTION ppl_tail ppl_lower_beta_tail(ppl_dual shape, ppl_dual other, double
   double x_ratio = ppl_log_over_mean(-gap.value, x, log_x, total, a);
   double y_ratio = ppl_log_over_mean(gap.value, y, log_y, total, b);
   double spread = 0.5 * (ppl_log(ppl_minimum(a, b)) + ppl_log(ppl_maximum(a, b) / total));
-  double remainders = ppl_stirling_remainder(total) - ppl_stirling_remainder(a) - ppl_stirling_remainder(b);
+  double remainders =
+      ppl_stirling_remainder(total) - ppl_stirling_remainder(a) - ppl_stirling_remainder(b);
   ppl_dual log_density = {a * x_ratio + b * y_ratio + spread - PPL_HALF_LOG_2PI + remainders, 0};
 
-  if (ppl_is_central(a, b, gap.value)) return ppl_tail_by_normal(log_density.value, a, b, gap.value, in_b);
+  if (ppl_is_central(a, b, gap.value))
+    return ppl_tail_by_normal(log_density.value, a, b, gap.value, in_b);
   if (a < PPL_TINY_SHAPE) {
     double rise = a < 0.01 * b ? ppl_slight_log_rising(b, a) : ppl_log_rising(b, a);
-    double in_a = log_x + ppl_positive_digamma(total) - ppl_positive_digamma(1 + a);
-    ppl_dual lead = {a * log_x + rise - ppl_gammaln1p(a), in_b ? ppl_digamma_gap(b, a) : in_a};
+    ppl_dual lead = {a * log_x + rise - ppl_gammaln1p(a), 0};
+    if (!in_b) lead.slope = log_x + ppl_positive_digamma(total) - ppl_positive_digamma(1 + a);
+    else if (a < 1e-5 * b) lead.slope = a * ppl_hurwitz_zeta(2, b + 0.5 * a);
+    else lead.slope = ppl_digamma_gap(b, a);
     return ppl_tail_by_series(log_density.value, lead, shape, bx, x);
   }
   if (in_b || shape.slope != 0) {
@@ -198,8 +209,8 @@ PPL_FUNCTION ppl_tail ppl_lower_beta_tail(ppl_dual shape, ppl_dual other, double
 }
 
 /* The slope in x is in logit(x). */
-PPL_FUNCTION double ppl_beta_tail(double a, double b, double x, double y, double log_x, double log_y,
-                                  int wanted) {
+PPL_FUNCTION double ppl_beta_tail(double a, double b, double x, double y, double log_x,
+                                  double log_y, int wanted) {
   if (!(a >= 0 && b >= 0 && x >= 0 && y >= 0)) return PPL_NAN;
   if (log_x == -PPL_INF || log_y == -PPL_INF) return ppl_tail_at_an_end(x == 0, y == 0, wanted);
   int empty = a == PPL_INF || b == 0, full = b == PPL_INF || a == 0;

@@ -140,12 +140,27 @@ inverse_mills = _row(
 """The standard normal density over its CDF: the slope of `log_ndtr`."""
 
 
+def _owens_t(h: np.ndarray, a: np.ndarray) -> np.ndarray:
+    """As in the C, because SciPy's keeps only half its digits for a large h and a small a."""
+    h, size = np.abs(h), np.abs(a)
+    other, wide = np.where(h == 0, 0.0, h * size), size > 1
+    height = np.minimum(np.where(wide, other, h), 40)
+    end = np.minimum(np.where(wide, 1 / size, size), 9 / height)
+    area = sum(
+        weight * np.exp(-0.5 * (end * node * height) ** 2) / (1 + (end * node) ** 2)
+        for node, weight in zip(*np.polynomial.legendre.leggauss(48), strict=True)
+    )
+    t = area * end * np.exp(-0.5 * height * height) / (4 * math.pi)
+    p, q = _scipy("ndtr")(-h), _scipy("ndtr")(-other)
+    return np.copysign(np.where(wide, 0.5 * (p + q) - p * q - t, t), a)
+
+
 def _owens_t_partials(_: Node, h: Node, a: Node) -> Sequence[Node]:
     in_h = _bell(h) * erf(a * h * _SQRT_HALF) * (-0.5 / _SQRT_2PI)
     return in_h, _bell(h) * _bell(a * h) / ((1.0 + a * a) * (2 * math.pi))
 
 
-owens_t = _row("owens_t", _scipy("owens_t"), _owens_t_partials, cost=800)
+owens_t = _row("owens_t", _owens_t, _owens_t_partials, cost=800)
 
 
 # Bessel functions, scaled by exp(-|x|).

@@ -30,6 +30,8 @@ def digamma_series(x: np.ndarray) -> np.ndarray:
 
 
 def _lgamma(x: float) -> float:
+    if 1e-300 < x < LARGE:
+        return math.log(math.gamma(x))  # closer than lgamma, and exact factorials
     try:
         return math.lgamma(x)
     except (ValueError, OverflowError):  # a pole
@@ -49,9 +51,8 @@ def polygamma(n: np.ndarray, x: np.ndarray) -> np.ndarray:
     from scipy import special
 
     # SciPy sums a term for each unit below 0, so reflect instead.
-    part = x - np.floor(x)
-    mirrored = special.zeta(n + 1, 1 - part) - special.zeta(n + 1, 1 + np.abs(x))
-    reflected = special.zeta(n + 1, part) - (-1.0) ** n * mirrored
+    mirrored = special.zeta(n + 1, (np.floor(x) + 1) - x) - special.zeta(n + 1, 1 + np.abs(x))
+    reflected = special.zeta(n + 1, x - np.floor(x)) - (-1.0) ** n * mirrored
     zeta = np.where(x < 0, reflected, special.zeta(n + 1, np.abs(x)))
     result = np.where(n == 0, special.digamma(x), -((-1.0) ** n) * special.gamma(n + 1) * zeta)
     return np.where((n >= 0) & (n <= 170) & (n == np.floor(n)), result, np.nan)

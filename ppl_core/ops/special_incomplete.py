@@ -24,7 +24,7 @@ from ppl_core.ops.special_gamma import (
 Array = np.ndarray
 Terms = Callable[..., tuple[Array, Array]]
 
-_STEP = 2.0**-100
+_STEP = 2.0**-350
 _TOLERANCE = 2.0**-56
 _MAX_TERMS = 20_000
 _TINY_SHAPE = 0.05
@@ -210,16 +210,17 @@ def log_gammaincc(a: Array, x: Array, slope: str = "") -> Array:
 
 
 def _tiny_beta(log_density: Array, shape: Array, other: Array, x: Array, log_x: Array) -> _Tail:
-    from scipy.special import digamma
+    from scipy.special import digamma, zeta
 
     a, b = shape.real, other.real
     lead = a * log_x + _slight_log_rising(b, a) - _slight_log_rising(np.ones_like(a), a)
-    slope = np.where(other.imag, digamma_gap(b, a), log_x + digamma(a + b) - digamma(1 + a))
+    in_b = np.where(a < 1e-5 * b, a * zeta(2, b + a / 2), digamma_gap(b, a))
+    slope = np.where(other.imag, in_b, log_x + digamma(a + b) - digamma(1 + a))
     return _from_series(lead, slope, log_density, shape, other * x, x)
 
 
 def _lower_beta(shapes: Array, ends: Array, logs: Array, directions: Array) -> _Tail:
-    """Each argument is a pair: a and b, x and 1 - x, their logarithms, and which slope is wanted."""
+    """Each argument is a pair: a and b, x and 1 - x, their logs, and which slope is wanted."""
     (a, b), (x, y), in_b = shapes, ends, directions[1]
     total, gap = a + b, a * y - b * x
     log_x = _log_over_mean(-gap, x, logs[0], total, a)
