@@ -2,26 +2,31 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ppl_core import ops
+from ppl_core.blas_threads import single_threaded_blas
 from ppl_core.graph.evaluate import Evaluator
 from ppl_core.graph.gradient import gradient
 from ppl_core.graph.node import Node, UnboundError
 from ppl_core.graph.walk import variables_of
 from ppl_core.kernel import ArraySpec, Kernel
 from ppl_core.loops.lower import Lowering
+from ppl_core.ops.reduction import MATMUL
 from ppl_core.render.plan import Plan
 from ppl_core.render.source import render
 from ppl_core.rewrite import expand, known_data, regroup, simplifier
 from ppl_core.rewrite.engine import Rewriter
 from ppl_core.rewrite.hoist import hoist_from_loops
 from ppl_core.staging.layout import ArrayRecipe
-from ppl_core.staging.peek import Peek
+from ppl_core.staging.peek import HOST, Peek
 from ppl_core.staging.roll import roll_scalars
+from ppl_core.staging.rows import stage_rows
+from ppl_core.staging.squares import reduce_squares
 from ppl_core.staging.terms import add_up, split_terms
 
 CPU_BLOCK = 8
@@ -41,7 +46,11 @@ class Program:
 
     def bind(self) -> Kernel:
         """Run the data stage."""
-        values = iter(self.data_stage())
+        may_use_blas = any(
+            op in (MATMUL, HOST) or isinstance(op, ops.Call) for op in self.data_stage.ops
+        )
+        with single_threaded_blas() if may_use_blas else contextlib.nullcontext():
+            values = iter(self.data_stage())
         arrays = [recipe.arrange([next(values) for _ in recipe.nodes]) for recipe in self.recipes]
         return replace(self.template, arrays=tuple(arrays))
 
@@ -67,7 +76,7 @@ def staged_density(position: Node, densities: Sequence[Node], peek: Peek) -> lis
     densities = Rewriter(exact)([ops.as_float(x) for x in densities])
     rewrite = Rewriter([*simplifier.TIDYING, *known_data.rules(peek), *regroup.rules(peek)])
     terms = split_terms(rewrite(densities), peek, rewrite)
-    terms = roll_scalars(terms)
+    terms = stage_rows(reduce_squares(roll_scalars(terms), peek, rewrite), peek)
     value, failures = rewrite(
         [add_up([term for term in terms if term.is_check == kind]) for kind in (False, True)]
     )

@@ -21,6 +21,7 @@ class Evaluator:
         self._inputs = list(inputs)
         given = {*inputs, *[n for x in inputs for n in _symbols_of(x).values()]}
         order = toposort(outputs, given.__contains__)
+        self.ops = {node.op for node in order}
         last_user = {x: node for node in order for x in node.inputs}
         kept = {*outputs, *[x for node in order if node.loops for x in node.inputs]}
         self._steps = [

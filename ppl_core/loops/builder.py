@@ -35,7 +35,7 @@ class Builder:
         return self._known[key]
 
     def size(self, number: int, owner: Hashable) -> Value:
-        """Read `number` at run time. Only one `owner` shares slots, lest chance shape the source."""
+        """Read `number` at run time. Owners share no slots, lest chance shape the source."""
         key = ("size", owner, number)
         if key not in self._known:
             self._known[key] = self.pure("size", (len(self._sizes),), INT)

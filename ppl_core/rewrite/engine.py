@@ -36,10 +36,7 @@ class Rewriter:
         for old in toposort(outputs, lambda x: x in done or x.op is VARIABLE):
             if old in done:
                 continue
-            if old.op is VARIABLE or not old.inputs:
-                done[old] = old
-                continue
-            node = old.with_inputs([done[x] for x in old.inputs])
+            node = old if old.op is VARIABLE else old.with_inputs([done[x] for x in old.inputs])
             if node not in done:
                 done[node] = self._rewrite(node)
             done[old] = done[node]

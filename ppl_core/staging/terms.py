@@ -125,11 +125,12 @@ class _Splitter:
         if condition.is_data:
             yield Term(a, ops.where(condition, weight, 0.0), scale)
             yield Term(b, ops.where(condition, 0.0, weight), scale)
-        elif scale is None and -math.inf in (scalar_of(a), scalar_of(b)):
-            if (self.peek(weight) >= 0).all():
-                holds = scalar_of(b) == -math.inf
-                self._require(condition, holds, weight, node.static_shape)
-                yield Term(a if holds else b, weight)
+            return
+        is_check = scale is None and -math.inf in (scalar_of(a), scalar_of(b))
+        if is_check and (self.peek(weight) >= 0).all():
+            holds = scalar_of(b) == -math.inf
+            self._require(condition, holds, weight, node.static_shape)
+            yield Term(a if holds else b, weight)
 
     def _require(self, condition: Node, holds: bool, weight: Node, shape: Sequence[int]) -> None:
         pending = [condition]

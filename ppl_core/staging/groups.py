@@ -1,0 +1,47 @@
+"""Numbering the distinct rows of data."""
+
+from __future__ import annotations
+
+import numpy as np
+
+
+def _number(values: np.ndarray) -> tuple[np.ndarray, int]:
+    """Number the distinct values from 0, and count them."""
+    if values.dtype == np.float64:
+        whole = values.astype(np.int64)
+        # Bits, so that NaN equals NaN.
+        values = whole if np.array_equal(whole, values) else values.copy().view(np.int64)
+    low, high = int(values.min()), int(values.max())
+    if high - low > 8 * len(values):
+        distinct, numbers = np.unique(values, return_inverse=True)
+        return numbers, len(distinct)
+    offsets = values.astype(np.int64) - low
+    ranks = np.cumsum(np.bincount(offsets) > 0) - 1
+    return ranks[offsets], int(ranks[-1]) + 1
+
+
+def number_rows(*tables: np.ndarray, at_most: float = np.inf) -> np.ndarray | None:
+    """Number rows so that equal ones agree, or give up on finding more than `at_most` kinds."""
+    length = len(tables[0])
+    numbers, count = np.zeros(length, np.int64), 1
+    for table in tables:
+        for column in table.reshape(length, -1).T:
+            own, kinds = _number(column)
+            if kinds > at_most:
+                return None
+            numbers, count = _number(numbers * kinds + own) if count > 1 else (own, kinds)
+            if count > at_most:
+                return None
+    return numbers
+
+
+def row_numbers(*tables: np.ndarray) -> np.ndarray:
+    numbers = number_rows(*tables)
+    assert numbers is not None
+    return numbers
+
+
+def one_row_of_each(numbers: np.ndarray) -> np.ndarray:
+    rows = np.empty(numbers.max() + 1, np.int64)
+    rows[numbers] = np.arange(len(numbers))
+    return rows

@@ -1,0 +1,146 @@
+"""Replacing the rows of a sum of squared affine terms by those of their R factor.
+
+Rows that pick the same coefficients form a cell. Columns whose coefficient differs between cells
+are local, and keep one row per cell each; the others share one triangle.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from ppl_core import ops
+from ppl_core.graph.node import FLOAT, INT, Node
+from ppl_core.ops.shape import BROADCAST
+from ppl_core.rewrite.engine import Rewriter
+from ppl_core.staging import groups, triangles
+from ppl_core.staging.affine import Analysis, Factor, NotAffineError, Part, flat
+from ppl_core.staging.peek import Peek, on_host
+from ppl_core.staging.terms import Term
+
+MIN_ROWS = 24
+MAX_LOCAL_COLUMNS = 8
+MAX_COLUMNS = 1000
+
+
+def reduce_squares(terms: Sequence[Term], peek: Peek, rewrite: Rewriter) -> list[Term]:
+    reduced = []
+    for term in terms:
+        body = term.body
+        is_square = body.op is ops.multiply and body.inputs[0] is body.inputs[1]
+        try:
+            if not is_square or body.is_data or body.static_size < MIN_ROWS:
+                raise NotAffineError
+            reduced += _Squares(term, peek, rewrite).terms()
+        except NotAffineError:
+            reduced.append(term)
+    return reduced
+
+
+class _Squares:
+    def __init__(self, term: Term, peek: Peek, rewrite: Rewriter) -> None:
+        self.term, self.peek, self.rewrite = term, peek, rewrite
+        self.rows = term.body.static_size
+        parts = Analysis(self.rows).parts(term.body.inputs[0])
+        parts = [self._with_fixed_factors(part.moved(self._per_row)) for part in parts]
+        self.local = [part for part in parts if any(f.index is not None for f in part.factors)]
+        self.shared = [part for part in parts if all(f.index is None for f in part.factors)]
+        self.width = sum(
+            part.product.matrix.static_shape[1] if part.product else 1 for part in parts
+        )
+        is_too_wide = len(self.local) > MAX_LOCAL_COLUMNS or self.width > MAX_COLUMNS
+        if is_too_wide or any(part.product for part in self.local):
+            raise NotAffineError
+
+    def _per_row(self, data: Node) -> Node:
+        return self.rewrite([flat(ops.broadcast_to(data, self.term.body.shape))])[0]
+
+    def _with_fixed_factors(self, part: Part) -> Part:
+        def fixed(factor: Factor) -> Factor:
+            if factor.index is None or np.ptp(index := self.peek(factor.index)):
+                return factor
+            return Factor(ops.take_at(factor.source, int(index[0])))
+
+        return part._replace(factors=tuple(map(fixed, part.factors)))
+
+    def _weights(self) -> tuple[Node, Node]:
+        """Split the weight into what goes under the root and what stays outside it."""
+        weight = self.term.weight
+        if not weight.shape:
+            return ops.as_float(1.0), weight
+        values = self.peek(weight)
+        if not ((values >= 0).all() or (values <= 0).all()):
+            raise NotAffineError
+        return self._per_row(weight), ops.as_float(np.sign(values.sum()).item())
+
+    def _block(self, part: Part) -> Node:
+        if not part.product:
+            return part.column
+        matrix = ops.gather(part.product.matrix, [part.product.index])
+        if part.column.op is not BROADCAST:
+            matrix *= ops.insert_axes(part.column, 1)
+        return self.rewrite([matrix])[0]
+
+    def _shared_coefficients(self) -> Node:
+        pieces = []
+        for part in self.shared:
+            vector = ops.broadcast_to(1.0, [1])
+            if part.product:
+                vector = part.product.vector
+                if part.column.op is BROADCAST:  # Spares a scaled copy of the matrix.
+                    vector *= part.column.inputs[0]
+            pieces.append(functools.reduce(ops.multiply, [f.source for f in part.factors], vector))
+        return ops.concatenate(pieces)
+
+    def terms(self) -> list[Term]:
+        local, width = len(self.local), self.width
+        inside, outside = self._weights()
+        operands = [inside, *map(self._block, self.local + self.shared)]
+        indices = [f.index for part in self.local for f in part.factors if f.index is not None]
+        indices = list(dict.fromkeys(indices))
+        count = 0
+        if local:
+            cells = on_host(groups.row_numbers, indices, [self.rows], INT)
+            count = int(self.peek(cells).max()) + 1
+        height = local * count + width - local
+        if 3 * height > 2 * self.rows:
+            raise NotAffineError
+
+        residuals = []
+        if local:
+            factorise = functools.partial(triangles.triangles_by_cell, local)
+            r = on_host(factorise, [cells, *operands], [height, width], FLOAT)
+            residuals = self._local_residuals(
+                r, on_host(groups.one_row_of_each, [cells], [count], INT)
+            )
+        else:
+            r = on_host(triangles.triangle, operands, [height, width], FLOAT)
+        if self.shared:
+            residuals.append(self._shared_part(ops.slice_axis(r, 0, local * count, width - local)))
+        return [Term(x * x, outside, self.term.scale) for x in residuals]
+
+    def _shared_part(self, rows: Node) -> Node:
+        local = len(self.local)
+        columns = ops.slice_axis(rows, 1, local, self.width - local)
+        return ops.matmul(columns, self._shared_coefficients())
+
+    def _local_residuals(self, r: Node, example_rows: Node) -> list[Node]:
+        def per_cell(factor: Factor) -> Node:
+            if factor.index is None:
+                return factor.source
+            return ops.gather(factor.source, [ops.gather(factor.index, [example_rows])])
+
+        (count,) = example_rows.static_shape
+        coefficients = [
+            functools.reduce(ops.multiply, map(per_cell, part.factors)) for part in self.local
+        ]
+        residuals = []
+        for j in range(len(self.local)):
+            rows = ops.slice_axis(r, 0, j * count, count)
+            pieces = [ops.take_at(rows, k, 1) * c for k, c in enumerate(coefficients) if k >= j]
+            if self.shared:
+                pieces.append(self._shared_part(rows))
+            residuals.append(functools.reduce(ops.add, pieces))
+        return residuals
