@@ -12,8 +12,8 @@ from ppl_core import ops
 from ppl_core.blas_threads import single_threaded_blas
 from ppl_core.graph.evaluate import Evaluator
 from ppl_core.graph.gradient import gradient
-from ppl_core.graph.node import Node, UnboundError
-from ppl_core.graph.walk import variables_of
+from ppl_core.graph.node import VARIABLE, Node, ShapeError, UnboundError
+from ppl_core.graph.walk import describe, is_data, toposort
 from ppl_core.kernel import ArraySpec, Kernel
 from ppl_core.loops.lower import Lowering
 from ppl_core.ops.reduction import MATMUL
@@ -57,6 +57,7 @@ class Program:
 
 def compile_graph(inputs: Sequence[Node], outputs: Sequence[Node]) -> Program:
     """Compile a graph with literal extents whose only variables are the `inputs`."""
+    _check_compilable(inputs, outputs)
     peek = Peek()
     outputs = Rewriter([*simplifier.RULES, *known_data.rules(peek)])(outputs)
     return _lower(inputs, _expand(outputs, peek))
@@ -64,6 +65,7 @@ def compile_graph(inputs: Sequence[Node], outputs: Sequence[Node]) -> Program:
 
 def compile_density(position: Node, terms: Sequence[Node], inputs: Sequence[Node] = ()) -> Program:
     """Compile the sum of all elements of `terms`, and its gradient in `position`."""
+    _check_compilable([position, *inputs], terms)
     peek = Peek()
     outputs = _expand(staged_density(position, terms, peek), peek)
     outputs = expand.multiply_before_logs(expand.share_reciprocals(outputs))
@@ -84,16 +86,25 @@ def staged_density(position: Node, densities: Sequence[Node], peek: Peek) -> lis
     return rewrite([log_density, *gradient(value, [position])])
 
 
+def _check_compilable(inputs: Sequence[Node], outputs: Sequence[Node]) -> None:
+    given = set(inputs)
+    for node in toposort(outputs, is_data):
+        if node.op is VARIABLE and node not in given:
+            raise UnboundError(f"the outputs depend on {node.name!r}, which is not an input")
+        for length in node.shape:
+            if isinstance(length, Node):
+                raise ShapeError(
+                    f"a shape depends on {describe(length)}, which changes while the kernel runs; "
+                    "in place of x[mask], use switch(mask, x, 0)"
+                )
+
+
 def _expand(outputs: Sequence[Node], peek: Peek) -> list[Node]:
     rewrite = Rewriter([*simplifier.TIDYING, *known_data.rules(peek), *expand.RULES])
     return rewrite(hoist_from_loops(rewrite(outputs)))
 
 
 def _lower(inputs: Sequence[Node], outputs: Sequence[Node]) -> Program:
-    given = set(inputs)
-    for leaf in variables_of(outputs):
-        if leaf not in given:
-            raise UnboundError(f"the outputs depend on {leaf.name!r}, which is not an input")
     lowering = Lowering(inputs, outputs, CPU_BLOCK)
     plan = Plan(lowering.program, CPU_BLOCK)
     template = Kernel(

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 
 from ppl_core import native
+from ppl_core.blas_threads import single_threaded_blas
 
 ALIGNMENT = 64
 SLACK = 8
@@ -20,6 +22,9 @@ OK, BAD_INDEX, CALLBACK_FAILED = 0, 1, 2
 
 class Routine(Protocol):
     """Code outside the kernel that it calls through a pointer."""
+
+    @property
+    def uses_blas(self) -> bool: ...
 
     def link(self, errors: list[BaseException]) -> tuple[int, object]:
         """Return its address and whatever must stay alive; it reports failures in `errors`."""
@@ -108,6 +113,11 @@ class LoadedKernel:
         self.address = address_of(self._struct)
         self.run = self._library.function("ppl_run", "int(*)(intptr_t, intptr_t, intptr_t)")
 
+    def running(self) -> AbstractContextManager[None]:
+        """Hold this while the kernel runs, to keep any BLAS that it calls on one thread."""
+        uses_blas = any(routine.uses_blas for routine in self.kernel.routines)
+        return single_threaded_blas() if uses_blas else nullcontext()
+
     def new_workspace(self) -> np.ndarray:
         return aligned_zeros(self.kernel.workspace_size)
 
@@ -125,7 +135,8 @@ class LoadedKernel:
 
     def __call__(self, *values: Any) -> Sequence[np.ndarray]:
         call = self.prepared(*values)
-        self.raise_for(call())
+        with self.running():
+            self.raise_for(call())
         pairs = zip(call.outputs, self.kernel.outputs, strict=True)
         return [output.astype(spec.dtype, copy=False) for output, spec in pairs]
 

@@ -27,6 +27,14 @@ class ShapeError(ValueError):
     """Shapes that do not fit together."""
 
 
+class _Extents(tuple[Extent, ...]):
+    __slots__ = ()
+
+    def eval(self) -> np.ndarray:
+        """The lengths under the current data, as in PyTensor."""
+        return np.array([n if isinstance(n, int) else n.eval() for n in self], INT)
+
+
 class Node(Operators):
     """An immutable tensor expression. Equal expressions are the same object."""
 
@@ -141,7 +149,8 @@ def apply(op: Op, inputs: tuple[Node, ...], attr: Hashable = None) -> Node:
         with np.errstate(all="ignore"):
             return constant(np.asarray(op.numpy(attr, *[x.attr.array for x in inputs]), dtype))
     node = Node()
-    node.op, node.inputs, node.attr, node.shape, node.dtype = op, inputs, attr, shape, dtype
+    node.op, node.inputs, node.attr, node.dtype = op, inputs, attr, dtype
+    node.shape = shape if type(shape) is _Extents else _Extents(shape)
     node.varies, node.loops = varies, op.open_loops(attr, loops)
     with _interning:
         return _interned.setdefault(key, node)

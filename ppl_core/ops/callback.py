@@ -37,6 +37,8 @@ class Callback:
             out[case] = self.function(packed[case])
         return out
 
+    uses_blas = False
+
     def link(self, errors: list[BaseException]) -> tuple[int, object]:
         ffi = native.ffi
 

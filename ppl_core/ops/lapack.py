@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import importlib
-from collections.abc import Sequence
 from dataclasses import dataclass
-
-from ppl_core.blas_threads import single_threaded_blas
 
 
 @dataclass(frozen=True)
@@ -17,6 +13,7 @@ class Fortran:
 
     library: str
     name: str
+    uses_blas = True
 
     def link(self, errors: list[BaseException]) -> tuple[int, object]:
         module = importlib.import_module(f"scipy.linalg.cython_{self.library}")
@@ -33,9 +30,3 @@ def blas(name: str) -> Fortran:
 
 def lapack(name: str) -> Fortran:
     return Fortran("lapack", name)
-
-
-def one_blas_thread(routines: Sequence[object]) -> contextlib.AbstractContextManager[None]:
-    """Keep BLAS on the calling thread while a kernel with these routines runs."""
-    needed = any(isinstance(routine, Fortran) for routine in routines)
-    return single_threaded_blas() if needed else contextlib.nullcontext()

@@ -19,7 +19,7 @@ UNARY = [
     lambda x: ops.exp(ops.tanh(x)),
     lambda x: ops.log(x * x + 0.3),
     lambda x: ops.sqrt(x * x + 1.0),
-    lambda x: ops.log1p(-ops.sigmoid(x)),
+    lambda x: ops.log1p(-ops.sigmoid(3.0 * ops.tanh(x))),
     lambda x: ops.where(ops.greater(x, 0.01), ops.log(x), x),
     lambda x: ops.minimum(ops.maximum(x, -0.61), 0.83),
 ]
