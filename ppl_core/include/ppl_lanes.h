@@ -84,6 +84,8 @@ typedef ppl_int ppl_unaligned_vi __attribute__((vector_size(8 * PPL_LANES), alig
 #else
 #error "PPL_LANES must be 1, 2, 4 or 8"
 #endif
+#define PPL_GATHERED(lane, p) p[PPL_LANE(index, lane)]
+#define PPL_STRIDED(lane, p) p[lane * stride]
 #define PPL_SAME(lane, value) value
 #define PPL_PARTNER(lane, distance) (lane ^ distance)
 #define PPL_EACH_LANE PPL_UNROLL for (int lane = 0; lane < PPL_LANES; lane++)
@@ -107,10 +109,10 @@ PPL_INLINE ppl_vi ppl_vishift_left(ppl_vi x, int n) { return (ppl_vi)((ppl_vunsi
 PPL_INLINE ppl_vi ppl_vishift_right(ppl_vi x, int n) { return (ppl_vi)((ppl_vunsigned)x >> n); }
 
 /* The vector form of a scalar function, lane by lane. */
-#define PPL_BY_LANE(vector, name, parameters, ...)                 \
-  PPL_FUNCTION vector name parameters {                            \
+#define PPL_BY_LANE(vector, name, parameters, ...)                                \
+  PPL_FUNCTION vector name parameters {                                           \
     for (int lane = 0; lane < PPL_LANES; lane++) PPL_LANE(a, lane) = __VA_ARGS__; \
-    return a;                                                      \
+    return a;                                                                     \
   }
 #define PPL_BY_LANE_1(name) \
   PPL_BY_LANE(ppl_vd, ppl_v##name, (ppl_vd a), ppl_##name(PPL_LANE(a, lane)))
@@ -127,13 +129,13 @@ PPL_INLINE ppl_vi ppl_vishift_right(ppl_vi x, int n) { return (ppl_vi)((ppl_vuns
 /* The scalar form of a vector function. */
 #define PPL_FROM_VECTOR_1(name) \
   PPL_INLINE double ppl_##name(double a) { return PPL_LANE(ppl_v##name(ppl_vsplat(a)), 0); }
-#define PPL_FROM_VECTOR_2(name)                                      \
-  PPL_INLINE double ppl_##name(double a, double b) {                 \
-    return PPL_LANE(ppl_v##name(ppl_vsplat(a), ppl_vsplat(b)), 0);   \
+#define PPL_FROM_VECTOR_2(name)                                    \
+  PPL_INLINE double ppl_##name(double a, double b) {               \
+    return PPL_LANE(ppl_v##name(ppl_vsplat(a), ppl_vsplat(b)), 0); \
   }
 
 /* Each target gives: ppl_vb with splat, first, any and all; comparisons; select; fma; sqrt and
- * rounding; gather; store_first; split (see ppl_split) and split_from, whose mantissa is in
+ * rounding; gather_some; store_first; split (see ppl_split) and split_from, whose mantissa is in
  * [least, 2 least); and at_most and at_least, which clamp x, keep its NaN and ignore a NaN limit.
  */
 #if PPL_LANES == 8 && defined(__AVX512F__) && defined(__AVX512DQ__)
@@ -222,14 +224,23 @@ PPL_BY_LANE_2(mod)
 #define PPL_FIRST_LANES(count) for (int lane = 0; lane < PPL_LANES && lane < (count); lane++)
 
 #define PPL_ACROSS_LANES(prefix, vector, scalar, scalar_maximum)                                \
+  PPL_INLINE vector prefix##gather(const scalar *p, ppl_vi index, ppl_vb active) {              \
+    if (__builtin_expect(!ppl_vball(active), 0)) return prefix##gather_some(p, index, active);  \
+    return (vector){PPL_LIST(PPL_GATHERED, p)}; /* plain loads outrun the gather instruction */ \
+  }                                                                                             \
   PPL_INLINE vector prefix##load_strided(const scalar *p, ppl_int stride, ppl_int count) {      \
-    return prefix##gather(p, ppl_viiota() * stride, ppl_vbfirst(count));                        \
+    if (__builtin_expect(count >= PPL_LANES, 1)) return (vector){PPL_LIST(PPL_STRIDED, p)};     \
+    return prefix##gather_some(p, ppl_viiota() * stride, ppl_vbfirst(count));                   \
   }                                                                                             \
   PPL_INLINE void prefix##store_strided(scalar *p, ppl_int stride, vector v, ppl_int count) {   \
     PPL_FIRST_LANES(count) p[lane * stride] = PPL_LANE(v, lane);                                \
   }                                                                                             \
   PPL_INLINE void prefix##scatter_add(scalar *p, ppl_vi index, vector v, ppl_int count) {       \
-    PPL_FIRST_LANES(count) p[PPL_LANE(index, lane)] += PPL_LANE(v, lane);                       \
+    if (__builtin_expect(count >= PPL_LANES, 1)) {                                              \
+      PPL_EACH_LANE p[PPL_LANE(index, lane)] += PPL_LANE(v, lane);                              \
+    } else {                                                                                    \
+      PPL_FIRST_LANES(count) p[PPL_LANE(index, lane)] += PPL_LANE(v, lane);                     \
+    }                                                                                           \
   }                                                                                             \
   PPL_INLINE void prefix##scatter_maximum(scalar *p, ppl_vi index, vector v, ppl_int count) {   \
     PPL_FIRST_LANES(count) {                                                                    \

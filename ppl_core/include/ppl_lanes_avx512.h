@@ -19,12 +19,12 @@ PPL_INLINE ppl_vb ppl_vbfirst(ppl_int count) {
   return first[ppl_imaximum(ppl_iminimum(count, 8), 0)];
 }
 
-#define PPL_COMPARE(name, double_test, int_test)                   \
-  PPL_INLINE ppl_vb ppl_v##name(ppl_vd a, ppl_vd b) {              \
+#define PPL_COMPARE(name, double_test, int_test)                     \
+  PPL_INLINE ppl_vb ppl_v##name(ppl_vd a, ppl_vd b) {                \
     return __builtin_ia32_cmppd512_mask(a, b, double_test, 0xff, 4); \
-  }                                                                \
-  PPL_INLINE ppl_vb ppl_vi##name(ppl_vi a, ppl_vi b) {             \
-    return __builtin_ia32_cmpq512_mask(a, b, int_test, 0xff);      \
+  }                                                                  \
+  PPL_INLINE ppl_vb ppl_vi##name(ppl_vi a, ppl_vi b) {               \
+    return __builtin_ia32_cmpq512_mask(a, b, int_test, 0xff);        \
   }
 PPL_COMPARE(eq, 0, 0)
 PPL_COMPARE(lt, 17, 1)
@@ -51,10 +51,10 @@ PPL_INLINE ppl_vd ppl_vfma(ppl_vd a, ppl_vd b, ppl_vd c) {
   return __builtin_ia32_vfmaddpd512_mask(a, b, c, 0xff, 4);
 }
 
-#define PPL_INSTRUCTION(name, text)                  \
-  PPL_INLINE ppl_vd name(ppl_vd x) {                 \
-    __asm__(text " %0, %0" : "+v"(x));               \
-    return x;                                        \
+#define PPL_INSTRUCTION(name, text)    \
+  PPL_INLINE ppl_vd name(ppl_vd x) {   \
+    __asm__(text " %0, %0" : "+v"(x)); \
+    return x;                          \
   }
 PPL_INSTRUCTION(ppl_vsqrt, "vsqrtpd")
 PPL_INSTRUCTION(ppl_vrint, "vrndscalepd $8,")
@@ -100,11 +100,11 @@ PPL_INLINE ppl_vd ppl_vlookup16(const double *table, ppl_vi index) {
 #endif
 }
 
-PPL_INLINE ppl_vd ppl_vgather(const double *p, ppl_vi index, ppl_vb active) {
+PPL_INLINE ppl_vd ppl_vgather_some(const double *p, ppl_vi index, ppl_vb active) {
   return __builtin_ia32_gatherdiv8df(ppl_vsplat(0), p, index, active, 8);
 }
 
-PPL_INLINE ppl_vi ppl_vigather(const ppl_int *p, ppl_vi index, ppl_vb active) {
+PPL_INLINE ppl_vi ppl_vigather_some(const ppl_int *p, ppl_vi index, ppl_vb active) {
   return __builtin_ia32_gatherdiv8di(ppl_visplat(0), p, index, active, 8);
 }
 

@@ -37,7 +37,7 @@ PPL_INLINE int ppl_vball(ppl_vb mask) { return !ppl_vbany(~mask); }
 #else
 #define PPL_MASK(test) ((ppl_vb)(test))
 #endif
-#define PPL_COMPARE(name, test)                                                   \
+#define PPL_COMPARE(name, test)                                                    \
   PPL_INLINE ppl_vb ppl_v##name(ppl_vd a, ppl_vd b) { return PPL_MASK(a test b); } \
   PPL_INLINE ppl_vb ppl_vi##name(ppl_vi a, ppl_vi b) { return PPL_MASK(a test b); }
 PPL_COMPARE(eq, ==)
@@ -117,22 +117,18 @@ PPL_INLINE ppl_vd ppl_vsplit_from(ppl_vd x, double least, ppl_vd *exponent) {
 
 PPL_INLINE ppl_vd ppl_vsplit(ppl_vd x, ppl_vd *exponent) { return ppl_vsplit_from(x, 1, exponent); }
 
-#define PPL_PARTIAL_ACCESS(prefix, vector, scalar)                                        \
-  PPL_INLINE vector prefix##gather(const scalar *p, ppl_vi index, ppl_vb active) {        \
-    vector v = prefix##splat(0);                                                          \
-    if (__builtin_expect(ppl_vball(active), 1)) {                                         \
-      PPL_EACH_LANE PPL_LANE(v, lane) = p[PPL_LANE(index, lane)];                         \
-    } else {                                                                              \
-      PPL_EACH_LANE if (PPL_LANE(active, lane)) PPL_LANE(v, lane) = p[PPL_LANE(index, lane)]; \
-    }                                                                                     \
-    return v;                                                                             \
-  }                                                                                       \
-  PPL_INLINE void prefix##store_first(scalar *p, vector v, ppl_int count) {               \
-    if (__builtin_expect(count >= PPL_LANES, 1)) {                                        \
-      prefix##store(p, v);                                                                \
-    } else {                                                                              \
-      PPL_EACH_LANE if (lane < count) p[lane] = PPL_LANE(v, lane);                        \
-    }                                                                                     \
+#define PPL_PARTIAL_ACCESS(prefix, vector, scalar)                                          \
+  PPL_INLINE vector prefix##gather_some(const scalar *p, ppl_vi index, ppl_vb active) {     \
+    vector v = prefix##splat(0);                                                            \
+    PPL_EACH_LANE if (PPL_LANE(active, lane)) PPL_LANE(v, lane) = p[PPL_LANE(index, lane)]; \
+    return v;                                                                               \
+  }                                                                                         \
+  PPL_INLINE void prefix##store_first(scalar *p, vector v, ppl_int count) {                 \
+    if (__builtin_expect(count >= PPL_LANES, 1)) {                                          \
+      prefix##store(p, v);                                                                  \
+    } else {                                                                                \
+      PPL_EACH_LANE if (lane < count) p[lane] = PPL_LANE(v, lane);                          \
+    }                                                                                       \
   }
 PPL_PARTIAL_ACCESS(ppl_v, ppl_vd, double)
 PPL_PARTIAL_ACCESS(ppl_vi, ppl_vi, ppl_int)

@@ -59,14 +59,14 @@ PPL_INLINE double ppl_reflect_digamma(double x, double mirrored) {
   return part == 0 ? PPL_NAN : mirrored - 1 / x - PPL_PI / ppl_tan(PPL_PI * part);
 }
 
-#define PPL_REFLECTED(name)                                                                \
-  PPL_BY_LANE_2(reflect_##name)                                                            \
-  PPL_FUNCTION ppl_vd ppl_v##name(ppl_vd x) {                                              \
-    ppl_vd result = ppl_vpositive_##name(ppl_vabs(x));                                     \
-    ppl_vb negative = ppl_vlt(x, ppl_vsplat(0));                                           \
-    if (!ppl_vbany(negative)) return result;                                               \
-    return ppl_vselect(negative, ppl_vreflect_##name(x, result), result);                  \
-  }                                                                                        \
+#define PPL_REFLECTED(name)                                               \
+  PPL_BY_LANE_2(reflect_##name)                                           \
+  PPL_FUNCTION ppl_vd ppl_v##name(ppl_vd x) {                             \
+    ppl_vd result = ppl_vpositive_##name(ppl_vabs(x));                    \
+    ppl_vb negative = ppl_vlt(x, ppl_vsplat(0));                          \
+    if (!ppl_vbany(negative)) return result;                              \
+    return ppl_vselect(negative, ppl_vreflect_##name(x, result), result); \
+  }                                                                       \
   PPL_FROM_VECTOR_1(name)
 PPL_REFLECTED(gammaln)
 PPL_REFLECTED(digamma)
@@ -74,63 +74,49 @@ PPL_REFLECTED(digamma)
 PPL_FROM_LIBM(gamma, tgamma)
 PPL_BY_LANE_1(gamma)
 
-/* The arguments a and a + n of a difference, in order, and each raised by 8 if it was small. */
-typedef struct {
-  ppl_vd low, high, gap;
-  ppl_vd low_product, low_slope, high_product, high_slope; /* of the 8 steps; else 1 and 0 */
-  ppl_vb ordinary; /* both were finite, and far enough above 0 to multiply */
-} ppl_vraised_pair;
+/* An argument, raised by 8 if it was small, with the product of those steps and its derivative. */
+typedef struct { ppl_vd value, step, product, slope; } ppl_vraised;
 
-PPL_INLINE ppl_vd ppl_vraise(ppl_vd x, ppl_vd *product, ppl_vd *slope) {
+PPL_INLINE ppl_vraised ppl_vraise(ppl_vd x) {
   ppl_vb small = ppl_vlt(x, ppl_vsplat(PPL_LARGE));
-  *product = ppl_vselect(small, ppl_veight_rising(x, slope), ppl_vsplat(1));
-  *slope = ppl_vselect(small, *slope, ppl_vsplat(0));
-  return ppl_vselect(small, ppl_vsplat(8), ppl_vsplat(0));
+  ppl_vd slope, product = ppl_veight_rising(x, &slope);
+  ppl_vd step = ppl_vselect(small, ppl_vsplat(8), ppl_vsplat(0));
+  return (ppl_vraised){x + step, step, ppl_vselect(small, product, ppl_vsplat(1)),
+                       ppl_vselect(small, slope, ppl_vsplat(0))};
 }
 
-PPL_INLINE ppl_vraised_pair ppl_vraise_pair(ppl_vd a, ppl_vd n) {
-  ppl_vraised_pair pair;
-  ppl_vd low = ppl_vat_most(a + n, a), high = ppl_vat_least(a + n, a);
-  ppl_vd low_step = ppl_vraise(low, &pair.low_product, &pair.low_slope);
-  ppl_vd high_step = ppl_vraise(high, &pair.high_product, &pair.high_slope);
-  pair.low = low + low_step;
-  pair.high = high + high_step;
-  pair.gap = ppl_vabs(n) + (high_step - low_step);
-  pair.ordinary = ppl_vband(ppl_vlt(ppl_vsplat(1e-150), low), ppl_vlt(high, ppl_vsplat(PPL_INF)));
-  return pair;
+/* The lesser of a and a + n, kept finite so that an infinite a gives the limit. */
+PPL_INLINE ppl_vd ppl_vlower_end(ppl_vd a, ppl_vd n) {
+  return ppl_vat_most(ppl_vat_most(a + n, a), ppl_vsplat(0x1.fffffffffffffp1023));
 }
 
-PPL_INLINE ppl_vd ppl_vwith_direction(ppl_vd rise, ppl_vd n) {
-  return ppl_vselect(ppl_vlt(n, ppl_vsplat(0)), -rise, rise);
+/* The change from a to a + n, given the rise from the lesser of them to the greater. */
+PPL_INLINE ppl_vd ppl_vsigned_rise(ppl_vd a, ppl_vd n, ppl_vd rise) {
+  ppl_vd zero = ppl_vsplat(0);
+  rise = ppl_vselect(ppl_vlt(n, zero), -rise, ppl_vselect(ppl_veq(n, zero), zero, rise));
+  return ppl_vselect(ppl_vle(zero, ppl_vlower_end(a, n)), rise, ppl_vsplat(PPL_NAN));
 }
 
-/* gammaln(a + n) - gammaln(a), as a difference of Stirling's series, term by term. */
+/* gammaln(a + n) - gammaln(a), as a difference of Stirling's series, term by term. It is NaN
+ * if a or a + n is negative: reflecting them would triple the time it takes to compile. */
 PPL_FUNCTION ppl_vd ppl_vlog_rising(ppl_vd a, ppl_vd n) {
-  ppl_vraised_pair pair = ppl_vraise_pair(a, n);
-  ppl_vd inverse = 1 / pair.low;
-  ppl_vd rise = ppl_vstirling_series(1 / pair.high) - ppl_vstirling_series(inverse);
-  rise = ppl_vfma(pair.low - 0.5, ppl_vlog1p(pair.gap * inverse), rise);
-  rise = ppl_vfma(pair.gap, ppl_vlog(pair.high) - 1, rise);
-  rise = ppl_vwith_direction(rise + ppl_vlog(pair.low_product / pair.high_product), n);
-  if (ppl_vball(pair.ordinary)) return rise;
-  ppl_vd plain = ppl_vselect(ppl_veq(a, ppl_vsplat(PPL_INF)), ppl_vmul0(n, a),
-                             ppl_vgammaln(a + n) - ppl_vgammaln(a));
-  return ppl_vselect(pair.ordinary, rise, plain);
+  ppl_vraised low = ppl_vraise(ppl_vlower_end(a, n)), high = ppl_vraise(ppl_vat_least(a + n, a));
+  ppl_vd gap = ppl_vabs(n) + (high.step - low.step), inverse = 1 / low.value;
+  ppl_vd rise = ppl_vstirling_series(1 / high.value) - ppl_vstirling_series(inverse);
+  rise = ppl_vfma(low.value - 0.5, ppl_vlog1p(gap * inverse), rise);
+  rise = ppl_vfma(gap, ppl_vlog(high.value) - 1, rise);
+  return ppl_vsigned_rise(a, n, rise + ppl_vlog(low.product / high.product));
 }
 
 /* digamma(a + n) - digamma(a), likewise. */
 PPL_FUNCTION ppl_vd ppl_vdigamma_gap(ppl_vd a, ppl_vd n) {
-  ppl_vraised_pair pair = ppl_vraise_pair(a, n);
-  ppl_vd low_inverse = 1 / pair.low, high_inverse = 1 / pair.high, ratio = pair.gap * low_inverse;
-  ppl_vd steps = (pair.low_slope * pair.high_product - pair.high_slope * pair.low_product) /
-                 (pair.low_product * pair.high_product);
+  ppl_vraised low = ppl_vraise(ppl_vlower_end(a, n)), high = ppl_vraise(ppl_vat_least(a + n, a));
+  ppl_vd low_inverse = 1 / low.value, high_inverse = 1 / high.value;
+  ppl_vd ratio = (ppl_vabs(n) + (high.step - low.step)) * low_inverse;
+  ppl_vd inverse_gap = ppl_vat_most(low_inverse, ratio * high_inverse); /* even for infinite n */
   ppl_vd rise = ppl_vdigamma_series(low_inverse) - ppl_vdigamma_series(high_inverse);
-  rise = ppl_vfma(0.5 * ratio, high_inverse, rise) + ppl_vlog1p(ratio);
-  rise = ppl_vwith_direction(rise + steps, n);
-  if (ppl_vball(pair.ordinary)) return rise;
-  ppl_vd plain = ppl_vselect(ppl_veq(a, ppl_vsplat(PPL_INF)), n / a,
-                             ppl_vdigamma(a + n) - ppl_vdigamma(a));
-  return ppl_vselect(pair.ordinary, rise, plain);
+  rise = ppl_vfma(inverse_gap, ppl_vsplat(0.5), rise) + ppl_vlog1p(ratio);
+  return ppl_vsigned_rise(a, n, rise + (low.slope / low.product - high.slope / high.product));
 }
 
 PPL_FROM_VECTOR_2(log_rising)

@@ -234,7 +234,7 @@ PPL_FUNCTION double ppl_beta_tail_at_logit(double a, double b, double logit, int
                    : ppl_beta_tail(a, b, large, small, log_large, log_small, wanted);
 }
 
-#define PPL_GAMMA_TAIL(name, upper, wanted)                                                      \
+#define PPL_GAMMA_TAIL(name, upper, wanted)                                                        \
   PPL_INLINE double ppl_##name(double a, double x) { return ppl_gamma_tail(a, x, upper, wanted); } \
   PPL_BY_LANE_2(name)
 PPL_GAMMA_TAIL(log_gammainc, 0, PPL_VALUE)
@@ -244,7 +244,7 @@ PPL_GAMMA_TAIL(log_gammaincc, 1, PPL_VALUE)
 PPL_GAMMA_TAIL(log_gammaincc_da, 1, PPL_IN_A)
 PPL_GAMMA_TAIL(log_gammaincc_dx, 1, PPL_IN_X)
 
-#define PPL_BETA_TAIL(name, function, wanted)                                                   \
+#define PPL_BETA_TAIL(name, function, wanted)                                                      \
   PPL_INLINE double ppl_##name(double a, double b, double x) { return function(a, b, x, wanted); } \
   PPL_BY_LANE_3(name)
 PPL_BETA_TAIL(log_betainc, ppl_beta_tail_at, PPL_VALUE)

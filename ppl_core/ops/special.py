@@ -44,8 +44,8 @@ def _scipy(name: str) -> Callable[..., Any]:
 
 gamma = _row("gamma", _scipy("gamma"), lambda out, x: out * digamma(x), cost=300)
 gammaln = _row("gammaln", special_gamma.gammaln, lambda _, x: digamma(x), cost=80)
-digamma = _row("digamma", _scipy("digamma"), lambda _, x: polygamma(1.0, x), cost=60)
-polygamma = _row(
+digamma: Elementwise = _row("digamma", _scipy("digamma"), lambda _, x: polygamma(1.0, x), cost=60)
+polygamma: Elementwise = _row(
     "polygamma", special_gamma.polygamma, lambda _, n, x: (None, polygamma(n + 1.0, x)), cost=999
 )
 """`polygamma(n, x)`: the n-th derivative of digamma, for a whole n from 0 to 170."""
@@ -56,15 +56,15 @@ log_rising = _row(
     lambda _, a, n: (digamma_gap(a, n), digamma(a + n)),
     cost=120,
 )
-"""`log_rising(a, n)`: gammaln(a + n) - gammaln(a), accurate however large a is."""
+"""`log_rising(a, n)`: gammaln(a + n) - gammaln(a) for a, a + n >= 0, however large a is."""
 
-digamma_gap = _row(
+digamma_gap: Elementwise = _row(
     "digamma_gap",
     special_gamma.digamma_gap,
     lambda _, a, n: (polygamma(1.0, a + n) - polygamma(1.0, a), polygamma(1.0, a + n)),
     cost=110,
 )
-"""`digamma_gap(a, n)`: digamma(a + n) - digamma(a), accurate however large a is."""
+"""`digamma_gap(a, n)`: digamma(a + n) - digamma(a), likewise."""
 
 betaln = _row(
     "betaln",
@@ -73,6 +73,7 @@ betaln = _row(
     expand=lambda a, b: gammaln(minimum(a, b)) - log_rising(maximum(a, b), minimum(a, b)),
     cost=200,
 )
+"""NaN for a negative argument."""
 
 
 # The error function and the normal distribution.
@@ -134,7 +135,7 @@ def _inverse_mills_slope(out: Node, x: Node) -> Node:
 log_ndtr = _row(
     "log_ndtr", _scipy("log_ndtr"), lambda _, x: inverse_mills(x), expand=_expand_log_ndtr, cost=99
 )
-inverse_mills = _row(
+inverse_mills: Elementwise = _row(
     "inverse_mills", _inverse_mills, _inverse_mills_slope, expand=_expand_inverse_mills, cost=70
 )
 """The standard normal density over its CDF: the slope of `log_ndtr`."""
@@ -171,7 +172,7 @@ def _i1e_slope(out: Node, x: Node) -> Node:
 
 
 i0e = _row("i0e", _scipy("i0e"), lambda out, x: i1e(x) - sign(x) * out, cost=400)
-i1e = _row("i1e", _scipy("i1e"), _i1e_slope, cost=400)
+i1e: Elementwise = _row("i1e", _scipy("i1e"), _i1e_slope, cost=400)
 
 
 def log_i0(x: Operand) -> Node:

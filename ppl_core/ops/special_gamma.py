@@ -58,23 +58,29 @@ def polygamma(n: np.ndarray, x: np.ndarray) -> np.ndarray:
     return np.where((n >= 0) & (n <= 170) & (n == np.floor(n)), result, np.nan)
 
 
+def _ends(a: np.ndarray, n: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Put a and a + n in order, the lesser kept finite so that an infinite a gives the limit."""
+    return np.minimum(np.minimum(a, a + n), np.finfo(float).max), np.maximum(a, a + n)
+
+
+def _signed(rise: np.ndarray, n: np.ndarray, low: np.ndarray) -> np.ndarray:
+    return np.where(low >= 0, np.where(n == 0, 0.0, np.sign(n) * rise), np.nan)
+
+
 def log_rising(a: np.ndarray, n: np.ndarray) -> np.ndarray:
-    b = a + n
-    low, high, gap = np.minimum(a, b), np.maximum(a, b), np.abs(n)
-    rise = (low - 0.5) * np.log1p(gap / low) + gap * (np.log(high) - 1)
-    far = np.copysign(rise + (stirling_series(high) - stirling_series(low)), n)
-    result = np.where((low >= LARGE) & (high < np.inf), far, gammaln(b) - gammaln(a))
-    return np.where(a == np.inf, np.where(n == 0, 0.0, n * np.inf), result)
+    (low, high), gap = _ends(a, n), np.abs(n)
+    far = (low - 0.5) * np.log1p(gap / low) + gap * (np.log(high) - 1)
+    far += stirling_series(high) - stirling_series(low)
+    return _signed(np.where(low >= LARGE, far, gammaln(high) - gammaln(low)), n, low)
 
 
 def digamma_gap(a: np.ndarray, n: np.ndarray) -> np.ndarray:
     from scipy.special import digamma
 
-    b = a + n
-    low, high, gap = np.minimum(a, b), np.maximum(a, b), np.abs(n)
-    rise = np.log1p(gap / low) + 0.5 * (gap / low) / high
-    far = np.copysign(rise + (digamma_series(low) - digamma_series(high)), n)
-    return np.where((low >= LARGE) & (gap < np.inf), far, digamma(b) - digamma(a))
+    (low, high), gap = _ends(a, n), np.abs(n)
+    far = np.log1p(gap / low) + 0.5 * np.fmin(gap / low / high, 1 / low)
+    far += digamma_series(low) - digamma_series(high)
+    return _signed(np.where(low >= LARGE, far, digamma(high) - digamma(low)), n, low)
 
 
 def betaln(a: np.ndarray, b: np.ndarray) -> np.ndarray:

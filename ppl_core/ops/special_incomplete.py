@@ -221,7 +221,7 @@ def _tiny_beta(log_density: Array, shape: Array, other: Array, x: Array, log_x: 
 
 def _lower_beta(shapes: Array, ends: Array, logs: Array, directions: Array) -> _Tail:
     """Each argument is a pair: a and b, x and 1 - x, their logs, and which slope is wanted."""
-    (a, b), (x, y), in_b = shapes, ends, directions[1]
+    a, b, x, y, in_b = shapes[0], shapes[1], ends[0], ends[1], directions[1]
     total, gap = a + b, a * y - b * x
     log_x = _log_over_mean(-gap, x, logs[0], total, a)
     log_y = _log_over_mean(gap, y, logs[1], total, b)

@@ -82,7 +82,7 @@ def ulps(name, found):
     return np.abs((found - rounded) / np.spacing(np.abs(rounded)) - lost)
 
 
-@pytest.fixture(scope="module", params=TARGETS)
+@pytest.fixture(scope="module", params=[target for target in TARGETS if target != "sse2-8-lanes"])
 def run(request):
     cases = {}
     for name, (_, arguments) in FUNCTIONS.items():

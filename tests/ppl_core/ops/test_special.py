@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from ppl_core import ops
+from ppl_core.function import function as compiled
 from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.gradient import gradient
 from ppl_core.graph.node import variable
@@ -62,6 +63,7 @@ PROBABILITIES = np.concatenate(
 )
 BESSEL = np.append(between((-3, 3), (3, 19), (19, 24)), np.exp(between((-20, 8))))
 RISING = pairs([1e-8, 0.45, 1.1, 7.4, 7.6, 9.9, 300, 1e5, 9e9, 1e17], [-0.4, 0.5, 1, 17, 1e6, 1e20])
+RISING = [x[sum(RISING) > 0] for x in RISING]
 
 # name: (mpmath's version, the arguments, the size below which the error is absolute)
 FUNCTIONS = {
@@ -163,6 +165,14 @@ def test_what_kernels_run_instead_is_the_same_function(name):
     assert_allclose(by_numpy(op.expand, *edges), by_numpy(op, *edges), 1e-13, 1e-14)
 
 
+@pytest.mark.parametrize("name", EXPANDED)
+def test_expansions_keep_their_accuracy_through_the_compiler(name):
+    arguments = FUNCTIONS[name][1]
+    inputs = [variable(None, x.shape) for x in arguments]
+    kernel = compiled(inputs, getattr(special, name)(*inputs))
+    assert_accurate(name, kernel(*arguments), NUMPY_TOLERANCE)
+
+
 def exact_slope(name, which, point):
     function = FUNCTIONS[name][0]
     if name == "owens_t":  # from its integral, which is too slow to take to many digits
@@ -198,6 +208,12 @@ def test_gammaln_has_derivatives_of_every_order():
     for order in range(4):
         function = slope_of(function, 0)
         assert_allclose(by_numpy(function, x), [float(mp.psi(order, v)) for v in x], rtol=1e-13)
+
+
+def test_rising_factorials_at_the_ends_of_their_domain():
+    a, n = np.array([[0, 0, 2, np.inf, np.inf, -0.5, 2], [0, 2, -2, 0, 1, 2, -2.5]])
+    expected = [0, -np.inf, np.inf, 0, np.inf, np.nan, np.nan]
+    assert_array_equal(by_numpy(special.log_rising, a, n), expected)
 
 
 def test_compositions():

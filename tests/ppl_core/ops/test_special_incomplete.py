@@ -8,6 +8,7 @@ import scipy.special
 from numpy.testing import assert_allclose, assert_array_equal
 
 from ppl_core import ops
+from ppl_core.function import function as compiled
 from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.gradient import gradient
 from ppl_core.graph.node import variable
@@ -96,6 +97,16 @@ def test_beta_tail_from_x(run):
         expected = run("log_betainc_logit", a, b, np.log(x) - np.log1p(-x))
         expected[3] /= x * (1 - x)
         assert_allclose(run("log_betainc", a, b, x), expected, rtol=1e-11, atol=1e-150)
+
+
+def test_a_kernel_gives_what_numpy_does():
+    arguments = np.random.default_rng(0).uniform(0, 1, (3, 19)) * [[9], [9], [1]]
+    a, b, x = inputs = [variable(None, (19,)) for _ in range(3)]
+    values = special.log_gammainc(a, b) * special.log_gammaincc(b, a)
+    values += special.log_betainc(a, b, x) * special.log_betainc_logit(b, a, x)
+    outputs = [values, *gradient(ops.sum(values, (0,)), inputs)]
+    expected = evaluate(outputs, dict(zip(inputs, arguments, strict=True)))
+    assert_allclose(compiled(inputs, outputs)(*arguments), expected, rtol=1e-11)
 
 
 def test_probabilities_match_scipy():
