@@ -14,7 +14,7 @@ from ppl.distributions.forward import draw_component
 from ppl.distributions.leaves import distribution_of, random_variable
 from ppl_core import rewrite
 from ppl_core.graph.evaluate import Evaluator, evaluate
-from ppl_core.graph.node import Node, constant, variable
+from ppl_core.graph.node import FLOAT, Node, constant, variable
 
 _ATTEMPTS = 500
 """About as many plain draws as one inversion of the CDF costs."""
@@ -71,29 +71,54 @@ def _cases(dist: Node, indices: tuple[np.ndarray, ...]) -> Node:
     return random_variable(inner.replace(params=params, batch_shape=batch_shape))
 
 
+def _invert(dist: Node, lower: np.ndarray, upper: np.ndarray, rng: np.random.Generator) -> Any:
+    """Draw a level of the CDF, and find it on the log of whichever tail is smaller there."""
+    ends = constant(np.stack([evaluate([just_below(dist, constant(lower))])[0], upper]))
+    below, above = evaluate(
+        rewrite.simplify([density.logcdf(dist, ends), density.logccdf(dist, ends)])
+    )
+    if not ((below[0] < below[1]) | (above[1] < above[0])).all():
+        raise ValueError("the distribution has no mass between `lower` and `upper`")
+    log_odds = rng.logistic(size=lower.shape)
+    left, right = (
+        np.logaddexp(start, end + log_odds) - np.logaddexp(0, log_odds)
+        for start, end in (below, above)
+    )
+    draws = np.empty(lower.shape)
+    for side in (np.flatnonzero(left < right), np.flatnonzero(left >= right)):
+        if side.size:
+            x, cases = variable(None, side.shape), _cases(dist, (side,))
+            if left[side[0]] < right[side[0]]:
+                gap = density.logcdf(cases, x) - left[side]
+            else:
+                gap = right[side] - density.logccdf(cases, x)
+            gap_at = Evaluator(rewrite.simplify([gap]), [x])
+            draws[side] = _bisect(gap_at, lower[side], upper[side], whole=dist.dtype != FLOAT)
+    return draws
+
+
 def _rank(bits: np.ndarray) -> np.ndarray:
     """Map the bits of floats to integers in the same order, or back."""
     return bits ^ ((bits >> 63) & _MAGNITUDE_BITS)
 
 
-def _invert(dist: Node, lower: np.ndarray, upper: np.ndarray, rng: np.random.Generator) -> Any:
-    """Bisect, over all the floats between the bounds, on the log of the smaller tail."""
-    x = variable(None, lower.shape)
-    tails = Evaluator(rewrite.simplify([density.logcdf(dist, x), density.logccdf(dist, x)]), [x])
-    start, end = tails(evaluate([just_below(dist, constant(lower))])[0]), tails(upper)
-    if not ((start[0] < end[0]) | (end[1] < start[1])).all():
-        raise ValueError("the distribution has no mass between `lower` and `upper`")
-    log_odds = rng.logistic(size=lower.shape)
-    left, right = np.logaddexp(start, np.add(end, log_odds)) - np.logaddexp(0, log_odds)
+def _bisect(gap_at: Evaluator, lower: np.ndarray, upper: np.ndarray, whole: bool) -> np.ndarray:
+    """Find the least number at which an increasing gap reaches 0.
 
-    limit = _LARGEST_WHOLE if distribution_of(dist).is_discrete else np.finfo(float).max
-    low, high = _rank(np.clip([lower, upper], -limit, limit).view(np.int64))
+    Halving the count of floats between the bounds, not their distance, takes at most 64 steps.
+    """
+    limit = _LARGEST_WHOLE if whole else np.finfo(float).max
+    low, high = np.clip(
+        [np.ceil(lower), np.floor(upper)] if whole else [lower, upper], -limit, limit
+    )
     while (low < high).any():
-        middle = (low >> 1) + (high >> 1) + (low & high & 1)
-        point = _rank(middle).view(float)
-        below, above = tails(point)
+        a, b = _rank(low.view(np.int64)), _rank(high.view(np.int64))
+        middle = _rank((a >> 1) + (b >> 1) + (a & b & 1)).view(float)
+        middle = np.floor(middle) if whole else middle
+        middle = np.where(middle < high, middle, low)  # -0.0 ranks below 0.0, but equals it
+        (gap,) = gap_at(middle)
         # A formula overflows to NaN only near the ends of the floats.
-        gap = np.where(left < right, below - left, right - above)
-        reached = np.where(np.isnan(gap), point > 0, gap >= 0) | (low == high)
-        low, high = np.where(reached, low, middle + 1), np.where(reached, middle, high)
-    return _rank(high).view(float)
+        reached = np.where(np.isnan(gap), middle > 0, gap >= 0) | (low == high)
+        following = middle + 1 if whole else np.nextafter(middle, np.inf)
+        low, high = np.where(reached, low, following), np.where(reached, middle, high)
+    return high

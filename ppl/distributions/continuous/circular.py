@@ -15,6 +15,13 @@ from ppl_core.graph.node import Node
 from ppl_core.ops import special
 
 
+def _log_i0e(x: Node) -> Node:
+    """log(I0(x) exp(-x)). For large x its slope, I1 / I0 - 1, would cancel."""
+    r = 1 / x
+    series = r * (1 / 8 + r * (1 / 16 + r * (25 / 384 + r * 13 / 128)))
+    return ops.where(x > 1e3, series - 0.5 * ops.log(2 * math.pi * x), ops.log(special.i0e(x)))
+
+
 class VonMises(Continuous):
     """An angle from -π to π, with mean direction `mu` and concentration `kappa`."""
 
@@ -27,7 +34,7 @@ class VonMises(Continuous):
 
     def logp(self, value: Node, mu: Node, kappa: Node) -> Node:
         sine = ops.sin(0.5 * (value - mu))  # cos(angle) - 1 would cancel near the mode
-        return -2 * kappa * (sine * sine) - ops.log(2 * math.pi * special.i0e(kappa))
+        return -2 * kappa * (sine * sine) - _log_i0e(kappa) - math.log(2 * math.pi)
 
     def support_point(self, mu: Node, kappa: Node) -> Node:
         return mu - 2 * math.pi * ops.rint(mu / (2 * math.pi))
@@ -52,7 +59,7 @@ class Rice(Continuous):
     def logp(self, value: Node, b: Node, sigma: Node) -> Node:
         z = value / sigma
         gaussian = -0.5 * (z - b) * (z - b)
-        return ops.log(value) - 2 * ops.log(sigma) + gaussian + ops.log(special.i0e(z * b))
+        return ops.log(value) - 2 * ops.log(sigma) + gaussian + _log_i0e(z * b)
 
     def support_point(self, b: Node, sigma: Node) -> Node:
         return ops.maximum(b, 1.0) * sigma

@@ -98,9 +98,10 @@ class Triangular(Continuous):
         return ops.log(height) - ops.log(0.5 * (upper - lower))
 
     def logcdf(self, value: Node, lower: Node, c: Node, upper: Node) -> Node:
-        rise = (value - lower) * ((value - lower) / (c - lower))
+        rising = (value < c) | (c >= upper)
+        rise = 2 * ops.log(value - lower) - ops.log(c - lower)
         fall = (value - c) * (1 + (upper - value) / (upper - c))
-        return ops.log(ops.where(value < c, rise, c - lower + fall) / (upper - lower))
+        return ops.where(rising, rise, ops.log(c - lower + fall)) - ops.log(upper - lower)
 
     def logccdf(self, value: Node, lower: Node, c: Node, upper: Node) -> Node:
         return self.logcdf(-value, -upper, -c, -lower)
