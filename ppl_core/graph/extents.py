@@ -51,7 +51,8 @@ def _shapes_of(operands: Sequence[Node]) -> str:
 
 
 def _broadcast_lengths(_: None, *lengths: np.ndarray) -> int:
-    return np.broadcast_shapes(*[(int(n),) for n in lengths])[0]
+    """Lengths that clash are reported by the op that broadcasts, which can name its operands."""
+    return next((int(n) for n in lengths if n != 1), 1)
 
 
 BROADCAST_EXTENT = Op("broadcast_extent", lambda _, *lengths: ((), INT), _broadcast_lengths)

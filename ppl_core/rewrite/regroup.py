@@ -7,7 +7,7 @@ import numpy as np
 from ppl_core import ops
 from ppl_core.graph.node import FLOAT, Node
 from ppl_core.ops.indexing import GATHER
-from ppl_core.ops.reduction import SUM
+from ppl_core.ops.reduction import MATMUL, SUM
 from ppl_core.rewrite.algebra import both_orders
 from ppl_core.rewrite.engine import Rules
 from ppl_core.staging.peek import Peek
@@ -68,6 +68,14 @@ def _factor_out_of_sum(node: Node) -> Node | None:
     return None
 
 
+def _inner_product(node: Node) -> Node | None:
+    """Spell r @ r as a sum of squares."""
+    a, b = node.inputs
+    if node.shape != (1, 1) or node.is_data:
+        return None
+    return ops.sum(ops.drop_axes(a, [0]) * ops.drop_axes(b, [1]))
+
+
 def _before_gathering(node: Node) -> Node | None:
     """f(a[i], b[i]) is f(a, b)[i], which is less work if there are more rows than groups."""
     arrays = [x for x in node.inputs if x.shape]
@@ -106,5 +114,6 @@ def rules(peek: Peek) -> Rules:
         (ops.multiply, _scalars_outermost),
         (ops.divide, _divide),
         (SUM, _factor_out_of_sum),
+        (MATMUL, _inner_product),
         (GATHER, choice_per_row),
     ]

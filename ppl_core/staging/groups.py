@@ -8,7 +8,8 @@ import numpy as np
 def _number(values: np.ndarray) -> tuple[np.ndarray, int]:
     """Number the distinct values from 0, and count them."""
     if values.dtype == np.float64:
-        whole = values.astype(np.int64)
+        with np.errstate(invalid="ignore"):
+            whole = values.astype(np.int64)
         # Bits, so that NaN equals NaN.
         values = whole if np.array_equal(whole, values) else values.copy().view(np.int64)
     low, high = int(values.min()), int(values.max())

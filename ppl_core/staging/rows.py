@@ -100,8 +100,7 @@ def merge_equal(terms: list[Term], graph: RowGraph, peek: Peek) -> list[Term]:
     # Narrow columns first: one continuous predictor is enough to give up.
     columns = sorted(graph.columns, key=lambda column: column[0].static_size)
     tables = [ops.move_axis(x, axis, 0) for x, axis in columns]
-    with np.errstate(invalid="ignore"):
-        found = groups.number_rows(*map(peek, tables), at_most=MOST_ROWS_LEFT * length)
+    found = groups.number_rows(*map(peek, tables), at_most=MOST_ROWS_LEFT * length)
     if found is None:
         return terms
     count = int(found.max()) + 1
@@ -110,8 +109,9 @@ def merge_equal(terms: list[Term], graph: RowGraph, peek: Peek) -> list[Term]:
     return _on_rows(terms, graph, on_host(groups.one_row_of_each, [numbers], [count], INT), weights)
 
 
-def _segments(length: int, index: np.ndarray) -> np.ndarray:
+def _segments(length: int, *indices: np.ndarray) -> np.ndarray:
     """Cut each group's rows into columns of `length`, padded with `~first`, its first row."""
+    index = groups.row_numbers(*indices)
     order = np.argsort(index, kind="stable")
     sizes = np.bincount(index)
     counts = -(-sizes // length)
@@ -122,23 +122,32 @@ def _segments(length: int, index: np.ndarray) -> np.ndarray:
     return np.where(table < 0, ~table[0], table)
 
 
+def _cheapest_runs(graph: RowGraph, peek: Peek) -> tuple[list[Node], int, int] | None:
+    """Choose the indices that are fixed within a run, the runs' length, and their number."""
+    gathers = Counter(x for x in graph.group_indices() if (x, 0) in graph.columns)
+    if not gathers:
+        return None
+    ranked = [index for index, _ in gathers.most_common()]
+    full_cost = graph.cost_per_row() + GATHER_COST * gathers.total()
+    best, lowest = None, MOST_ROWS_LEFT * ranked[0].static_size * full_cost
+    for fixed in [ranked[:1], ranked[1:2], ranked][: 3 if ranked[1:] else 1]:
+        sizes = np.bincount(groups.row_numbers(*map(peek, fixed)))
+        saved = GATHER_COST * sum(gathers[index] for index in fixed)
+        for length in SEGMENT_LENGTHS:
+            count = int(np.sum(-(-sizes // length)))
+            cost = count * (length * (full_cost - saved) + saved)
+            if cost < lowest:
+                best, lowest = (fixed, length, count), cost
+    return best
+
+
 def segment_groups(terms: list[Term], graph: RowGraph, peek: Peek) -> list[Term]:
     """Give each lane a run of rows from one group, so that it gathers and scatters once a run."""
-    gathers = Counter(graph.group_indices())
-    if not gathers:
+    runs = _cheapest_runs(graph, peek)
+    if runs is None:
         return terms
-    ((index, uses),) = gathers.most_common(1)
-    if (index, 0) not in graph.columns:
-        return terms
-    sizes, saved = np.bincount(peek(index)), uses * GATHER_COST
-    row_cost = graph.cost_per_row() + GATHER_COST * (gathers.total() - uses)
-    counts = {length: int(np.sum(-(-sizes // length))) for length in SEGMENT_LENGTHS}
-    cost, length = min((n * (length * row_cost + saved), length) for length, n in counts.items())
-    count = counts[length]
-    if cost > MOST_ROWS_LEFT * index.static_size * (row_cost + saved):
-        return terms
-
-    table = on_host(functools.partial(_segments, length), [index], [length, count], INT)
+    fixed, length, count = runs
+    table = on_host(functools.partial(_segments, length), fixed, [length, count], INT)
     is_real = ops.greater_equal(table, 0)
     rows = ops.where(is_real, table, ops.bit_not(table))
 
@@ -150,7 +159,7 @@ def segment_groups(terms: list[Term], graph: RowGraph, peek: Peek) -> list[Term]
         for x, axis in graph.columns
     }
     new = graph.with_columns(count, lambda x, axis: stand_ins[x, axis])
-    per_run = {stand_ins.pop((index, 0)): ops.gather(index, [ops.take_at(rows, 0)])}
+    per_run = {stand_ins.pop((x, 0)): ops.gather(x, [ops.take_at(rows, 0)]) for x in fixed}
     stacks = {stand_in: in_runs(*column) for column, stand_in in stand_ins.items()}
     bodies = vectorize(substitute([new[term.body] for term in terms], per_run), stacks, length)
     staged = []

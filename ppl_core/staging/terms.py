@@ -46,12 +46,18 @@ class Term(NamedTuple):
         return total if self.scale is None else self.scale * total
 
 
-def add_up(terms: Sequence[Term]) -> Node:
+def _in_pairs(totals: list[Node]) -> Node:
     """Sum in pairs, which keeps both the error and the depth of the graph small."""
-    totals = [term.total() for term in terms] or [ops.as_float(0.0)]
     while len(totals) > 1:
         totals = [functools.reduce(ops.add, totals[i : i + 2]) for i in range(0, len(totals), 2)]
     return totals[0]
+
+
+def add_up(terms: Sequence[Term]) -> Node:
+    """All that is data becomes one number, so that how it is made up leaves no trace in a kernel."""
+    totals = [term.total() for term in terms]
+    fixed = _in_pairs([ops.as_float(0.0), *[x for x in totals if x.is_data]])
+    return _in_pairs([*[x for x in totals if not x.is_data], fixed])
 
 
 def _weight_for(x: Node, weight: Node, shape: Sequence[int]) -> Node:
@@ -61,6 +67,14 @@ def _weight_for(x: Node, weight: Node, shape: Sequence[int]) -> Node:
     if not weight.shape:
         return weight * float(math.prod(shape) // x.static_size)
     return ops.sum_to(ops.broadcast_to(weight, shape), x.shape)
+
+
+def _has_rows(x: Node, depth: int = 4) -> bool:
+    """Whether x is an array, or is linear in a sum over one."""
+    if x.static_size > 1 or x.op is SUM:
+        return not x.is_data
+    is_linear = x.op in (ops.add, ops.subtract, ops.negative, ops.multiply, REARRANGE)
+    return is_linear and depth > 0 and any(_has_rows(y, depth - 1) for y in x.inputs)
 
 
 class _Splitter:
@@ -104,6 +118,8 @@ class _Splitter:
             yield Term(node.inputs[0], weight, scale)
         elif node.op in (ops.multiply, ops.mul0):
             yield from self._factor(term)
+        elif node.op is ops.divide and node.static_size == 1 and _has_rows(node.inputs[0]):
+            yield from self._factor(term._replace(body=node.inputs[0] * (1.0 / node.inputs[1])))
         elif node.op is ops.where:
             yield from self._branches(term)
 
@@ -114,7 +130,7 @@ class _Splitter:
                 yield Term(rest, ops.mul0(weight, factor), scale)
                 return
         for factor, rest in both_orders(node) if node.op is ops.multiply else ():
-            if factor.static_size == 1 and (rest.static_size > 1 or rest.op is SUM):
+            if factor.static_size == 1 and _has_rows(rest):
                 factor = ops.rearrange(factor, [])
                 yield Term(rest, weight, factor if scale is None else scale * factor)
                 return
