@@ -161,7 +161,7 @@ class Distribution:
 
 
 class Continuous(Distribution):
-    """A family of real numbers."""
+    """A family of real numbers, with no mass at any single point."""
 
 
 class Discrete(Distribution):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl.distributions.base import Distribution
+from ppl.distributions.base import Continuous, Distribution
 from ppl.distributions.domains import TRUE, Component, Range, all_of, all_within
 from ppl.distributions.leaves import distribution_of
 from ppl_core import ops
@@ -79,7 +79,9 @@ def _tail(rv: Node, value: Any, formula: Callable[..., Node], below: float, abov
     if upper is not None or x.dtype == FLOAT:
         result = ops.where(ops.less_equal(np.inf if upper is None else upper, x), above, result)
     if lower is not None:
-        result = ops.where(ops.less(x, lower), below, result)
+        # At the bound itself a formula's gradient is often NaN, and only a point mass counts.
+        is_below = ops.less_equal if isinstance(distribution, Continuous) else ops.less
+        result = ops.where(is_below(x, lower), below, result)
     if x.dtype == FLOAT:
         result = ops.where(ops.equal(x, -np.inf), below, result)
     return _guarded(distribution, x, validity(rv), result, -np.inf)

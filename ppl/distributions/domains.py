@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterable
 from functools import reduce
 from typing import Any
@@ -151,6 +152,12 @@ class Range(Domain):
         if self.integer and x.dtype == FLOAT:
             conditions.append(ops.equal(ops.floor(x), x))
         return all_within(all_of(conditions), self.ndim)
+
+    def sides(self) -> list[Range]:
+        """Return the range above the lower bound and the range below the upper one."""
+        above, below = copy.copy(self), copy.copy(self)
+        above.upper = below.lower = None
+        return [above, below]
 
     def transform(self) -> Transform | None:
         if self._transform is not None or self.integer:

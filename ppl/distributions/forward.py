@@ -12,18 +12,20 @@ import numpy as np
 from ppl.distributions.base import Distribution, Size
 from ppl.distributions.density import validity
 from ppl.distributions.domains import TRUE, Component
-from ppl.distributions.leaves import Rewriter, distribution_of, random_leaves, random_variable
+from ppl.distributions.leaves import Rewriter, distribution_of, is_random, random_variable
 from ppl.distributions.shapes import fits
 from ppl.errors import about
 from ppl_core import rewrite
-from ppl_core.graph.evaluate import Evaluator
-from ppl_core.graph.node import Node, ShapeError, Slot, variable
+from ppl_core.graph.evaluate import Evaluator, evaluate
+from ppl_core.graph.node import Node, ShapeError, Slot, UnboundError, variable
 from ppl_core.graph.vectorize import vectorize
-from ppl_core.graph.walk import toposort
+from ppl_core.graph.walk import is_data, toposort, variables_of
 from ppl_core.tensor import as_tensor
 
 Stacks = dict[Slot, np.ndarray]
 """Draws of random variables, along a new first axis."""
+_LOOP_ALLOWANCE = 16
+"""Each step of a `scan` is a pass of Python, which only more draws at once can pay for."""
 
 
 class StackEvaluator:
@@ -31,7 +33,9 @@ class StackEvaluator:
 
     def __init__(self, outputs: Sequence[Node]) -> None:
         self._outputs = rewrite.simplify(list(outputs))
-        self.leaves = random_leaves(outputs)
+        self.leaves = variables_of(outputs)
+        frontier = [x for x in toposort(self._outputs, is_data) if x.is_data and x.inputs]
+        self._data = dict(zip(frontier, evaluate(frontier), strict=True))
         self._by_count: dict[int, Evaluator] = {}
 
     @property
@@ -40,12 +44,16 @@ class StackEvaluator:
         nodes = toposort(self._outputs, lambda x: not x.varies)
         return max([math.prod(x.static_shape) for x in nodes if x.varies], default=1)
 
+    @property
+    def has_loop(self) -> bool:
+        return any(x.loops for x in toposort(self._outputs, is_data))
+
     def __call__(self, stacks: Stacks, count: int) -> list[np.ndarray]:
         if count not in self._by_count:
             inputs = {x: variable(x.name, (count, *x.shape), x.dtype) for x in self.leaves}
             outputs = vectorize(self._outputs, inputs, count)
-            self._by_count[count] = Evaluator(outputs, list(inputs.values()))
-        return self._by_count[count](*[stacks[x.attr] for x in self.leaves])
+            self._by_count[count] = Evaluator(outputs, [*inputs.values(), *self._data])
+        return self._by_count[count](*[stacks[x.attr] for x in self.leaves], *self._data.values())
 
 
 def _tensors_of(distribution: Distribution) -> Iterator[Node]:
@@ -149,6 +157,8 @@ class ForwardSampler:
                 seen.add(item.attr)
                 if is_given(item):
                     self.given.append(item)
+                elif not is_random(item):
+                    raise UnboundError(f"{item.name or 'an input'!r} has no value")
                 else:
                     step = _Draw(item, specialise)
                     pending += [step, *reversed(step.parameters.leaves)]
@@ -157,12 +167,14 @@ class ForwardSampler:
     def drawn(self) -> list[Slot]:
         return [step.slot for step in self._draws]
 
-    @property
-    def widest(self) -> int:
-        """The most elements of any array on the way, for one draw."""
+    def chunk_length(self, elements: int) -> int:
+        """Return how many draws to make at once, for no array to exceed about `elements`."""
         shapes: list[Any] = [step.distribution.shape for step in self._draws]
-        widths = [step.parameters.widest for step in self._draws]
-        return max(1, self._evaluate.widest, *widths, *map(math.prod, shapes))
+        evaluators = [self._evaluate, *[step.parameters for step in self._draws]]
+        widest = max(1, *[x.widest for x in evaluators], *map(math.prod, shapes))
+        if any(x.has_loop for x in evaluators):
+            elements *= _LOOP_ALLOWANCE
+        return max(1, elements // widest)
 
     def __call__(
         self, count: int, rng: np.random.Generator, given: Stacks | None = None

@@ -22,6 +22,13 @@ class RandomSlot(Slot):
         super().__init__(name, distribution.dtype)
         self.distribution = distribution
 
+    @staticmethod
+    def draw(node: Node) -> np.ndarray:
+        """What `eval` gives for an expression in this variable."""
+        from ppl.distributions.forward import draw
+
+        return draw(node)
+
 
 def random_variable(distribution: Distribution, name: str | None = None) -> Node:
     """Make a new leaf. Its parameters are not its inputs, so walks of the graph stop at it."""

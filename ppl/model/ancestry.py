@@ -1,0 +1,63 @@
+"""Which of a model's named variables depend on which."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+
+from ppl.distributions.leaves import distribution_of, is_random
+from ppl.model.core import Model
+from ppl.model.entries import Computed, Entry, Factor, Random
+from ppl_core.graph.node import Node, Slot
+from ppl_core.graph.walk import toposort
+
+
+def _is_named(node: Node) -> bool:
+    return isinstance(node.attr, Slot) and node.attr.name is not None
+
+
+def named_in(nodes: Iterable[Node]) -> list[str]:
+    """Name the nearest named things in expressions, looking through `.dist()` leaves."""
+    names: dict[str, None] = {}
+    pending, seen = list(nodes), set()
+    while pending:
+        found, pending = toposort(pending, _is_named), []
+        for node in found:
+            if _is_named(node):
+                names[node.attr.name] = None
+            elif is_random(node) and node not in seen:
+                seen.add(node)
+                pending += distribution_of(node).params.values()
+    return [name for name in names if ".shape[" not in name]
+
+
+def parents_of(entry: Entry) -> list[str]:
+    if isinstance(entry, Random):
+        return named_in(entry.distribution.params.values())
+    if isinstance(entry, Computed):
+        return named_in([entry.expression])
+    return named_in(entry.node.inputs) if isinstance(entry, Factor) else []
+
+
+def parents(model: Model) -> dict[str, list[str]]:
+    """Map each variable, as the user wrote it, to those that it uses directly."""
+    return model.kept("parents", lambda: {k: parents_of(e) for k, e in model.written.items()})
+
+
+def descendants(model: Model, names: Collection[str], *, through_random: bool = True) -> set[str]:
+    """Name what depends on `names`. Without `through_random`, paths end at a random variable."""
+    sources, found = set(names), set()
+    for name, used in parents(model).items():
+        if not sources.isdisjoint(used):
+            found.add(name)
+            if through_random or not isinstance(model.written[name], Random):
+                sources.add(name)
+    return found
+
+
+def ancestors(model: Model, names: Collection[str]) -> set[str]:
+    """Name `names` and all that they depend on."""
+    found = set(names)
+    for name, used in reversed(parents(model).items()):
+        if name in found:
+            found.update(used)
+    return found

@@ -1,0 +1,422 @@
+"""The model: named variables and dimensions, in the order of their definition."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+import numpy as np
+
+import samplers
+from ppl.distributions.shapes import now
+from ppl.distributions.transforms import Transform
+from ppl.model import context, gaps
+from ppl.model.checks import DataChecker
+from ppl.model.coords import Dimension, check_name, to_labels
+from ppl.model.entries import (
+    UNSET,
+    Computed,
+    Dims,
+    Entry,
+    Factor,
+    Free,
+    Given,
+    Observed,
+    Unset,
+)
+from ppl.model.lowering import Lowered
+from ppl_core.graph.node import Node, ShapeError
+
+if TYPE_CHECKING:
+    from ppl.model.profiling import Profile
+
+T = TypeVar("T")
+E = TypeVar("E", bound=Entry)
+Point = Mapping[Any, Any]
+_MOST_KEPT = 8
+
+
+class Model:
+    """A container for the variables defined in its `with` block.
+
+    `coords` maps each dimension's name to its labels. A model made inside another adds its
+    variables to that one too, with `name::` in front of their names. Parameters are checked
+    whatever `check_bounds` says.
+    """
+
+    def __init__(
+        self,
+        name: str = "",
+        coords: Mapping[str, Any] | None = None,
+        check_bounds: bool = True,
+        *,
+        model: Model | None | Unset = UNSET,
+    ) -> None:
+        samplers.prefetch()
+        if not isinstance(name, str):
+            raise TypeError("a model's first argument is its name; give coordinates as `coords=`")
+        self.name = name
+        self.check_bounds = check_bounds
+        self.parent = self.get_context(error_if_none=False) if model is UNSET else model
+        self.written: dict[str, Entry] = {}
+        self.dimensions: dict[str, Dimension] = self.parent.dimensions if self.parent else {}
+        self._revision = 0
+        self._forget()
+        self.add_coords({} if coords is None else coords)
+
+    def __enter__(self) -> Self:
+        context.stack.models.append(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        context.stack.models.pop()
+
+    @classmethod
+    def get_context(cls, error_if_none: bool = True) -> Model | None:
+        return context.modelcontext() if error_if_none or context.stack.models else None
+
+    @property
+    def root(self) -> Model:
+        return self.parent.root if self.parent else self
+
+    @property
+    def prefix(self) -> str:
+        return "::".join(filter(None, [self.parent.prefix if self.parent else "", self.name]))
+
+    def name_for(self, name: str) -> str:
+        """Return the full name of a variable of this model."""
+        prefix = self.prefix
+        return name if not prefix or name.startswith(f"{prefix}::") else f"{prefix}::{name}"
+
+    # What is derived from the model, and kept until it changes.
+
+    def _forget(self) -> None:
+        self._kept: dict[Hashable, Any] = {}
+        self._kept_at = -1
+        self.checker = DataChecker()
+
+    def changed(self, *, data: bool = False) -> None:
+        """Note that what was derived from the model is out of date."""
+        self.root._revision += 1
+        if data:
+            self.root.checker = DataChecker()
+
+    def kept(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Return `make()`, or what it gave before if neither model nor data has changed since."""
+        if self._kept_at != self.root._revision:
+            self._kept, self._kept_at = {}, self.root._revision
+        kept = self._kept
+        value = kept.pop(key, UNSET)
+        kept[key] = value = make() if value is UNSET else value
+        for stale in list(kept)[:-_MOST_KEPT]:
+            kept.pop(stale, None)
+        return value
+
+    def __getstate__(self) -> dict[str, Any]:
+        # In order of definition, so that a long chain of variables needs no deep recursion.
+        state = {"written": self.written, **vars(self)}
+        return {k: v for k, v in state.items() if k not in ("_kept", "_kept_at", "checker")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._forget()
+
+    @property
+    def entries(self) -> dict[str, Entry]:
+        """What is `written`, with each variable that has gaps split into its parts."""
+        return self.kept(
+            "entries", lambda: {p.name: p for e in self.written.values() for p in gaps.split(e)}
+        )
+
+    @property
+    def lowered(self) -> Lowered:
+        return self.kept("lowered", lambda: Lowered(self.entries.values()))
+
+    def of_kind(self, kind: type[E]) -> list[E]:
+        return [entry for entry in self.entries.values() if isinstance(entry, kind)]
+
+    def entry(self, key: str | Node) -> Entry:
+        """Find a variable by its name or its tensor."""
+        name = key.name if isinstance(key, Node) else key
+        if not isinstance(name, str):
+            raise KeyError(f"{key!r} is not a named variable of the model")
+        for candidate in (name, self.name_for(name)):
+            entry = self.written.get(candidate)
+            if entry is None or isinstance(entry, Observed):
+                entry = self.entries.get(candidate)
+            if entry is not None:
+                return entry
+        close = difflib.get_close_matches(name, self.entries, 3)
+        hint = f"; did you mean {' or '.join(map(repr, close))}?" if close else ""
+        raise KeyError(f"the model has no variable {name!r}{hint}")
+
+    def select(self, keys: str | Node | Iterable[str | Node]) -> list[Entry]:
+        """Find one variable or several, each once."""
+        keys = [keys] if isinstance(keys, str | Node) else keys
+        return list(dict.fromkeys(self.entry(key) for key in keys))
+
+    def __getitem__(self, key: str) -> Node:
+        return self.entry(key).node
+
+    def __contains__(self, key: object) -> bool:
+        return isinstance(key, str) and (key in self.entries or self.name_for(key) in self.entries)
+
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith("_") and "written" in vars(self):
+            if hasattr(type(self), name):  # a property failed: let its own error through
+                return object.__getattribute__(self, name)
+            if name in self:
+                return self[name]
+        raise AttributeError(f"the model has no attribute or variable {name!r}")
+
+    # Adding to the model.
+
+    def add(self, entry: Entry) -> None:
+        """Add a variable under its full name, and any of its dimensions that are new."""
+        check_name(entry.name, "variable")
+        if entry.name in self.root.written:
+            first = self.root.written[entry.name].origin
+            raise ValueError(f"a variable of this name already exists in the model, from {first}")
+        if entry.name in self.dimensions or entry.name in (entry.dims or ()):
+            raise ValueError("a dimension has this name too, and results cannot hold both")
+        if entry.dims is not None:
+            self._check_dims(entry.dims, entry.node)
+            for dim, extent in zip(entry.dims, entry.node.shape, strict=True):
+                if dim is not None and dim not in self.dimensions:
+                    self.add_coord(dim, length=extent)
+        model: Model | None = self
+        while model is not None:
+            model.written[entry.name] = entry
+            model = model.parent
+        self.changed()
+
+    def _check_dims(self, dims: Dims, node: Node) -> None:
+        shape = now(node.shape)
+        if len(dims) != len(shape):
+            raise ShapeError(f"it has shape {shape}, which does not match the dims {dims}")
+        for dim, length in zip(dims, shape, strict=True):
+            if dim is None:
+                continue
+            if dims.count(dim) > 1:
+                raise ValueError(f"the dimension {dim!r} is given twice: add one like it")
+            if dim in self.dimensions and self.dimensions[dim].length != length:
+                raise ShapeError(
+                    f"it has shape {shape}, but the dimension {dim!r} "
+                    f"has length {self.dimensions[dim].length}"
+                )
+
+    def register_rv(self, rv_var: Node, name: str, **kwargs: Any) -> Node:
+        """Add a variable with the distribution of a `.dist()` tensor, and return it."""
+        from ppl.model.variables import register
+
+        return register(self, rv_var, name, **kwargs)
+
+    def add_coord(self, name: str, values: Any = None, *, length: Any = None) -> None:
+        """Add a dimension, with labels or only a length."""
+        check_name(name, "dimension")
+        if name in self.root.written:
+            raise ValueError(f"the dimension {name!r} cannot have the name of a variable")
+        if values is None and length is None:
+            raise ValueError(f"the dimension {name!r} needs labels or a length")
+        labels = None if values is None else to_labels(name, values)
+        new = Dimension.of(name, length if labels is None else len(labels), labels)
+        old = self.dimensions.setdefault(name, new)
+        if labels is not None and old.labels is None and old.length == new.length:
+            old.labels = labels
+        same_labels = labels is None or np.array_equal(old.labels, labels)  # type: ignore[arg-type]
+        if old is not new and (old.length != new.length or not same_labels):
+            raise ValueError(f"the dimension {name!r} already exists, with other labels or length")
+        self.changed()
+
+    def add_coords(
+        self, coords: Mapping[str, Any], *, lengths: Mapping[str, Any] | None = None
+    ) -> None:
+        for name, values in coords.items():
+            self.add_coord(name, values, length=(lengths or {}).get(name))
+
+    def set_dim(self, name: str, new_length: int, coord_values: Any = None) -> None:
+        """Give a dimension another length, and new labels if it has any."""
+        from ppl.model.data import resize_dimension
+
+        resize_dimension(self, name, new_length, coord_values)
+
+    def set_data(self, name: str, values: Any, coords: Mapping[str, Any] | None = None) -> None:
+        from ppl.model.data import set_data
+
+        set_data({name: values}, self, coords=coords)
+
+    def set_initval(self, rv_var: Node | str, initval: Any) -> None:
+        entry = self.entry(rv_var)
+        if not isinstance(entry, Free):
+            raise ValueError(f"{entry.name!r} is not a free variable, so it has no initial value")
+        entry.initval = initval
+        self.changed()
+
+    def copy(self) -> Model:
+        """Return a model like this one, with variables and data of its own."""
+        from ppl.model.rewrites import rebuild
+
+        return rebuild(self, {})
+
+    # PyMC's views of the model.
+
+    @property
+    def coords(self) -> dict[str, tuple[Any, ...] | None]:
+        def as_tuple(labels: np.ndarray) -> tuple[Any, ...]:
+            return tuple(labels if labels.dtype.kind in "Mm" else labels.tolist())
+
+        return {
+            k: None if d.labels is None else as_tuple(d.labels) for k, d in self.dimensions.items()
+        }
+
+    @property
+    def dim_lengths(self) -> dict[str, Node]:
+        return {name: dimension.extent for name, dimension in self.dimensions.items()}
+
+    @property
+    def named_vars(self) -> dict[str, Node]:
+        return {name: entry.node for name, entry in self.entries.items()}
+
+    @property
+    def named_vars_to_dims(self) -> dict[str, Dims]:
+        return {name: e.dims for name, e in self.entries.items() if e.dims is not None}
+
+    @property
+    def free_RVs(self) -> list[Node]:
+        return [entry.node for entry in self.of_kind(Free)]
+
+    @property
+    def observed_RVs(self) -> list[Node]:
+        return [entry.node for entry in self.of_kind(Observed)]
+
+    @property
+    def deterministics(self) -> list[Node]:
+        return [entry.node for entry in self.of_kind(Computed)]
+
+    @property
+    def potentials(self) -> list[Node]:
+        return [entry.node for entry in self.of_kind(Factor)]
+
+    @property
+    def data_vars(self) -> list[Node]:
+        return [entry.node for entry in self.of_kind(Given)]
+
+    @property
+    def basic_RVs(self) -> list[Node]:
+        return self.free_RVs + self.observed_RVs
+
+    @property
+    def unobserved_RVs(self) -> list[Node]:
+        return self.free_RVs + self.deterministics
+
+    @property
+    def value_vars(self) -> list[Node]:
+        """The free variables on the unbounded scale, under names such as `sigma_log__`."""
+        return list(self.lowered.values.values())
+
+    @property
+    def continuous_value_vars(self) -> list[Node]:
+        return [x for x in self.value_vars if x.dtype == "float64"]
+
+    @property
+    def discrete_value_vars(self) -> list[Node]:
+        return [x for x in self.value_vars if x.dtype != "float64"]
+
+    @property
+    def rvs_to_values(self) -> dict[Node, Node]:
+        free = {entry.node: self.lowered.values[entry.name] for entry in self.of_kind(Free)}
+        return free | {entry.node: entry.observations for entry in self.of_kind(Observed)}
+
+    @property
+    def rvs_to_transforms(self) -> dict[Node, Transform | None]:
+        free = {entry.node: entry.transform for entry in self.of_kind(Free)}
+        return free | dict.fromkeys(self.observed_RVs)
+
+    def eval_rv_shapes(self) -> dict[str, tuple[int | None, ...]]:
+        named = [*self.value_vars, *self.free_RVs]
+        return {str(x.name): now(x.shape) for x in named}
+
+    # The log density.
+
+    def logp(self, vars: Any = None, jacobian: bool = True, sum: bool = True) -> Any:
+        """Return the log density as a tensor in `value_vars`, or a list with one for each term."""
+        from ppl.model.functions import log_density
+
+        return log_density(self, vars, jacobian, sum)
+
+    def compile_logp(
+        self, vars: Any = None, jacobian: bool = True, sum: bool = True
+    ) -> Callable[[Point], Any]:
+        """Return a function from a point to the log density, of all terms or those of `vars`.
+
+        A point gives each free variable under its value name, or under its own name on its
+        natural scale.
+        """
+        from ppl.model.functions import LogDensity
+
+        return LogDensity(self, vars, jacobian, sum)
+
+    def compile_dlogp(self, vars: Any = None, jacobian: bool = True) -> Callable[[Point], Any]:
+        """Return a function from a point to the gradient in the unbounded values, as one vector."""
+        from ppl.model.functions import Gradient
+
+        return Gradient(self, vars, jacobian)
+
+    def compile_fn(self, outs: Any, *, inputs: Any = None) -> Callable[[Point], Any]:
+        """Return a function from a point to tensors in the model's variables or `value_vars`."""
+        from ppl.model.functions import Expressions
+
+        return Expressions(self, outs)
+
+    def initial_point(self, random_seed: Any = None) -> dict[str, np.ndarray]:
+        """Return where sampling starts, before jitter, by value name."""
+        from ppl.model.points import Start
+
+        values = Start(self.lowered)(random_seed)
+        return {str(x.name): np.array(v) for x, v in zip(self.value_vars, values, strict=True)}
+
+    def point_logps(self, point: Point | None = None, round_vals: int = 2) -> dict[str, float]:
+        """Return each term of the log density, with its Jacobian, at a point or the initial one."""
+        from ppl.model.debugging import point_logps
+
+        return {name: round(x, round_vals) for name, x in point_logps(self, point).items()}
+
+    def debug(self, point: Point | None = None, fn: str = "logp", verbose: bool = False) -> None:
+        """Print the first term or gradient that is not finite, at a point or the initial one."""
+        from ppl.model.debugging import debug
+
+        print(debug(self, point, fn, verbose))
+
+    def profile(self, outs: Any = None, *, n: int = 1000, point: Point | None = None) -> Profile:
+        """Time each costly term of the log density with its gradient, in up to `n` calls."""
+        from ppl.model.profiling import profile
+
+        return profile(self, n, point)
+
+    def kernel_source(self, device: str = "cpu") -> str:
+        """Return the source of the kernel for the log density and its gradient."""
+        from ppl.sampling.options import check_device
+
+        check_device(device)
+        return self.lowered.density_program().source
+
+    # Display.
+
+    def to_graphviz(self, *, var_names: Sequence[str] | None = None, **kwargs: Any) -> Any:
+        from ppl.model.picture import model_to_graphviz
+
+        return model_to_graphviz(self, var_names=var_names, **kwargs)
+
+    def str_repr(self) -> str:
+        return repr(self)
+
+    def __repr__(self) -> str:
+        from ppl.model.display import as_text
+
+        return as_text(self)
+
+    def _repr_html_(self) -> str:
+        from ppl.model.display import as_html
+
+        return as_html(self)

@@ -1,0 +1,181 @@
+"""Data that can be swapped after the model is defined."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ppl.distributions.domains import first_failure
+from ppl.distributions.leaves import known_value
+from ppl.distributions.shapes import to_extent
+from ppl.errors import about, user_origin
+from ppl.model.context import modelcontext
+from ppl.model.coords import to_labels
+from ppl.model.core import Model
+from ppl.model.entries import Dims, Given
+from ppl.model.variables import to_dims
+from ppl_core.graph.node import FLOAT, VARIABLE, Node, Slot, constant, set_value, variable
+from ppl_core.tensor import as_tensor
+
+Resizing = dict[str, tuple[int, np.ndarray | None]]
+
+
+class DataSlot(Slot):
+    """The slot of a `Data`, which tells its model when the tensor's `set_value` is called."""
+
+    def __init__(self, model: Model, name: str, dtype: str) -> None:
+        super().__init__(name, dtype)
+        self.model = model
+
+    def assign(self, value: Any) -> None:
+        set_data({str(self.name): value}, self.model)
+
+
+def data_leaf(model: Model, name: str, value: Node) -> Node:
+    symbols = variable(name, [None] * value.ndim).inputs
+    leaf = VARIABLE(*symbols, attr=DataSlot(model, name, value.dtype))
+    set_value(leaf, value)
+    return leaf
+
+
+def as_constant(value: Any) -> Node:
+    node = as_tensor(value)
+    array = known_value(node)
+    if array is None:
+        raise TypeError("data cannot depend on random variables")
+    return constant(array) if node.inputs or node.varies else node
+
+
+def _own_coords(name: str, value: Any, dims: Dims | None) -> tuple[Dims | None, dict[str, Any]]:
+    """Read dimensions and labels from a pandas or xarray object."""
+    if hasattr(value, "dims") and hasattr(value, "coords"):
+        axes = [(dim, value[dim].values) for dim in value.dims]
+    elif hasattr(value, "axes"):
+        axes = [(index.name, index) for index in value.axes]
+    else:
+        return dims, {}
+    names = [
+        given or (own if isinstance(own, str) else f"{name}_dim_{axis}")
+        for axis, (given, (own, _)) in enumerate(
+            zip(dims or [None] * len(axes), axes, strict=False)
+        )
+    ]
+    return dims or tuple(names), {
+        dim: labels for dim, (_, labels) in zip(names, axes, strict=False)
+    }
+
+
+def Data(
+    name: str,
+    value: Any,
+    *,
+    dims: Any = None,
+    coords: Mapping[str, Any] | None = None,
+    infer_dims_and_coords: bool = False,
+    model: Model | None = None,
+    mutable: bool | None = None,
+) -> Node:
+    """Add data that `set_data` can replace, by values of another length too.
+
+    The values are copied. Integers stay integers. All data is `mutable`.
+    """
+    with about(name):
+        model = modelcontext(model)
+        name, dims = model.name_for(name), to_dims(dims)
+        snapshot = as_constant(value)
+        if infer_dims_and_coords:
+            dims, found = _own_coords(name, value, dims)
+            coords = {**found, **(coords or {})}
+        model.add_coords(coords or {})
+        if dims is not None and len(dims) == snapshot.ndim:
+            for dim, length in zip(dims, snapshot.shape, strict=True):
+                if dim is not None and dim not in model.dimensions and dim != name:
+                    model.add_coord(dim, length=length)
+        leaf = data_leaf(model, name, snapshot)
+        model.add(Given(name=name, node=leaf, dims=dims, origin=user_origin()))
+    return leaf
+
+
+MutableData = ConstantData = Data
+
+
+def _like(leaf: Node, value: Any) -> Node:
+    """Convert new values to the rank and dtype that the graph was built for."""
+    new = as_constant(value)
+    if new.ndim != leaf.ndim:
+        raise ValueError(f"it has {leaf.ndim} axes, but the new values have shape {new.shape}")
+    if new.dtype == leaf.dtype:
+        return new
+    array = new.attr.array
+    with np.errstate(invalid="ignore"):
+        converted = array.astype(leaf.dtype)
+    if leaf.dtype != FLOAT and not (converted == array).all():
+        raise ValueError(
+            f"it holds {leaf.dtype} values, so it cannot take "
+            f"{first_failure(converted == array, array)}: define it with floats"
+        )
+    return constant(converted)
+
+
+def _resizing(model: Model, dim: str, length: int, labels: Any) -> tuple[int, np.ndarray | None]:
+    if dim not in model.dimensions:
+        raise ValueError(f"the model has no dimension {dim!r}, only {list(model.dimensions)}")
+    old = model.dimensions[dim]
+    if labels is not None:
+        labels = to_labels(dim, labels)
+        if len(labels) != length:
+            raise ValueError(f"{dim!r} is to have length {length}, but has {len(labels)} labels")
+        return length, labels
+    if old.labels is not None and length != len(old.labels):
+        raise ValueError(
+            f"the dimension {dim!r} goes from length {len(old.labels)} to {length}, "
+            f"so it needs new labels: pass `coords={{{dim!r}: ...}}`"
+        )
+    return length, old.labels
+
+
+def resize_dimension(model: Model, dim: str, length: int, labels: Any) -> None:
+    resizing = _resizing(model, dim, int(to_extent(length)), labels)  # type: ignore[arg-type]
+    model.dimensions[dim].resize(*resizing)
+    model.changed(data=True)
+
+
+def set_data(
+    new_data: Mapping[Any, Any],
+    model: Model | None = None,
+    *,
+    coords: Mapping[str, Any] | None = None,
+) -> None:
+    """Replace the values of `Data` variables, and the labels of dimensions.
+
+    If anything is wrong, nothing changes.
+    """
+    model = modelcontext(model)
+    coords = {dim: to_labels(dim, labels) for dim, labels in (coords or {}).items()}
+    resizing: Resizing = {}
+    values = {}
+    for key, value in new_data.items():
+        entry = model.entry(key)
+        with about(entry.name):
+            if not isinstance(entry, Given):
+                raise TypeError("only a variable made by `ppl.Data` can be given other values")
+            new = values[entry.node] = _like(entry.node, value)
+            for dim, length in zip(entry.dims or (), new.static_shape, strict=False):
+                if dim is None:
+                    continue
+                if dim in resizing and resizing[dim][0] != length:
+                    raise ValueError(
+                        f"it has length {length} along {dim!r}, "
+                        f"where other new data has length {resizing[dim][0]}"
+                    )
+                resizing[dim] = _resizing(model, dim, length, coords.get(dim))
+    for dim in coords.keys() - resizing.keys():
+        resizing[dim] = _resizing(model, dim, len(coords[dim]), coords[dim])
+
+    for leaf, new in values.items():
+        set_value(leaf, new)
+    for dim, (length, labels) in resizing.items():
+        model.dimensions[dim].resize(length, labels)
+    model.changed(data=True)

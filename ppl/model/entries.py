@@ -1,0 +1,103 @@
+"""The named things of a model, as the user wrote them."""
+
+from __future__ import annotations
+
+import enum
+from dataclasses import dataclass, field
+from typing import Any
+
+from ppl.distributions.base import Distribution
+from ppl.distributions.leaves import distribution_of
+from ppl.distributions.transforms import Chain, Transform
+from ppl.errors import Origin
+from ppl_core.graph.node import Node
+
+Dims = tuple[str | None, ...]
+
+
+class Unset(enum.Enum):
+    UNSET = "unset"
+
+    def __repr__(self) -> str:
+        return "UNSET"
+
+
+UNSET = Unset.UNSET
+
+
+@dataclass(eq=False, kw_only=True)
+class Entry:
+    name: str
+    node: Node
+    """The tensor that the user holds."""
+    dims: Dims | None = None
+    origin: Origin | None = None
+    aliases: tuple[Node, ...] = ()
+    """What it was in the models that this one is a copy of. Closures may still hold those."""
+
+
+@dataclass(eq=False, kw_only=True)
+class Random(Entry):
+    default_transform: Transform | None | Unset = UNSET
+    extra_transform: Transform | None = None
+    initval: Any = None
+
+    @property
+    def distribution(self) -> Distribution:
+        return distribution_of(self.node)
+
+
+@dataclass(eq=False, kw_only=True)
+class Free(Random):
+    """An unknown."""
+
+    @property
+    def transform(self) -> Transform | None:
+        first = self.default_transform
+        if first is UNSET:
+            first = self.distribution.default_transform()
+        if first is None or self.extra_transform is None:
+            return first or self.extra_transform
+        return Chain([first, self.extra_transform])
+
+    @property
+    def stays_in_support(self) -> bool:
+        """Whether the transform alone keeps it in its support."""
+        return self.default_transform is UNSET and self.distribution.default_transform() is not None
+
+    @property
+    def transform_inputs(self) -> tuple[Any, ...]:
+        return (None, None, *self.distribution.params.values())
+
+    @property
+    def value_name(self) -> str:
+        transform = self.transform
+        return self.name if transform is None else f"{self.name}_{transform.name}__"
+
+
+@dataclass(eq=False, kw_only=True)
+class Observed(Random):
+    """A variable with observations, in which NaN is a gap."""
+
+    observations: Node
+    reported: Node | None = None
+    """What a result shows as its data, where `observations` has unknowns in its gaps."""
+    split: tuple[bytes, list[Entry]] | None = field(default=None, init=False, repr=False)
+    """The last pattern of gaps, with the entries that stand for this one under it."""
+
+
+@dataclass(eq=False, kw_only=True)
+class Computed(Entry):
+    """A `Deterministic`."""
+
+    expression: Node
+
+
+@dataclass(eq=False, kw_only=True)
+class Factor(Entry):
+    """A `Potential`."""
+
+
+@dataclass(eq=False, kw_only=True)
+class Given(Entry):
+    """A `Data`."""

@@ -1,0 +1,156 @@
+"""From a model to its log density: a graph in the unbounded values, under the current data."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+
+import numpy as np
+
+from ppl.distributions import density
+from ppl.distributions.leaves import Rewriter, known_value
+from ppl.distributions.shapes import fits, now
+from ppl.errors import about
+from ppl.model.checks import DataChecker
+from ppl.model.entries import Computed, Entry, Factor, Free, Observed
+from ppl_core import ops
+from ppl_core.compile import Program, compile_density, compile_graph
+from ppl_core.graph.node import FLOAT, Node, ShapeError, variable
+from ppl_core.graph.walk import substitute, variables_of
+
+
+def conditioned(
+    entries: Iterable[Entry], value_of: Callable[[Free, Rewriter], Node] | None = None
+) -> Rewriter:
+    """Return a rewriter that puts in the current data, the observations and `value_of` unknowns."""
+    rewrite = Rewriter(specialise=True)
+    for entry in entries:
+        with about(entry.name, entry.origin):
+            if isinstance(entry, Observed):
+                value = ops.cast(rewrite(entry.observations), entry.node.dtype)
+            elif isinstance(entry, Free) and value_of is not None:
+                value = value_of(entry, rewrite)
+            else:
+                value = rewrite(entry.expression if isinstance(entry, Computed) else entry.node)
+        rewrite.replacements.update(dict.fromkeys((entry.node, *entry.aliases), value))
+    return rewrite
+
+
+def term_of(entry: Entry) -> Node:
+    """Return what a variable or potential adds to the log density, in the model's own tensors."""
+    if isinstance(entry, Observed):
+        distribution = entry.distribution
+        support = distribution.support_given(**distribution.params)
+        was_checked = known_value(support.contains(entry.observations)) is not None
+        return density.logp(entry.node, entry.observations, in_support=was_checked)
+    if isinstance(entry, Free):
+        return density.logp(entry.node, entry.node, in_support=entry.stays_in_support)
+    return entry.node
+
+
+def check_entries(entries: Iterable[Entry]) -> None:
+    """Repeat the checks made at definition, which other data may no longer pass."""
+    checker = DataChecker()
+    for entry in entries:
+        with about(entry.name, entry.origin):
+            if isinstance(entry, Free):
+                implied, batch = entry.distribution.implied_shape(), entry.distribution.batch_shape
+                if not fits(implied, batch):
+                    raise ShapeError(
+                        f"it has shape {now(batch)}, but its parameters now have {now(implied)}"
+                    )
+            checker.check(entry)
+
+
+class Lowered:
+    """The terms of the log density, by name. They depend on `values` and on nothing else."""
+
+    def __init__(self, entries: Iterable[Entry]) -> None:
+        self.entries = {entry.name: entry for entry in entries}
+        self.free = [entry for entry in self.entries.values() if isinstance(entry, Free)]
+        self.values: dict[str, Node] = {}
+        """For each free variable a leaf on the unbounded scale, which has its value name."""
+        self.jacobians: dict[str, Node] = {}
+        self.terms: dict[str, Node] = {}
+        check_entries(self.entries.values())
+        self.rewrite = conditioned(self.entries.values(), self._add_value)
+        for kind in (Free, Observed, Factor):
+            for entry in self.entries.values():
+                if isinstance(entry, kind):
+                    with about(entry.name, entry.origin):
+                        self.terms[entry.name] = self.rewrite(term_of(entry))
+        self._refuse_strangers()
+
+    def _add_value(self, entry: Free, rewrite: Rewriter) -> Node:
+        transform, inputs = entry.transform, entry.transform_inputs
+        image = entry.node if transform is None else transform.forward(entry.node, *inputs)
+        value = variable(entry.value_name, now(image.shape), entry.node.dtype)
+        self.values[entry.name] = value
+        if transform is None:
+            return value
+        self.jacobians[entry.name] = rewrite(transform.log_jac_det(value, *inputs))
+        return rewrite(transform.backward(value, *inputs))
+
+    def _refuse_strangers(self) -> None:
+        known = set(self.values.values())
+        if known.issuperset(variables_of(self.all_terms())):
+            return
+        for name in self.terms:
+            for leaf in variables_of(self.all_terms([name])):
+                if leaf not in known:
+                    what = f"{leaf.name!r}, which is" if leaf.name else "a `.dist()`, which is"
+                    with about(name, self.entries[name].origin):
+                        raise ValueError(f"it depends on {what} not a variable of this model")
+
+    def all_terms(self, names: Iterable[str] | None = None, jacobian: bool = True) -> list[Node]:
+        names = list(self.terms if names is None else names)
+        jacobians = [self.jacobians[name] for name in names if name in self.jacobians]
+        return [self.terms[name] for name in names] + (jacobians if jacobian else [])
+
+    def natural(self, name: str) -> Node:
+        """Return a named variable in terms of `values`."""
+        return self.rewrite(self.entries[name].node)
+
+    def density_program(self, jacobian: bool = True) -> Program:
+        """Compile the whole log density. Discrete values are run-time inputs."""
+        return Position(self).density(self.all_terms(jacobian=jacobian))
+
+
+class Position:
+    """The continuous values, other than those `left_out`, laid end to end in one vector."""
+
+    def __init__(self, lowered: Lowered, left_out: Collection[str] = ()) -> None:
+        values = {name: x for name, x in lowered.values.items() if name not in left_out}
+        self.values = {name: x for name, x in values.items() if x.dtype == FLOAT}
+        self.discrete = {name: x for name, x in values.items() if x.dtype != FLOAT}
+        self.spans: dict[str, slice] = {}
+        self.size = 0
+        for name, x in self.values.items():
+            self.spans[name] = slice(self.size, self.size + x.static_size)
+            self.size += x.static_size
+        self.vector = variable("position", (self.size,))
+        self._slices = {
+            x: ops.reshape(
+                ops.slice_axis(self.vector, 0, self.spans[name].start, x.static_size), x.shape
+            )
+            for name, x in self.values.items()
+        }
+
+    def density(self, terms: Sequence[Node]) -> Program:
+        inputs = list(self.discrete.values())
+        return compile_density(self.vector, substitute(terms, self._slices), inputs)
+
+    def program(self, outputs: Sequence[Node]) -> Program:
+        inputs = [self.vector, *self.discrete.values()]
+        return compile_graph(inputs, substitute(outputs, self._slices))
+
+    def pack(self, values: dict[str, np.ndarray]) -> np.ndarray:
+        vector = np.empty(self.size)
+        for name, span in self.spans.items():
+            vector[span] = values[name].reshape(-1)
+        return vector
+
+    def unpack(self, vector: np.ndarray) -> dict[str, np.ndarray]:
+        return {
+            name: vector[self.spans[name]].reshape(x.static_shape)
+            for name, x in self.values.items()
+        }

@@ -1,0 +1,121 @@
+"""Points: a value for each free variable, as the user gives them and as sampling starts."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ppl.distributions import density
+from ppl.distributions.domains import first_failure
+from ppl.distributions.forward import ForwardSampler
+from ppl.distributions.leaves import Rewriter, known_value, random_variable
+from ppl.distributions.shapes import fits, now
+from ppl.errors import about
+from ppl.model.entries import Free
+from ppl.model.lowering import Lowered, conditioned
+from ppl_core import ops
+from ppl_core.graph.evaluate import Evaluator
+from ppl_core.graph.node import FLOAT, Node, Shape, ShapeError
+from ppl_core.tensor import as_tensor, to_array
+
+Values = dict[str, np.ndarray]
+"""Unbounded values, under the free variables' own names."""
+_STRATEGIES = ("support_point", "moment", "prior")
+
+
+def _shaped(value: Any, shape: Shape, dtype: str) -> Node:
+    node = as_tensor(value)
+    if not fits(node.shape, shape):
+        raise ShapeError(f"it has shape {now(shape)}, but is given shape {now(node.shape)}")
+    array = known_value(node) if node.dtype == FLOAT != dtype else None
+    if array is not None and not (whole := array == np.floor(array)).all():
+        raise ValueError(f"it takes whole numbers, not {first_failure(whole, array)}")
+    return ops.broadcast_to(ops.cast(node, dtype), shape)
+
+
+def check_initval(entry: Free, initval: Any) -> None:
+    if isinstance(initval, str):
+        if initval not in _STRATEGIES:
+            raise ValueError(f"`initval` must be a value or one of {_STRATEGIES}, not {initval!r}")
+    elif initval is not None:
+        _shaped(initval, entry.node.shape, entry.node.dtype)
+
+
+def by_name(point: Mapping[Any, Any]) -> dict[str, Any]:
+    if not isinstance(point, Mapping):
+        raise TypeError(f"expected a dict from variables' names to values, not {point!r}")
+    return {key.name if isinstance(key, Node) else key: value for key, value in point.items()}
+
+
+class Start:
+    """Completes a point: what it lacks comes from `initval`, or else from the support point."""
+
+    def __init__(
+        self, lowered: Lowered, point: Mapping[Any, Any] | None = None, *, strict: bool = True
+    ) -> None:
+        self._lowered = lowered
+        self._point = by_name({} if point is None else point)
+        self._values: list[Node] = []
+        self._chosen: list[int] = []
+        self.is_random = False
+        conditioned(lowered.entries.values(), self._add)
+        if not strict:
+            self._chosen.clear()
+        self._evaluate = None if self.is_random else Evaluator(self._values)
+
+    def _add(self, entry: Free, rewrite: Rewriter) -> Node:
+        leaf, transform = self._lowered.values[entry.name], entry.transform
+        given = self._point.get(entry.name, entry.initval)
+        check_initval(entry, given)
+        is_chosen = given is not None and not isinstance(given, str)
+        if transform is not None and leaf.name in self._point:
+            value, is_chosen = _shaped(self._point[str(leaf.name)], leaf.shape, leaf.dtype), True
+        else:
+            if is_chosen:
+                value = _shaped(given, entry.node.shape, entry.node.dtype)
+            elif given == "prior":
+                value, self.is_random = random_variable(entry.distribution), True
+            else:
+                value = density.support_point(entry.node)
+            if transform is not None:
+                value = transform.forward(value, *entry.transform_inputs)
+            if not is_chosen and value.dtype == FLOAT:
+                # Equal support points under `ordered`, say, have no unbounded value.
+                value = ops.where(ops.isfinite(value), value, 0.0)
+        if is_chosen:
+            self._chosen.append(len(self._values))
+        self._values.append(rewrite(value))
+        if transform is not None:
+            value = transform.backward(value, *entry.transform_inputs)
+        return rewrite(value)
+
+    def __call__(self, seed: Any = None) -> list[np.ndarray]:
+        if self._evaluate is not None:
+            values = self._evaluate()
+        else:
+            values = [x[0] for x in ForwardSampler(self._values)(1, np.random.default_rng(seed))]
+        for index in self._chosen:
+            if not np.isfinite(values[index]).all():
+                entry = self._lowered.free[index]
+                with about(entry.name, entry.origin):
+                    raise ValueError("its initial value must lie strictly inside its support")
+        return values
+
+    def values(self, seed: Any = None) -> Values:
+        return dict(zip(self._lowered.values, self(seed), strict=True))
+
+
+def read_point(lowered: Lowered, point: Mapping[Any, Any]) -> Values:
+    """Read a whole point. A natural value outside the support has NaN for its unbounded value."""
+    point = by_name(point)
+    leaves = lowered.values
+    lacking = [name for name, x in leaves.items() if name not in point and x.name not in point]
+    if lacking:
+        raise KeyError(f"the point has no value for {', '.join(map(repr, lacking))}")
+    if all(x.name in point for x in leaves.values()):
+        arrays = {name: to_array(point[str(x.name)]) for name, x in leaves.items()}
+        if all((a.shape, a.dtype) == (leaves[k].shape, leaves[k].dtype) for k, a in arrays.items()):
+            return arrays
+    return Start(lowered, point, strict=False).values()

@@ -1,0 +1,1 @@
+"""What is computed from a model for many draws: predictions, deterministics, pointwise terms."""

@@ -1,0 +1,200 @@
+"""Prior and posterior predictive draws."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ppl.errors import user_stacklevel
+from ppl.model.ancestry import descendants
+from ppl.model.context import modelcontext
+from ppl.model.core import Model
+from ppl.model.entries import Computed, Entry, Free, Observed, Random
+from ppl.prediction.draws import Draws
+from ppl.prediction.simulation import Simulation
+from ppl.results import container
+from ppl.results.layout import layout_of
+from ppl.sampling import options
+
+_PRIOR, _POSTERIOR, _COMPLETION = range(3)
+"""Parts of a seed, so that one `random_seed` gives each use its own random numbers."""
+
+
+def _warn_of_potentials(model: Model) -> None:
+    if model.potentials:
+        names = [x.name for x in model.potentials]
+        message = f"predictive draws take no notice of the potentials {names}"
+        warnings.warn(message, stacklevel=user_stacklevel())
+
+
+def _outcomes(model: Model, also: Collection[str] = ()) -> list[str]:
+    """Name the observed variables, and the deterministics that depend on them."""
+    observed = {e.name for e in model.written.values() if isinstance(e, Observed)} | set(also)
+    downstream = descendants(model, observed, through_random=False) | observed
+    return [
+        name
+        for name, entry in model.entries.items()
+        if isinstance(entry, Observed) or name in downstream
+    ]
+
+
+def _data_groups(model: Model, extras: Mapping[str, Any], predictions: bool) -> dict[str, Any]:
+    layout = layout_of(model, (), extras)
+    groups = {"observed_data": layout.observed_data, "constant_data": layout.constant_data}
+    if predictions:
+        groups = {"predictions_constant_data": layout.constant_data}
+    labeller, attrs = layout.labeller(), container.attributes()
+    return {name: labeller.dataset(data, attrs=attrs) for name, data in groups.items() if data}
+
+
+def sample_prior_predictive(
+    draws: int = 500,
+    model: Model | None = None,
+    var_names: Sequence[str] | None = None,
+    random_seed: Any = None,
+    return_inferencedata: bool = True,
+    idata_kwargs: Mapping[str, Any] | None = None,
+    *,
+    samples: int | None = None,
+    progressbar: bool = True,
+    **kwargs: Any,
+) -> Any:
+    """Draw from the model without regard to its observations.
+
+    The result has the groups `prior` and `prior_predictive`. `samples` is `draws`' older name.
+    """
+    options.dismiss("sample_prior_predictive", kwargs)
+    model = modelcontext(model)
+    extras = options.check_idata_kwargs(idata_kwargs)
+    count = options.check_count("draws", draws if samples is None else samples)
+    _warn_of_potentials(model)
+    if var_names is None:
+        names = [k for k, entry in model.entries.items() if isinstance(entry, Random | Computed)]
+    else:
+        names = [entry.name for entry in model.select(var_names)]
+    seed = (options.resolve_seed(random_seed), _PRIOR)
+    arrays = Simulation(model, names).run(count, seed, "prior predictive", progressbar)
+    if not return_inferencedata:
+        return arrays
+
+    outcomes = set(_outcomes(model))
+    labeller, attrs = layout_of(model, (), extras).labeller(), container.attributes("chain", "draw")
+    groups = {}
+    for group, is_outcome in (("prior", False), ("prior_predictive", True)):
+        part = {k: x[None] for k, x in arrays.items() if (k in outcomes) == is_outcome}
+        groups[group] = labeller.dataset(part, {"chain": None, "draw": None}, attrs)
+    return container.pack(groups | _data_groups(model, extras, predictions=False))
+
+
+def _names(model: Model, variables: Any) -> list[str]:
+    return [] if variables is None else [entry.name for entry in model.select(variables)]
+
+
+def _changed_data(model: Model, draws: Draws) -> set[str]:
+    """Name the data that differs from what the draws were fitted to, as far as they tell."""
+    old = draws.constant_data
+    return {
+        name
+        for name, array in layout_of(model).constant_data.items()
+        if old is not None
+        and not (name in old and np.array_equal(old[name].values, array, equal_nan=True))
+    }
+
+
+def _warn_of_stale(
+    model: Model, draws: Draws, reused: Sequence[Entry], redrawn: set[str], frozen: set[str]
+) -> None:
+    """Point out reused variables that were fitted to something that has since changed."""
+    free = [entry for entry in reused if isinstance(entry, Free) and entry.name not in frozen]
+    downstream = descendants(model, _changed_data(model, draws) | redrawn, through_random=False)
+    stale = [
+        entry.name
+        for entry in free
+        if entry.name in downstream
+        or any(draws.has_other_labels(model, dim) for dim in entry.dims or () if dim)
+    ]
+    if stale:
+        warnings.warn(
+            f"{stale} keep their posterior draws, by position, though their labels or what they "
+            "depend on changed: name them in `sample_vars=` to draw them anew, or in "
+            "`freeze_vars=` to keep them",
+            stacklevel=user_stacklevel(),
+        )
+
+
+def sample_posterior_predictive(
+    trace: Any,
+    model: Model | None = None,
+    *,
+    var_names: Sequence[str] | None = None,
+    sample_vars: Sequence[str] | None = None,
+    freeze_vars: Sequence[str] | None = None,
+    sample_dims: Sequence[str] | None = None,
+    random_seed: Any = None,
+    progressbar: bool = True,
+    return_inferencedata: bool = True,
+    extend_inferencedata: bool = False,
+    predictions: bool = False,
+    idata_kwargs: Mapping[str, Any] | None = None,
+    **kwargs: Any,
+) -> Any:
+    """Draw from the model once for each draw in `trace`, under the data as it is now.
+
+    Free variables take their values from `trace`, by name, unless it lacks them or `sample_vars`
+    names them. Observed variables are drawn anew. Deterministics are computed anew, unless
+    `freeze_vars` names them. `var_names` chooses what is returned: by default `sample_vars`, or
+    else the observed variables. With `predictions` the group has that name, and is otherwise
+    `posterior_predictive`.
+    """
+    options.dismiss("sample_posterior_predictive", kwargs)
+    model = modelcontext(model)
+    extras = options.check_idata_kwargs(idata_kwargs)
+    if extend_inferencedata and not container.is_container(trace):
+        raise TypeError("only a whole result can be extended, not one of its groups")
+    draws = Draws(trace, sample_dims)
+    _warn_of_potentials(model)
+    redrawn, frozen = set(_names(model, sample_vars)), set(_names(model, freeze_vars))
+    if redrawn & frozen:
+        raise ValueError(f"{sorted(redrawn & frozen)} are in both `sample_vars` and `freeze_vars`")
+    if lacking := [name for name in frozen if name not in draws]:
+        raise ValueError(f"`freeze_vars` names {sorted(lacking)}, of which there are no draws")
+    if var_names is None and sample_vars is None:
+        fitted = () if draws.observed_data is None else draws.observed_data.data_vars
+        names = _outcomes(model, [name for name in fitted if name in model.entries])
+    else:
+        names = _names(model, sample_vars if var_names is None else var_names)
+
+    changed = _changed_data(model, draws)
+    simulation = Simulation(model, names, draws, redrawn=redrawn, frozen=frozen, changed=changed)
+    _warn_of_stale(model, draws, simulation.reused, redrawn, frozen)
+    group = "predictions" if predictions else "posterior_predictive"
+    seed = (options.resolve_seed(random_seed), _POSTERIOR)
+    arrays = simulation.run(draws.count, seed, group.replace("_", " "), progressbar)
+    if not return_inferencedata:
+        return {name: x.reshape(draws.shape + x.shape[1:]) for name, x in arrays.items()}
+
+    labeller = layout_of(model, (), extras).labeller()
+    dataset = draws.label(labeller, arrays, container.attributes(*draws.dims))
+    groups = ({group: dataset} if arrays else {}) | _data_groups(model, extras, predictions)
+    if not extend_inferencedata:
+        return container.pack(groups)
+    for name, dataset in groups.items():
+        if name.startswith(group) or container.group_of(trace, name) is None:
+            container.set_group(trace, name, dataset)
+    return trace
+
+
+def complete_posterior(fit: Any, model: Model, names: Sequence[str], seed: int) -> None:
+    """Add to a posterior the variables that the sampler left to forward draws."""
+    posterior = container.group_of(fit, "posterior")
+    chains = []
+    for row, chain_id in enumerate(posterior["chain"].values):
+        draws = Draws(posterior.isel(chain=[row]))
+        simulation = Simulation(model, names, draws, keep_observed=True)
+        chains.append(simulation.run(draws.count, (seed, _COMPLETION, int(chain_id))))
+    arrays = {name: np.concatenate([chain[name] for chain in chains]) for name in names}
+    added = Draws(posterior).label(layout_of(model).labeller(), arrays, {})
+    container.set_group(fit, "posterior", posterior.assign(added.data_vars))

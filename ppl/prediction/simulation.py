@@ -1,0 +1,133 @@
+"""Deciding which variables keep their posterior draws, and which are drawn or computed anew."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+
+from ppl.distributions.forward import ForwardSampler
+from ppl.distributions.leaves import Rewriter, random_variable
+from ppl.distributions.shapes import now
+from ppl.errors import about
+from ppl.model import gaps
+from ppl.model.ancestry import descendants
+from ppl.model.checks import DataChecker
+from ppl.model.core import Model
+from ppl.model.entries import Computed, Entry, Free, Observed, Random
+from ppl.model.lowering import conditioned
+from ppl.prediction.chunks import run_in_chunks
+from ppl.prediction.draws import Draws
+from ppl_core.graph.node import Node, Slot, variable
+
+_REMEDY = "name it in `sample_vars=` to draw it anew from its prior, or keep its dimensions"
+
+
+class Simulation:
+    """Forward draws of the variables `names`, given `draws` of others.
+
+    `redrawn` variables ignore their draws and `frozen` ones keep them. `changed` names the data
+    that differs from the fit's. With `keep_observed`, observed variables are their observations.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        names: Sequence[str],
+        draws: Draws | None = None,
+        *,
+        redrawn: Collection[str] = (),
+        frozen: Collection[str] = (),
+        changed: Collection[str] = (),
+        keep_observed: bool = False,
+    ) -> None:
+        self._model, self._names, self._draws = model, names, draws
+        self._reusable: dict[Slot, Entry] = {}
+        self._parts: dict[str, Node] = {}
+        if keep_observed:
+            self._rewrite = conditioned(model.entries.values())
+            self._reusable = {e.node.attr: e for e in model.of_kind(Free) if self._has(e.name)}
+        else:
+            self._rewrite = Rewriter(specialise=True)
+            self._plan(set(redrawn), set(frozen), set(changed))
+        outputs = []
+        for name in names:
+            entry = model.entries[name]
+            with about(name, entry.origin):
+                outputs.append(self._rewrite(self._parts.get(name, entry.node)))
+        self._sampler = ForwardSampler(outputs, lambda x: x.attr in self._reusable, self._rewrite)
+        self.reused = [self._reusable[leaf.attr] for leaf in self._sampler.given]
+
+        checker, drawn = DataChecker(), {slot.name for slot in self._sampler.drawn}
+        for entry in model.written.values():
+            if entry.name in drawn:
+                with about(entry.name, entry.origin):
+                    checker.check_predictors(entry)
+
+    def _has(self, name: str) -> bool:
+        return self._draws is not None and name in self._draws
+
+    def _plan(self, redrawn: set[str], frozen: set[str], changed: set[str]) -> None:
+        model, written = self._model, self._model.written
+        observed = {name for name, entry in written.items() if isinstance(entry, Observed)}
+        lacking = {k for k, e in written.items() if isinstance(e, Free) and not self._has(k)}
+        # A deterministic that was kept without its parents, by `var_names=`, is still known.
+        known = descendants(model, lacking, through_random=False) if self._draws else set()
+        volatile = descendants(model, redrawn | changed | observed, through_random=False) | redrawn
+        for name, entry in written.items():
+            value = entry.node
+            if isinstance(entry, Free) and self._has(name) and name not in redrawn:
+                self._reusable[entry.node.attr] = entry
+            elif name in frozen or (
+                isinstance(entry, Computed) and name in known - volatile and self._has(name)
+            ):
+                value = self._stand_in(entry)
+            elif isinstance(entry, Observed) and name + "_unobserved" in model.entries:
+                value = self._with_gaps(entry, may_reuse=not changed and name not in redrawn)
+            for node in (entry.node, *entry.aliases):
+                if node is not value:
+                    with about(name, entry.origin):
+                        self._rewrite.replacements[node] = self._rewrite(value)
+
+    def _stand_in(self, entry: Entry) -> Node:
+        """Return a leaf for a variable's draws, shaped as they are."""
+        assert self._draws is not None
+        leaf = variable(entry.name, self._draws.own_shape(entry.name), entry.node.dtype)
+        self._reusable[leaf.attr] = Entry(name=entry.name, node=leaf, dims=entry.dims)
+        return leaf
+
+    def _with_gaps(self, entry: Observed, may_reuse: bool) -> Node:
+        """Draw a variable with gaps anew, but for the imputed values, if they still apply."""
+        missing: np.ndarray = gaps.find(entry)  # type: ignore[assignment]
+        events = gaps.by_event(entry, missing)
+        mask = missing if events is None else events
+        whole = random_variable(entry.distribution, entry.name)
+        imputed = self._model.entries[entry.name + "_unobserved"]
+        present, absent = gaps.take(whole, ~mask), gaps.take(whole, mask)
+        if may_reuse and events is not None and self._fits(imputed):
+            absent = self._stand_in(imputed)
+            whole = gaps.join(present, absent, mask)
+        self._parts |= {entry.name + "_observed": present, imputed.name: absent}
+        return whole
+
+    def _fits(self, entry: Entry) -> bool:
+        if self._draws is None or not isinstance(entry, Random) or entry.name not in self._draws:
+            return False
+        return self._draws.own_shape(entry.name) == now(entry.node.shape)
+
+    def run(
+        self, count: int, seed: Sequence[int], title: str = "", progressbar: bool = False
+    ) -> Mapping[str, np.ndarray]:
+        given = {}
+        if self._draws is not None:
+            for leaf, entry in zip(self._sampler.given, self.reused, strict=True):
+                given[leaf.attr] = self._draws.stack(entry, _REMEDY)
+        return run_in_chunks(
+            self._sampler,
+            self._names,
+            given,
+            count,
+            seed=seed,
+            title=title,
+            progressbar=progressbar,
+        )

@@ -1,0 +1,1 @@
+"""Arrays to the result that the installed ArviZ reads."""

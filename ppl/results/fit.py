@@ -1,0 +1,81 @@
+"""A run's draws as an ArviZ result, from plain data alone."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ppl.errors import user_stacklevel
+from ppl.results import container
+from ppl.results.datasets import Labeller
+from samplers import Result, Trace
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """What a result needs to know of a model."""
+
+    names: tuple[str, ...]
+    """Of the outputs that the sampler keeps, in order."""
+    dims: dict[str, tuple[str | None, ...]]
+    coords: dict[str, np.ndarray]
+    observed_data: dict[str, np.ndarray]
+    constant_data: dict[str, np.ndarray]
+
+    def labeller(self) -> Labeller:
+        return Labeller(self.dims, self.coords)
+
+
+def _rectangle(counts: np.ndarray) -> tuple[Any, int]:
+    """Choose the chains, and the length to cut them to, that keep the most draws."""
+    lengths = sorted(counts.tolist())
+    if lengths[0] == lengths[-1]:
+        return slice(None), lengths[0]
+    length = max(lengths, key=lambda n: n * sum(other >= n for other in lengths))
+    return slice(None) if length == lengths[0] else np.flatnonzero(counts >= length), length
+
+
+def _phase(
+    trace: Trace, rows: Any, length: int, result: Result, layout: Layout
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray], dict[str, np.ndarray]]:
+    values = {name: a[rows, :length] for name, a in zip(layout.names, trace.values, strict=True)}
+    stats = {name: a[rows, :length] for name, a in trace.stats.items()}
+    return values, stats, {"chain": np.array(result.chain_ids)[rows], "draw": np.arange(length)}
+
+
+def build_result(result: Result, layout: Layout, attrs: Mapping[str, Any] | None = None) -> Any:
+    """Label a run. Chains of unequal length are cut to a rectangle, with a warning."""
+    counts = result.draws.counts
+    rows, length = _rectangle(counts)
+    values, stats, leading = _phase(result.draws, rows, length, result, layout)
+    if result.interrupted or counts.sum() != length * len(leading["chain"]):
+        cause = "sampling was interrupted" if result.interrupted else "the run is not finished"
+        warnings.warn(
+            f"{cause}: the chains have {counts.tolist()} draws, and the result holds the first "
+            f"{length:,} of chains {leading['chain'].tolist()}",
+            stacklevel=user_stacklevel(),
+        )
+    labeller = layout.labeller()
+    plain = container.attributes()
+    tuned = max(state.tuned for state in result.states)
+    drawn = {**plain, "sample_dims": list(leading), "tuning_steps": tuned, **(attrs or {})}
+    groups = {
+        "posterior": labeller.dataset(values, leading, drawn),
+        "sample_stats": labeller.dataset(stats, leading, drawn),
+    }
+    for name, arrays in (
+        ("observed_data", layout.observed_data),
+        ("constant_data", layout.constant_data),
+    ):
+        if arrays:
+            groups[name] = labeller.dataset(arrays, attrs=plain)
+    if result.warmup is not None:
+        shortest = int(result.warmup.counts[rows].min())
+        values, stats, leading = _phase(result.warmup, rows, shortest, result, layout)
+        groups["warmup_posterior"] = labeller.dataset(values, leading, drawn)
+        groups["warmup_sample_stats"] = labeller.dataset(stats, leading, drawn)
+    return container.pack(groups)

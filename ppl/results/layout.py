@@ -1,0 +1,43 @@
+"""Describing a model for its results."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ppl.distributions.leaves import known_value
+from ppl.model.coords import to_labels
+from ppl.model.core import Model
+from ppl.model.entries import Given, Observed
+from ppl.model.variables import to_dims
+from ppl.results.fit import Layout
+
+
+def layout_of(
+    model: Model, names: Iterable[str] = (), idata_kwargs: Mapping[str, Any] | None = None
+) -> Layout:
+    """Read off the dimensions and data. `idata_kwargs` may add `coords` and `dims`."""
+    coords = {
+        name: np.arange(dimension.length or 0) if dimension.labels is None else dimension.labels
+        for name, dimension in model.dimensions.items()
+    }
+    dims = model.named_vars_to_dims
+    for name, labels in (idata_kwargs or {}).get("coords", {}).items():
+        coords[name] = to_labels(name, labels)
+    for name, given in (idata_kwargs or {}).get("dims", {}).items():
+        dims[name] = to_dims(given) or ()
+
+    observed: dict[str, Any] = {}
+    for entry in model.of_kind(Observed):
+        array: Any = known_value(entry.observations if entry.reported is None else entry.reported)
+        has_gaps = array.dtype.kind == "f" and np.isnan(array).any()
+        observed[entry.name] = array if has_gaps else array.astype(entry.node.dtype, copy=False)
+    used = {e.observations for e in model.written.values() if isinstance(e, Observed)}
+    data: dict[str, Any] = {
+        entry.name: known_value(entry.node)
+        for entry in model.of_kind(Given)
+        if entry.node not in used
+    }
+    return Layout(tuple(names), dims, coords, observed, data)

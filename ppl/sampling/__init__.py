@@ -1,0 +1,1 @@
+"""Fitting a model: options, compiled programs, the run and its checks."""

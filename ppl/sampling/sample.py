@@ -1,0 +1,204 @@
+"""`sample`: a model in, its posterior out."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+import samplers
+from ppl.errors import SamplingError
+from ppl.model.context import modelcontext
+from ppl.model.core import Model
+from ppl.model.debugging import first_fault
+from ppl.model.entries import Observed
+from ppl.model.points import Start
+from ppl.prediction.pointwise import compute_log_likelihood, compute_log_prior
+from ppl.prediction.predictive import complete_posterior
+from ppl.results import container
+from ppl.results.fit import build_result
+from ppl.results.layout import layout_of
+from ppl.results.memory import check_memory
+from ppl.sampling import options
+from ppl.sampling.convergence import warn_of_problems
+from ppl.sampling.plan import Plan
+from ppl_core.graph.node import Node
+from samplers.result import STATS
+
+
+def sample(
+    draws: int = 1000,
+    *,
+    tune: int | None = None,
+    chains: int | None = None,
+    cores: int | None = None,
+    random_seed: Any = None,
+    progressbar: bool | str = True,
+    quiet: bool = False,
+    step: Any = None,
+    target_accept: float | None = None,
+    max_treedepth: int | None = None,
+    nuts: Mapping[str, Any] | None = None,
+    metric: str = "auto",
+    init: str = "auto",
+    initvals: Any = None,
+    jitter_max_retries: int = 100,
+    var_names: Sequence[str] | None = None,
+    discard_tuned_samples: bool = True,
+    compute_convergence_checks: bool = True,
+    return_inferencedata: bool = True,
+    idata_kwargs: Mapping[str, Any] | None = None,
+    model: Model | None = None,
+    executor: Any = "threads",
+    device: str = "cpu",
+    checkpoint: str | os.PathLike[str] | None = None,
+    chain_ids: Sequence[int] | None = None,
+    **kwargs: Any,
+) -> Any:
+    """Draw from a model's posterior, and return an ArviZ result.
+
+    Parameters
+    ----------
+    draws, tune, chains
+        Kept and warm-up draws of each chain, and the number of chains (4). By default warm-up
+        lasts until a chain has settled, 1,000 draws at most.
+    cores
+        Threads to use; by default all that this process may. The draws do not depend on it.
+    random_seed
+        An integer, a sequence of them or a NumPy generator.
+    step, target_accept, max_treedepth, nuts
+        The transition, `NUTS(...)` or `HMC(...)`, and settings to put into it.
+    metric
+        "auto", "diag", "low_rank" or "dense".
+    init, initvals, jitter_max_retries
+        Where chains start: a dict from variables to values, or one for each chain. Starts are
+        jittered unless `init` is "adapt_diag" or "adapt_full".
+    var_names
+        The variables to keep; by default every free variable and deterministic.
+    idata_kwargs
+        `log_likelihood` and `log_prior` (True, or names), `include_transformed`, `coords`, `dims`.
+    executor, checkpoint, chain_ids
+        Where chains run, a folder to stream them to and resume from, and which of them to run.
+
+    Ctrl-C returns the draws that are finished.
+    """
+    model = modelcontext(model)
+    tuning = {**kwargs.pop("hmc", {}), **(nuts or {})}
+    for name, value in (("target_accept", target_accept), ("max_treedepth", max_treedepth)):
+        if value is not None and tuning.setdefault(name, value) != value:
+            raise ValueError(f"`{name}` is given twice, as {value} and as {tuning[name]}")
+    options.dismiss("sample", kwargs)
+    options.check_device(device)
+    if not return_inferencedata:
+        raise NotImplementedError(
+            "ppl has no MultiTrace: read draws as `fit.posterior['x'].values`"
+        )
+    extras = options.check_idata_kwargs(
+        idata_kwargs, "log_likelihood", "log_prior", "include_transformed"
+    )
+    jitter, metric = options.resolve_init(init, metric)
+    settings = samplers.Settings(
+        seed=options.resolve_seed(random_seed),
+        draws=draws,
+        tune=tune,
+        chain_ids=options.resolve_chain_ids(chains, chain_ids),
+        step=options.resolve_step(step, tuning),
+        metric=metric,
+        keep_warmup=not discard_tuned_samples,
+    )
+    tries = options.check_count("jitter_max_retries", jitter_max_retries, 0) + 1
+    show_progress = bool(progressbar) and not quiet
+
+    plan = _plan(model, var_names, extras)
+    _check_step(model, plan, settings.step.vars)
+    _check_size(model, plan, settings, extras)
+    with container.importing_meanwhile():
+        job = samplers.Job(
+            density=plan.density.bind(),
+            variables=plan.variables.bind(),
+            settings=settings,
+            initial_points=plan.initial_points(model, initvals, settings.seed, settings.chain_ids),
+            jitter=jitter,
+            jitter_tries=tries,
+        )
+        layout = layout_of(model, plan.layout.names, extras) if extras else plan.layout
+        started = time.perf_counter()
+        try:
+            result = samplers.sample(
+                job,
+                cores=cores,
+                progressbar=show_progress,
+                executor=executor,
+                checkpoint=checkpoint,
+            )
+        except samplers.NoStartingPointError as error:
+            raise SamplingError(f"{error}. {_explain_start(plan, error.position)}") from None
+        seconds = time.perf_counter() - started
+
+    fit = build_result(
+        result, layout, {"sampling_time": seconds, "random_seed": str(settings.seed)}
+    )
+    _add_extras(fit, model, plan, settings.seed, extras, show_progress)
+    if compute_convergence_checks and not result.interrupted:
+        free = [name for name in plan.wanted if name in plan.position.values]
+        warn_of_problems(fit, free or plan.wanted)
+    return fit
+
+
+def _plan(model: Model, var_names: Any, extras: Mapping[str, Any]) -> Plan:
+    names = None if var_names is None else tuple(e.name for e in model.select(var_names))
+    keep_free = "log_likelihood" in extras or "log_prior" in extras
+    key = (names, keep_free, "include_transformed" in extras)
+    return model.kept((Plan, *key), lambda: Plan(model, *key))
+
+
+def _check_step(model: Model, plan: Plan, variables: Any) -> None:
+    if variables is None:
+        return
+    listed = variables if isinstance(variables, list | tuple) else [variables]
+    names = {x.name if isinstance(x, Node) else x for x in listed}
+    left = [k for k, x in plan.position.values.items() if k not in names and x.name not in names]
+    if left:
+        raise NotImplementedError(
+            f"one step moves all continuous variables, but its `vars` lack {left}: leave `vars` out"
+        )
+
+
+def _check_size(
+    model: Model, plan: Plan, settings: samplers.Settings, extras: Mapping[str, Any]
+) -> None:
+    shapes = {**plan.shapes, "sample_stats": (len(STATS),)}
+    if "log_likelihood" in extras:
+        named = extras["log_likelihood"]
+        for entry in model.of_kind(Observed) if named is True else model.select(named):
+            shapes[f"log_likelihood of {entry.name}"] = plan.lowered.terms[entry.name].static_shape
+    length = settings.draws + settings.keep_warmup * settings.longest_warmup
+    remedy = "Keep only the variables you need with `var_names=`, or take fewer draws."
+    check_memory(shapes, length * len(settings.chain_ids), remedy)
+
+
+def _explain_start(plan: Plan, position: np.ndarray) -> str:
+    values = Start(plan.lowered).values(0) | plan.position.unpack(position)
+    fault = first_fault(plan.lowered, values, plan.terms)
+    advice = "Give `initvals=`, or look at the model with `model.debug()`."
+    return f"At the last of them, {fault}\n{advice}" if fault else advice
+
+
+def _add_extras(
+    fit: Any, model: Model, plan: Plan, seed: int, extras: Mapping[str, Any], progressbar: bool
+) -> None:
+    """Add what is computed from the draws, then drop what was kept only for that."""
+    if plan.later:
+        complete_posterior(fit, model, plan.later, seed)
+    for name, compute in (
+        ("log_likelihood", compute_log_likelihood),
+        ("log_prior", compute_log_prior),
+    ):
+        if name in extras:
+            names = None if extras[name] is True else extras[name]
+            compute(fit, var_names=names, model=model, progressbar=progressbar)
+    if plan.later or len(plan.layout.names) > len(plan.wanted):
+        container.set_group(fit, "posterior", container.group_of(fit, "posterior")[plan.wanted])
