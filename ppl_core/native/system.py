@@ -28,7 +28,9 @@ _CGROUP = Path("/sys/fs/cgroup")
 
 def available_cores() -> int:
     """Return how many cores this process may use, given its affinity and its cgroup's quota."""
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    cores = os.cpu_count() or 1
+    if sys.platform == "linux":
+        cores = len(os.sched_getaffinity(0))
     for folder in _cgroup_folders("cpu"):
         quota = _numbers(folder / "cpu.max") or (
             _numbers(folder / "cpu.cfs_quota_us") + _numbers(folder / "cpu.cfs_period_us")
@@ -182,7 +184,10 @@ def compiler_advice() -> str:
 
 def user_tag() -> str:
     """Return a file name that differs between the users of one folder."""
-    return "user" if sys.platform == "win32" else f"user-{os.geteuid()}"
+    if sys.platform == "win32":
+        return "user"
+    else:
+        return f"user-{os.geteuid()}"
 
 
 def is_private(status: os.stat_result) -> bool:
