@@ -80,6 +80,7 @@ ROWS = [
             at(0.5, 4.0, nu=4.0, mu=0.0, sigma=2.0, lower=0.0, upper=INF),
             at(-2e20, nu=3.0, mu=0.0, sigma=1.0, lower=-3e20, upper=-1e20),
         ],
+        unlike_pymc={"support point": "PyMC's is on the bound, which no transform reaches"},
         outside=[-0.1],
     ),
     truncated(
@@ -121,6 +122,7 @@ ROWS = [
             at(0, 30, mu=1e-3, alpha=2.5, lower=-INF, upper=30.0),
         ],
         outside=[0, 9],
+        unlike_pymc={"support point": "PyMC's is not a whole number"},
         steps=("lower", "upper"),
     ),
 ]

@@ -12,7 +12,7 @@ from ppl.distributions.base import Distribution, Size
 from ppl.distributions.compound.bounded import just_below, scalar_component
 from ppl.distributions.domains import Domain, Range, component, extended_real
 from ppl.distributions.forward import draw_component
-from ppl.distributions.leaves import known_value
+from ppl.distributions.leaves import distribution_of, known_value
 from ppl.distributions.numerics.bounds import bounds_from, is_absent, point_between
 from ppl_core import ops
 from ppl_core.graph.node import Node
@@ -21,6 +21,11 @@ from ppl_core.graph.node import Node
 def _may_hold(condition: Node) -> bool:
     holds = known_value(condition)
     return holds is None or bool(holds.any())
+
+
+def _cheaper(dist: Node, bound: Node, value: Node) -> Node:
+    """Where to take a tail: once at a bound that all rows share, or beside each row's density."""
+    return value if bound.ndim or distribution_of(dist).implied_shape() else bound
 
 
 class Censored(Distribution):
@@ -48,15 +53,15 @@ class Censored(Distribution):
         return None
 
     def logp(self, value: Node, dist: Node, lower: Node, upper: Node) -> Node:
-        # Tails are taken at the bounds, not at the value: one bound for all rows costs one CDF.
         logp = density.logp(dist, value)
         at_lower, at_upper = ops.equal(value, lower), ops.equal(value, upper)
         on_left = not is_absent(lower, -np.inf) and _may_hold(at_lower)
         on_right = not is_absent(upper, np.inf) and _may_hold(at_upper)
         if on_left:
-            logp = ops.where(at_lower, density.logcdf(dist, lower), logp)
+            logp = ops.where(at_lower, density.logcdf(dist, _cheaper(dist, lower, value)), logp)
         if on_right:
-            logp = ops.where(at_upper, density.logccdf(dist, just_below(dist, upper)), logp)
+            start = just_below(dist, _cheaper(dist, upper, value))
+            logp = ops.where(at_upper, density.logccdf(dist, start), logp)
         if on_left and on_right and _may_hold(lower >= upper):
             logp = ops.where(lower >= upper, 0.0, logp)
         return logp

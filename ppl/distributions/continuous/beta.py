@@ -11,6 +11,7 @@ from ppl.distributions.domains import Range, open_unit_interval, positive, unit_
 from ppl.distributions.numerics.arguments import one_form
 from ppl.distributions.numerics.chance import Chance
 from ppl.distributions.numerics.draws import inside_unit_interval
+from ppl.distributions.numerics.quantiles import logit_beta_quantile
 from ppl.distributions.numerics.saddlepoint import log_beta_density
 from ppl.distributions.numerics.tails import log_any_success
 from ppl_core import ops
@@ -56,6 +57,9 @@ class Beta(Continuous):
 
     def logccdf(self, value: Node, alpha: Node, beta: Node) -> Node:
         return special.log_betainc_logit(beta, alpha, -Chance(value).logit)
+
+    def icdf(self, value: Node, alpha: Node, beta: Node) -> Node:
+        return ops.sigmoid(logit_beta_quantile(value, alpha, beta))
 
     def support_point(self, alpha: Node, beta: Node) -> Node:
         return alpha / (alpha + beta)

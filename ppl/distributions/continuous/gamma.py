@@ -10,6 +10,7 @@ from ppl.distributions.base import Continuous, Size
 from ppl.distributions.domains import nonnegative, positive
 from ppl.distributions.numerics.arguments import one_form
 from ppl.distributions.numerics.draws import SMALLEST
+from ppl.distributions.numerics.quantiles import log_gamma_quantile
 from ppl.distributions.numerics.saddlepoint import log_gamma_density
 from ppl.distributions.numerics.tails import log_event, log_gamma_tail
 from ppl_core import ops
@@ -74,6 +75,9 @@ class Gamma(Continuous):
     def logccdf(self, value: Node, alpha: Node, beta: Node) -> Node:
         return log_gamma_tail(alpha, beta * value, ops.log(beta) + ops.log(value), upper=True)
 
+    def icdf(self, value: Node, alpha: Node, beta: Node) -> Node:
+        return ops.exp(log_gamma_quantile(value, alpha)) / beta
+
     def support_point(self, alpha: Node, beta: Node) -> Node:
         return alpha / beta
 
@@ -116,6 +120,9 @@ class InverseGamma(Continuous):
 
     def logccdf(self, value: Node, alpha: Node, beta: Node) -> Node:
         return log_gamma_tail(alpha, beta / value, ops.log(beta) - ops.log(value), upper=False)
+
+    def icdf(self, value: Node, alpha: Node, beta: Node) -> Node:
+        return beta * ops.exp(-log_gamma_quantile(value, alpha, upper=True))
 
     def support_point(self, alpha: Node, beta: Node) -> Node:
         return beta / ops.where(alpha > 1, alpha - 1, alpha + 1)  # the mean, or else the mode

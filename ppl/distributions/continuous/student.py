@@ -13,10 +13,11 @@ from ppl.distributions.leaves import known_value
 from ppl.distributions.numerics.arguments import scale_from
 from ppl.distributions.numerics.chance import Chance
 from ppl.distributions.numerics.draws import log_gamma_draws
+from ppl.distributions.numerics.quantiles import logit_beta_quantile
 from ppl.distributions.numerics.saddlepoint import log_beta_density
 from ppl.distributions.numerics.tails import LOG_2, symmetric_logcdf
 from ppl_core import ops
-from ppl_core.graph.node import Node, Operand
+from ppl_core.graph.node import Node, Operand, constant
 from ppl_core.ops import special
 
 _HUGE = 1e100
@@ -71,6 +72,10 @@ class StudentT(Continuous):
     def logccdf(self, value: Node, nu: Node, mu: Node, sigma: Node) -> Node:
         return _t_logcdf((mu - value) / sigma, nu)
 
+    def icdf(self, value: Node, nu: Node, mu: Node, sigma: Node) -> Node:
+        logit = logit_beta_quantile(value, 0.5 * nu, 0.5 * nu)
+        return mu + sigma * ops.sqrt(nu) * ops.sinh(0.5 * logit)
+
     def support_point(self, nu: Node, mu: Node, sigma: Node) -> Node:
         return mu
 
@@ -99,6 +104,10 @@ class HalfStudentT(Continuous):
 
     def logccdf(self, value: Node, nu: Node, sigma: Node) -> Node:
         return _log_beyond(value / sigma, nu)
+
+    def icdf(self, value: Node, nu: Node, sigma: Node) -> Node:
+        logit = logit_beta_quantile(value, constant(0.5), 0.5 * nu)
+        return sigma * ops.sqrt(nu) * ops.exp(0.5 * logit)
 
     def support_point(self, nu: Node, sigma: Node) -> Node:
         return sigma
@@ -134,6 +143,9 @@ class SkewStudentT(Continuous):
 
     def logccdf(self, value: Node, a: Node, b: Node, mu: Node, sigma: Node) -> Node:
         return special.log_betainc_logit(b, a, -_beta_logit(value, a, b, mu, sigma))
+
+    def icdf(self, value: Node, a: Node, b: Node, mu: Node, sigma: Node) -> Node:
+        return mu + sigma * ops.sqrt(a + b) * ops.sinh(0.5 * logit_beta_quantile(value, a, b))
 
     def support_point(self, a: Node, b: Node, mu: Node, sigma: Node) -> Node:
         return mu
