@@ -1,6 +1,6 @@
 """Tensors to kernels. Nothing here is public: `ppl` re-exports what users may rely on."""
 
-from ppl_core import ops, tensor
+from ppl_core import ops
 
 __version__ = "0.1.0"
-__all__ = ["ops", "tensor"]
+__all__ = ["ops"]

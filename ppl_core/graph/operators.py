@@ -2,33 +2,39 @@
 
 from __future__ import annotations
 
+import functools
+import importlib
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
-import ppl_core
-
 if TYPE_CHECKING:
     from ppl_core.graph.node import Extent, Node
 
 
+@functools.cache
+def _tensor() -> Any:
+    """The package that is built on nodes, and so cannot be imported before them."""
+    return importlib.import_module("ppl_core.tensor")
+
+
 def _method(name: str) -> Callable[..., Node]:
-    """Make a method of the tensor function `name`, which cannot be imported yet."""
+    """Make a method of the tensor function `name`."""
 
     def method(self: Any, *args: Any, **options: Any) -> Node:
-        return getattr(ppl_core.tensor, name)(self, *args, **options)
+        return getattr(_tensor(), name)(self, *args, **options)
 
     method.__doc__ = f"`{name}` of this tensor."
     return method
 
 
 def _operator(name: str) -> Callable[[Any, Any], Node]:
-    return lambda self, other: getattr(ppl_core.tensor, name)(self, other)
+    return lambda self, other: getattr(_tensor(), name)(self, other)
 
 
 def _reflected(name: str) -> Callable[[Any, Any], Node]:
-    return lambda self, other: getattr(ppl_core.tensor, name)(other, self)
+    return lambda self, other: getattr(_tensor(), name)(other, self)
 
 
 def _sequence(arguments: tuple[Any, ...]) -> Any:
@@ -36,7 +42,7 @@ def _sequence(arguments: tuple[Any, ...]) -> Any:
     if len(arguments) != 1:
         return arguments
     (only,) = arguments
-    return only if isinstance(only, list | tuple) or getattr(only, "ndim", 0) else arguments
+    return only if isinstance(only, list | tuple) or getattr(only, "ndim", 0) > 0 else arguments
 
 
 class TensorType(NamedTuple):
@@ -62,7 +68,7 @@ class _UfuncHook:
 
     @staticmethod
     def _call(_: Node, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        return ppl_core.tensor.dispatch.call_ufunc(ufunc, method, *inputs, **options)
+        return _tensor().dispatch.call_ufunc(ufunc, method, *inputs, **options)
 
 
 class Operators:
@@ -112,7 +118,9 @@ class Operators:
         return self.shape[0]
 
     def __iter__(self: Any) -> Iterator[Node]:
-        length = ppl_core.graph.extents.current(self.shape[0]) if self.shape else None
+        from ppl_core.graph.extents import current
+
+        length = current(self.shape[0]) if self.shape else None
         if length is None:
             raise TypeError(f"cannot iterate over {self!r}: it has no first axis of known length")
         return (self[i] for i in range(length))
@@ -121,9 +129,11 @@ class Operators:
         raise TypeError("`in` cannot look into a tensor: use `eq(x, value).any()`")
 
     def _constant_value(self: Any) -> np.ndarray:
+        from ppl_core.graph.walk import describe
+
         if not self.is_data:
             raise TypeError(
-                f"{ppl_core.graph.walk.describe(self)} is symbolic, so it cannot become a number "
+                f"{describe(self)} is symbolic, so it cannot become a number "
                 "or an array: use the functions of `ppl.math` on it, or `.eval()` for a value"
             )
         return self.eval()
@@ -138,7 +148,7 @@ class Operators:
         return self._constant_value().__index__()
 
     def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        if self.is_data or dtype not in (None, object):
+        if self.is_data or (dtype is not None and dtype != np.object_):
             return np.asarray(self._constant_value(), dtype)
         # An array of one object tells `scipy.sparse` to leave `@` to us.
         box = np.empty((), object)
@@ -148,11 +158,11 @@ class Operators:
     __array_ufunc__ = _UfuncHook()
 
     def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
-        return ppl_core.tensor.dispatch.call_function(function, args, options)
+        return _tensor().dispatch.call_function(function, args, options)
 
     def eval(self: Any, inputs_to_values: Mapping[Any, Any] | None = None) -> np.ndarray:
         """Compute the value in NumPy, from the current data and values for tensors or names."""
-        return ppl_core.tensor.value_of(self, inputs_to_values)
+        return _tensor().value_of(self, inputs_to_values)
 
     @property
     def T(self) -> Node:
@@ -164,7 +174,7 @@ class Operators:
 
     @property
     def size(self) -> Extent:
-        return ppl_core.tensor.size(self)
+        return _tensor().size(self)
 
     @property
     def type(self: Any) -> TensorType:
@@ -175,16 +185,18 @@ class Operators:
         return tuple(n == 1 for n in self.shape)
 
     def reshape(self, *shape: Any, ndim: int | None = None) -> Node:
-        return ppl_core.tensor.reshape(self, _sequence(shape))
+        return _tensor().reshape(self, _sequence(shape))
 
     def transpose(self, *axes: Any) -> Node:
-        return ppl_core.tensor.transpose(self, None if axes in ((), (None,)) else _sequence(axes))
+        return _tensor().transpose(self, None if axes in ((), (None,)) else _sequence(axes))
 
     def dimshuffle(self, *pattern: Any) -> Node:
-        return ppl_core.tensor.dimshuffle(self, _sequence(pattern))
+        return _tensor().dimshuffle(self, _sequence(pattern))
 
     def copy(self: Any, name: str | None = None) -> Node:
-        return self if name is None else ppl_core.ops.label(self, name)
+        from ppl_core.ops import label
+
+        return self if name is None else label(self, name)
 
     get_value, set_value = _method("get_value"), _method("set_value")
     astype = _method("cast")

@@ -204,16 +204,24 @@ def _batch_solve(node: Node, inputs: Sequence[Node], batched: Sequence[bool]) ->
 
 
 def _solve_lower(transposed: bool, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    order, x = a.shape[-1], np.array(b)
-    if transposed:  # Reversing both axes makes the transpose a lower triangle again.
-        a, rows = a.swapaxes(-1, -2)[..., ::-1, ::-1], x[..., ::-1, :]
+    x = np.array(b)
+    if a.shape[-1] > LARGEST_INLINE:
+        from scipy.linalg.blas import dtrsm
+
+        for case in np.ndindex(a.shape[:-2]):
+            x[case] = dtrsm(1.0, a[case], b[case], lower=True, trans_a=transposed)
+    elif transposed:  # Reversing both axes makes the transpose a lower triangle again.
+        _substitute_forward(a.swapaxes(-1, -2)[..., ::-1, ::-1], x[..., ::-1, :])
     else:
-        rows = x
-    pivots = np.diagonal(a, 0, -2, -1)
-    for i in range(order):
-        rows[..., i, :] -= (a[..., i : i + 1, :i] @ rows[..., :i, :])[..., 0, :]
-        rows[..., i, :] /= pivots[..., i, None]
-    return np.where((pivots == 0).any(-1)[..., None, None], np.nan, x)
+        _substitute_forward(a, x)
+    return np.where((np.diagonal(a, 0, -2, -1) == 0).any(-1)[..., None, None], np.nan, x)
+
+
+def _substitute_forward(a: np.ndarray, x: np.ndarray) -> None:
+    """Solve in place, a row of every matrix at a time: NumPy has no triangular solver."""
+    for i in range(a.shape[-1]):
+        x[..., i, :] -= (a[..., i : i + 1, :i] @ x[..., :i, :])[..., 0, :]
+        x[..., i, :] /= a[..., i, i, None]
 
 
 def _solve_lower_gradient(node: Node, g: Node) -> list[Node]:

@@ -176,7 +176,7 @@ def as_literal(value: Any, what: str) -> int:
 
 def as_extents(shape: Any) -> tuple[Extent, ...]:
     """Read a shape: a length or a sequence of them, each a number or a tensor."""
-    is_sequence = isinstance(shape, Sequence) or getattr(shape, "ndim", 0)
+    is_sequence = isinstance(shape, Sequence) or getattr(shape, "ndim", 0) > 0
     return tuple([as_integer(n, "a length") for n in (shape if is_sequence else [shape])])
 
 
@@ -192,7 +192,8 @@ def as_axes(axis: Axis, ndim: int) -> tuple[int, ...]:
     """Count axes from 0, in the order given. None means all of them."""
     if axis is None:
         return tuple(range(ndim))
-    listed: Any = axis if isinstance(axis, Sequence) or getattr(axis, "ndim", 0) else [axis]
+    is_sequence = isinstance(axis, Sequence) or getattr(axis, "ndim", 0) > 0
+    listed: Any = axis if is_sequence else [axis]
     axes = tuple([as_axis(a, ndim) for a in listed])
     if len(set(axes)) < len(axes):
         raise ValueError(f"an axis is repeated in {axis}")

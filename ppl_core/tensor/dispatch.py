@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-import ppl_core
 from ppl_core import ops
+from ppl_core.tensor import linalg
 from ppl_core.tensor.convert import as_tensor
 
 _OUR_NAMES = {
@@ -50,7 +50,7 @@ _FOLDS = {
 
 def _ours(name: str, module: Any = None) -> Callable[..., Any]:
     ours = _OUR_NAMES.get(name, name)
-    for home in (module, ppl_core.tensor):
+    for home in (module, sys.modules[__package__]):
         if home and ours in home.__all__ and ours not in _OTHER_MEANING:
             return getattr(home, ours)
     raise TypeError(f"NumPy's or SciPy's `{name}` cannot take a tensor; see what `ppl.math` has")
@@ -68,15 +68,12 @@ def call_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> An
     return _ours(_FOLDS.get((name, method), f"{name}.{method}"))(*inputs, **{"axis": 0, **options})
 
 
-_signature = functools.cache(inspect.signature)
-
-
 def call_function(function: Callable[..., Any], args: tuple, options: dict[str, Any]) -> Any:
     is_linalg = function.__module__.startswith("numpy.linalg")
-    ours = _ours(function.__name__, ppl_core.tensor.linalg if is_linalg else None)
+    ours = _ours(function.__name__, linalg if is_linalg else None)
     if len(args) > 2 and function.__name__ in ("std", "var", "max", "min", "argmax", "argmin"):
         # NumPy has `dtype` or `out` in third place, which we lack.
-        names = list(_signature(function).parameters)[2:]
+        names = list(inspect.signature(function).parameters)[2:]
         args, options = args[:2], dict(zip(names, args[2:], strict=False)) | options
     if function.__name__ == "take_along_axis" and len(args) < 3:
         options = {"axis": -1} | options

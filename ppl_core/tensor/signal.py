@@ -26,6 +26,7 @@ def convolve1d(in1: TensorLike, in2: TensorLike, mode: str = "full") -> Node:
     if not (signal.ndim and kernel.ndim):
         raise ShapeError("a convolution needs tensors with at least one axis")
     n, k = signal.shape[-1], kernel.shape[-1]
+    first: Extent
     if mode == "full":
         first, count = 0, n + k - 1
     elif mode == "same":

@@ -1,0 +1,65 @@
+import pickle
+
+import numpy as np
+import pytest
+
+import ppl.math as pt
+from ppl_core.compile import compile_graph
+from ppl_core.function import function, grad
+from ppl_core.graph.node import ShapeError
+from tests.support.expressions import check
+
+
+def test_values_gradients_and_batches():
+    scope = {
+        "misfit": pt.wrap_python(
+            lambda x, s, k: np.sum(x[k] ** 2) * s,
+            lambda x, s, k: (np.bincount(k, 2 * x[k] * s, len(x)), np.sum(x[k] ** 2), None),
+        ),
+        "sine": pt.wrap_python(np.sin, lambda x: np.diag(np.cos(x)), shape=lambda x: x.shape),
+    }
+    cases = [
+        ("m.exp(misfit(v, s, k))", "np.exp(np.sum(v[k] ** 2) * s)"),
+        ("sine(2 * v) * s", "np.sin(2 * v) * s"),
+        (
+            "m.scan(lambda y: sine(y), None, v, n_steps=2)[0]",
+            "np.stack([np.sin(v), np.sin(np.sin(v))])",
+        ),
+    ]
+    check(cases, scope=scope, v=[0.3, -0.5, 0.9], s=0.7, k=[2, 0, 2])
+
+
+def test_an_exception_arrives_intact_and_the_kernel_runs_on():
+    problem = LookupError("no such table", 7)
+
+    def fragile(x):
+        if x < 0:
+            raise problem
+        return x + 1
+
+    x = pt.scalar("x")
+    compiled = function([x], pt.wrap_python(fragile)(x))
+    with pytest.raises(LookupError) as caught:
+        compiled(-1.0)
+    assert caught.value is problem and caught.traceback[-1].name == "fragile"
+    assert compiled(1.0) == 2
+
+
+def test_a_kernel_with_a_lambda_survives_plain_pickle():
+    x = pt.scalar("x")
+    cube = pt.wrap_python(lambda x: x**3, lambda x: 3 * x**2)(x)
+    kernel = pickle.loads(pickle.dumps(compile_graph([x], [cube, grad(cube, x)]).bind()))
+    assert kernel.load()(2.0) == [8, 12]
+
+
+def test_mistakes_are_explained():
+    x, given = pt.vector("x"), {"x": [1.0, 2.0]}
+    with pytest.raises(ShapeError, match=r"result of `sin` must have shape \(\), not \(2,\)"):
+        pt.wrap_python(np.sin)(x).eval(given)
+    with pytest.raises(TypeError, match="real numbers, got None"):
+        pt.wrap_python(lambda x: None)(x).eval(given)
+    with pytest.raises(NotImplementedError, match="`sum` has no gradient"):
+        grad(pt.wrap_python(np.sum)(x), x)
+    with pytest.raises(TypeError, match="must return 2 derivatives"):
+        grad(pt.wrap_python(np.dot, lambda a, b: (b,))(x, x), x).eval(given)
+    assert np.isnan(grad(pt.wrap_python(np.sum, lambda x: None)(x), x).eval(given)).all()
