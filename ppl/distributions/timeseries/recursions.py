@@ -162,7 +162,7 @@ class GARCH11(Continuous):
         loop = ops.Loop()
         update = ops.gather(shocks, [loop.step()]) + beta_1 * loop.carry(0, first)
         (variance,) = loop.run(shocks.shape[0], [first], [update])
-        return ops.sum(-0.5 * (squares / variance) - 0.5 * ops.log(variance) - [0])
+        return ops.sum(-0.5 * (squares / variance) - 0.5 * ops.log(variance) - LOG_SQRT_2PI, [0])
 
     def support_point(self, **params: Node) -> Node:
         return as_tensor(0.0)
