@@ -165,7 +165,7 @@ def zig_link_flags(os_name: str, machine: str) -> tuple[str, ...]:
         return ("-g0", "-lm")
     start_up = str(Path(__file__).with_name("zig_windows.c"))
     c_library = (f"-lapi-ms-win-crt-{part}-l1-1-0" for part in ("math", "string", "private"))
-    return ("-target", "x86_64-windows-gnu", "-g0", "-nostdlib", start_up, *c_library)
+    return ("-target", "x86_64-windows-gnu", "-g0", "-nostdlib", start_up, *c_library, "-lkernel32")
 
 
 def compiler_advice() -> str:

@@ -1,0 +1,61 @@
+"""The C that ppl ships and generates builds and links for macOS and Windows. None of it is run."""
+
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import ppl
+from ppl.cli import demo
+from ppl_core.native.compiler import INCLUDE_DIR, LANGUAGE_FLAGS
+from ppl_core.native.system import zig_link_flags
+from samplers import library
+
+pytest.importorskip("ziglang")
+
+# Each target's flags, and the first bytes of its libraries.
+TARGETS = {
+    "aarch64-macos": (["-mcpu=apple_m1", *zig_link_flags("darwin", "arm64")], b"\xcf\xfa\xed\xfe"),
+    "x86_64-windows-gnu": (["-mcpu=x86_64_v3", *zig_link_flags("win32", "x86_64")], b"MZ"),
+}
+
+
+def mixed_model():
+    """Matrix products, scatter-adds, special functions and a factorisation in one kernel."""
+    rng = np.random.default_rng(0)
+    x, group = rng.normal(size=(200, 3)), rng.integers(5, size=200)
+    with ppl.Model() as model:
+        scale = ppl.Gamma("scale", 2, 1)
+        slopes = ppl.MvNormal("slopes", np.zeros(3), cov=scale * np.eye(3) + 0.5)
+        effects = ppl.StudentT("effects", nu=scale + 2, mu=0, sigma=1, shape=5)
+        predictor = x @ slopes + effects[group]
+        ppl.Bernoulli("yes", logit_p=predictor, observed=rng.integers(2, size=200))
+        counts = rng.poisson(3, size=200)
+        ppl.NegativeBinomial("counts", mu=ppl.math.exp(predictor), alpha=scale, observed=counts)
+    return model
+
+
+def sources():
+    yield from (path.read_text("utf-8") for path in sorted(library.INCLUDE_DIR.glob("*.c")))
+    yield demo.build_model().kernel_source()
+    yield mixed_model().kernel_source()
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_sampler_and_kernels_link(tmp_path, monkeypatch, target):
+    cpu, magic = TARGETS[target]
+    monkeypatch.setenv("ZIG_LOCAL_CACHE_DIR", str(tmp_path))
+    command = [sys.executable, "-m", "ziglang", "cc", "-target", target, *cpu, *LANGUAGE_FLAGS]
+    command += ["-shared", f"-I{INCLUDE_DIR}", f"-I{library.INCLUDE_DIR}"]
+    for source in sources():
+        (tmp_path / "unit.c").write_text(source, "utf-8")
+        done = subprocess.run(
+            [*command, "unit.c", "-o", "unit.dll"], cwd=tmp_path, capture_output=True
+        )
+        assert done.returncode == 0, done.stderr.decode()
+        binary = (tmp_path / "unit.dll").read_bytes()
+        assert binary.startswith(magic)
+        exports = re.findall(r"PPL_EXPORT [^(]*?(\w+)\(", source)
+        assert exports and all(name.encode() in binary for name in exports)

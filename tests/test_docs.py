@@ -1,0 +1,47 @@
+"""Every ```python block of the README and the manual runs, and every link leads somewhere."""
+
+import re
+import textwrap
+
+import pytest
+
+from tests.support.processes import ROOT, run_python
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+BLOCK = re.compile(r"^( *)```python\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
+
+
+def script_of(page):
+    """Return a page's blocks as one script, in which each line keeps its number."""
+    text = page.read_text(encoding="utf-8")
+    script = ""
+    for block in BLOCK.finditer(text):
+        script += "\n" * (text.count("\n", 0, block.start(2)) - script.count("\n"))
+        script += textwrap.dedent(block[2])
+    return script
+
+
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
+
+
+def page_case(page):
+    marks = [pytest.mark.results] if "arviz" in script_of(page) else []
+    return pytest.param(page, id=name_of(page), marks=marks)
+
+
+@pytest.mark.parametrize("page", [page_case(page) for page in PAGES if script_of(page)])
+def test_examples_run(page, tmp_path):
+    run_python(f"exec(compile({script_of(page)!r}, {str(page)!r}, 'exec'))", cwd=tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_links_lead_to_files(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+    targets = re.findall(r"\]\((?![a-z]+:|#)([^)#]+)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_readme_lists_every_page():
+    readme = PAGES[0].read_text(encoding="utf-8")
+    assert [name_of(page) for page in PAGES[1:] if f"({name_of(page)})" not in readme] == []

@@ -1,0 +1,77 @@
+"""The package works once installed, away from the checkout. Nothing here needs a network."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.processes import ROOT, run_python
+
+PACKAGES = ["ppl", "ppl_core", "samplers"]
+OFFLINE = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir"]
+
+
+def run(*command, cwd):
+    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def files_under(folder):
+    return {
+        path.relative_to(folder).as_posix()
+        for package in PACKAGES
+        for path in (folder / package).rglob("*")
+        if path.is_file() and "__pycache__" not in path.parts and not path.name.startswith(".")
+    }
+
+
+@pytest.fixture
+def project(tmp_path):
+    """A copy of the project, so that building leaves nothing in the checkout."""
+    copy = tmp_path / "project"
+    for package in PACKAGES:
+        shutil.copytree(ROOT / package, copy / package)
+    for name in ("setup.cfg", "pyproject.toml", "README.md", ".gitignore"):
+        shutil.copy(ROOT / name, copy)
+    return copy
+
+
+def as_wheel(project):
+    run(sys.executable, "-m", "pip", "wheel", *OFFLINE, ".", cwd=project)
+    (wheel,) = project.glob("ppl_fused-*-py3-none-any.whl")
+    return str(wheel)
+
+
+def as_git_url(project):
+    if not shutil.which("git"):
+        pytest.skip("needs git")
+    settings = ["-c", "user.name=test", "-c", "user.email=", "-c", "commit.gpgsign=false"]
+    for command in (["init"], ["add", "."], ["commit", "--no-verify", "-m", "Copy"]):
+        run("git", *settings, *command, cwd=project)
+    return f"git+{project.as_uri()}"
+
+
+@pytest.mark.parametrize("publish", [as_wheel, as_git_url])
+def test_installed_package_runs_the_demo(project, tmp_path, publish):
+    site = tmp_path / "site packages"
+    install = [sys.executable, "-m", "pip", "install", *OFFLINE, "--no-compile", "--target", site]
+    run(*install, publish(project), cwd=tmp_path)
+    assert files_under(site) == files_under(project)
+    shutil.rmtree(project, ignore_errors=True)
+
+    printed = run_python(
+        f"""
+        import runpy, sys
+        try:
+            sys.argv = ["ppl", "demo"]
+            runpy.run_module("ppl", run_name="__main__")
+        finally:
+            for name, module in sys.modules.items():
+                if name.partition(".")[0] in {PACKAGES}:
+                    assert module.__file__.startswith({str(site)!r}), module.__file__
+        """,
+        cwd=tmp_path,
+        PYTHONPATH=site,
+    )
+    assert "r_hat" in printed and "spread" in printed
