@@ -42,12 +42,14 @@ from ppl.sampling.sample import sample
 from ppl_core import __version__
 from ppl_core.function import function, grad
 from samplers import HMC, NUTS
+from samplers.errors import CheckpointError, WorkerError
 
 HamiltonianMC = HMC
 
 __all__ = [
     "HMC",
     "NUTS",
+    "CheckpointError",
     "ConstantData",
     "ConvergenceWarning",
     "Data",
@@ -58,6 +60,7 @@ __all__ = [
     "MutableData",
     "Potential",
     "SamplingError",
+    "WorkerError",
     "__version__",
     "compute_deterministics",
     "compute_log_likelihood",

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import os
 import time
 from collections.abc import Mapping, Sequence
@@ -26,6 +28,7 @@ from ppl.sampling import options
 from ppl.sampling.convergence import warn_of_problems
 from ppl.sampling.plan import Plan
 from ppl_core.graph.node import Node
+from samplers.errors import WorkerError
 from samplers.result import STATS
 
 
@@ -115,16 +118,27 @@ def sample(
     plan = _plan(model, var_names, extras)
     _check_step(model, plan, settings.step.vars)
     _check_size(model, plan, settings, extras)
-    with container.importing_meanwhile():
+    initial_points = functools.partial(
+        plan.initial_points, model, initvals, chain_ids=settings.chain_ids
+    )
+    # A pool of the user's may fork, which must not happen in the middle of an import.
+    with container.importing_meanwhile() if isinstance(executor, str) else contextlib.nullcontext():
         job = samplers.Job(
             density=plan.density.bind(),
             variables=plan.variables.bind(),
             settings=settings,
-            initial_points=plan.initial_points(model, initvals, settings.seed, settings.chain_ids),
+            initial_points=initial_points(settings.seed),
             jitter=jitter,
             jitter_tries=tries,
         )
         layout = layout_of(model, plan.layout.names, extras) if extras else plan.layout
+        saved = None
+        if checkpoint is not None:
+            from ppl.checkpoints import attach
+
+            seeded = random_seed is not None
+            job, saved = attach(checkpoint, job, plan, layout, seeded, initial_points)
+            settings = job.settings
         started = time.perf_counter()
         try:
             result = samplers.sample(
@@ -132,10 +146,13 @@ def sample(
                 cores=cores,
                 progressbar=show_progress,
                 executor=executor,
-                checkpoint=checkpoint,
+                checkpoint=saved,
             )
         except samplers.NoStartingPointError as error:
             raise SamplingError(f"{error}. {_explain_start(plan, error.position)}") from None
+        except WorkerError as error:
+            error.result = build_result(error.result, layout, {"random_seed": str(settings.seed)})
+            raise
         seconds = time.perf_counter() - started
 
     fit = build_result(

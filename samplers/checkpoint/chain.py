@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ppl_core.kernel import ArraySpec
 from samplers.checkpoint import files
 from samplers.checkpoint.environment import Environment
+from samplers.errors import CheckpointError
 from samplers.job import ChainState
 from samplers.result import Draws, Slice
 
@@ -33,9 +33,8 @@ class SavedChain:
         self.state = ChainState(chain_id)
         self.counts = dict.fromkeys(PHASES, 0)
         """How many draws of each phase are saved."""
-        self.outputs: tuple[ArraySpec, ...] | None = None
         self.stats: dict[str, str] | None = None
-        """The dtype of each statistic that all its draws have. Like `outputs`, None if no draws."""
+        """The dtype of each statistic that all its draws have. None if it has none."""
         self.header: dict[str, Any] = {}
         """That of the last segment."""
         self.unusable: list[Path] = []
@@ -73,7 +72,7 @@ class SavedChain:
         for path, checksum in self._members:
             record = files.read(path)
             if record is None or record.checksum != checksum:
-                raise files.CheckpointError(f"{path} was removed or replaced while in use")
+                raise CheckpointError(f"{path} was removed or replaced while in use")
             yield _draws_in(record)
 
     def _path(self, number: int) -> Path:
@@ -108,7 +107,6 @@ class SavedChain:
         self.header, self._head, self.unusable = record.header, record.checksum, []
         for phase, draws in _draws_in(record).items():
             self.counts[phase] = max(self.counts[phase], draws.first + len(draws))
-            self.outputs = tuple(ArraySpec(a.shape[1:], a.dtype.name) for a in draws.values)
             self.stats = {
                 name: array.dtype.name
                 for name, array in draws.stats.items()

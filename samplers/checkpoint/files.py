@@ -20,16 +20,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from samplers.errors import CheckpointError
+
 FORMAT = 1
 UNFINISHED_SUFFIX = ".part"
 _INSIDE_FOLDER = "content.npz"
 _ATTEMPTS = 5
 
 _T = TypeVar("_T")
-
-
-class CheckpointError(RuntimeError):
-    """A checkpoint cannot be read, written or used for this run. What it held is unchanged."""
 
 
 class DamagedFile(CheckpointError):

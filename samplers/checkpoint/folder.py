@@ -5,8 +5,9 @@ from __future__ import annotations
 import dataclasses
 import os
 import re
+import time
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,14 +16,15 @@ import numpy as np
 from ppl_core.kernel import ArraySpec
 from samplers.checkpoint import files
 from samplers.checkpoint.chain import SavedChain
-from samplers.checkpoint.environment import release
-from samplers.checkpoint.files import CheckpointError
-from samplers.result import Draws, Result, Trace
+from samplers.checkpoint.environment import Environment, changes, this_environment
+from samplers.errors import CheckpointError
+from samplers.result import Draws, Result, Trace, stat_types
 from samplers.settings import Settings
 
 _RUN_FILE = "run.npz"
 _CHAIN_NAME = re.compile(r"chain-(\d+)")
 _CHANGES_SHOWN = 10
+_NFS_CACHE_SECONDS = 90
 
 
 class Checkpoint:
@@ -30,8 +32,7 @@ class Checkpoint:
 
     def __init__(self, folder: Path, run: files.Record) -> None:
         self.folder = folder
-        self.release: str = run.header["release"]
-        """The ppl that began the run."""
+        self._environment: Environment = run.header["environment"]
         self.settings: dict[str, Any] = run.header["settings"]
         self.model: dict[str, Any] = run.header["model"]
         self.arrays = run.arrays
@@ -53,38 +54,46 @@ class Checkpoint:
         settings: Settings,
         *,
         seeded: bool = True,
-        model: Mapping[str, Any] | None = None,
-        arrays: Mapping[str, np.ndarray] | None = None,
+        describe: Callable[[], tuple[dict[str, Any], dict[str, np.ndarray]]] = lambda: ({}, {}),
         changes_since: Callable[[Checkpoint], list[str]] = lambda saved: [],
     ) -> Self:
         """Begin a run in a folder, or open the one there if it is the same run.
 
-        `changes_since` words how the model differs from the saved one. Unless `seeded`, the seed
-        may differ, and the caller must go on with `checkpoint.seed`.
+        `describe` gives a new run's `model` and `arrays`, and `changes_since` words how the model
+        differs from a saved one. Unless `seeded`, the seed may differ, and the caller must go on
+        with `checkpoint.seed`.
         """
         path = _as_folder(folder)
         identity = _identity_of(settings)
         run = _read_run(path)
         if run is None:
-            header = {"release": release(), "settings": identity, "model": dict(model or {})}
-            if checksum := files.publish(path / _RUN_FILE, header, arrays or {}):
-                return cls(path, files.Record(header, dict(arrays or {}), checksum))
-        saved = cls.open(path) if run is None else cls(path, run)
+            model, arrays = describe()
+            header = {"environment": this_environment(), "settings": identity, "model": model}
+            if checksum := files.publish(path / _RUN_FILE, header, arrays):
+                return cls(path, files.Record(header, arrays, checksum))
+            run = _await_run(path)
+        saved = cls(path, run)
         if not seeded:
             del identity["random_seed"]
         # A setting that only one of two releases has is no difference.
-        changes = [
+        differences = [
             f"{name} was {saved.settings[name]!r} and is now {value!r}"
             for name, value in identity.items()
             if saved.settings.get(name, value) != value
         ]
-        if changes := changes + changes_since(saved):
-            raise CheckpointError(saved._refusal(changes))
+        if differences := differences + changes_since(saved):
+            raise CheckpointError(saved._refusal(differences))
         return saved
 
     @property
     def seed(self) -> int:
         return self.settings["random_seed"]
+
+    @property
+    def began_here(self) -> bool:
+        """Whether the run was begun with this release, on this kind of CPU."""
+        here = {k: v for k, v in this_environment().items() if k not in ("compiler", "device")}
+        return not changes(self._environment, here)
 
     def chain_ids(self) -> list[int]:
         """List the chains that have a folder."""
@@ -105,10 +114,11 @@ class Checkpoint:
         self,
         chains: Sequence[SavedChain],
         outputs: Sequence[ArraySpec],
-        stats: Mapping[str, str],
         limit: int | None = None,
     ) -> Result:
-        """Read at most `limit` draws of each chain, with those `stats` that all of them have."""
+        """Read at most `limit` draws of each chain, with the statistics that all draws have."""
+        stats = next(filter(None, (chain.stats for chain in chains)), None)
+        stats = stats or stat_types(self.settings["step"])
         for chain in chains:
             stats = {name: t for name, t in stats.items() if name in (chain.stats or stats)}
 
@@ -130,14 +140,14 @@ class Checkpoint:
         return Result(
             chain_ids=tuple(chain.chain_id for chain in chains),
             draws=traces["draws"],
-            warmup=traces["warmup"] if self.settings["keep_warmup"] else None,
+            warmup=None if self.settings["discard_tuned_samples"] else traces["warmup"],
             states=[chain.state for chain in chains],
         )
 
-    def _refusal(self, changes: list[str]) -> str:
-        lines = changes[:_CHANGES_SHOWN]
-        if len(changes) > len(lines):
-            lines.append(f"and {len(changes) - len(lines)} more")
+    def _refusal(self, differences: list[str]) -> str:
+        lines = differences[:_CHANGES_SHOWN]
+        if len(differences) > len(lines):
+            lines.append(f"and {len(differences) - len(lines)} more")
         advice = (
             "Nothing was overwritten. Undo the change to resume, or give another folder."
             if self.chain_ids()
@@ -155,7 +165,7 @@ def _identity_of(settings: Settings) -> dict[str, Any]:
         "random_seed": settings.seed,
         "tune": settings.tune,
         "metric": settings.metric,
-        "keep_warmup": bool(settings.keep_warmup),
+        "discard_tuned_samples": not settings.keep_warmup,
         "step": step.name,
         **{name: np.asarray(getattr(step, name)).tolist() for name in options},
     }
@@ -178,6 +188,16 @@ def _read_run(folder: Path) -> files.Record | None:
     run = files.read(folder / _RUN_FILE)
     if run is None and has_chains:
         raise CheckpointError(f"{folder} has chains but no {_RUN_FILE} to say what they sample")
+    return run
+
+
+def _await_run(folder: Path) -> files.Record:
+    """Read the file that another task has just made. NFS may remember that it was not there."""
+    deadline = time.monotonic() + _NFS_CACHE_SECONDS
+    while (run := files.read(folder / _RUN_FILE)) is None:
+        if time.monotonic() > deadline:
+            raise CheckpointError(f"{folder / _RUN_FILE} can be neither created nor read")
+        time.sleep(0.2)
     return run
 
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 
 from samplers.checkpoint.chain import SavedChain
 from samplers.checkpoint.environment import Environment, changes
-from samplers.checkpoint.files import CheckpointError
 from samplers.checkpoint.folder import Checkpoint
+from samplers.errors import CheckpointError
 from samplers.job import ChainState, Job
-from samplers.result import Draws, Result, Slice, stat_types
+from samplers.result import Draws, Result, Slice
 
 SHORTEST_INTERVAL = 1.0
 LONGEST_INTERVAL = 300.0
@@ -78,8 +78,7 @@ class Saver:
             self._checkpoint.chain(i) if i in self.lost else chain
             for i, chain in self._chains.items()
         ]
-        stats = stat_types(settings.step.name)
-        return self._checkpoint.read(chains, self._job.outputs, stats, settings.draws)
+        return self._checkpoint.read(chains, self._job.outputs, settings.draws)
 
     def report_lost_chains(self) -> None:
         """Raise if another task is still at work on some of this job's chains."""

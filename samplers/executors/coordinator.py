@@ -12,7 +12,8 @@ from typing import Any, Protocol
 from samplers.checkpoint import Checkpoint, Saver
 from samplers.checkpoint.environment import Environment, this_environment
 from samplers.engine import LoadedJob
-from samplers.executors.pool import Pool, WorkerError
+from samplers.errors import WorkerError
+from samplers.executors.pool import Pool
 from samplers.executors.processes import WorkerProcesses
 from samplers.executors.signals import StopRequests
 from samplers.job import ChainState, Job
@@ -48,8 +49,7 @@ class _Keeper(Protocol):
     def report_lost_chains(self) -> None: ...
 
 
-def check_executor(executor: Any) -> None:
-    """Raise unless `run_in_slices` can use this."""
+def _check_executor(executor: Any) -> None:
     choices = '"threads", "processes", a concurrent.futures.Executor or a Dask Client'
     if isinstance(executor, str):
         if executor not in ("threads", "processes"):
@@ -65,7 +65,7 @@ def run_in_slices(
     job: Job, *, cores: int, progress: Progress, executor: Any, checkpoint: Checkpoint | None
 ) -> Result:
     """Run a job's chains from where the checkpoint has them, or else from their start."""
-    check_executor(executor)
+    _check_executor(executor)
     keeper: _Keeper = _InMemory(job) if checkpoint is None else Saver(checkpoint, job)
     for state in keeper.states():
         progress.update(state)
@@ -89,9 +89,13 @@ def run_in_slices(
         stop.exit_if_terminated()
     if not stop.interrupted:
         if failure is not None:
-            failure.result = keeper.result()
+            failure.result = _result_of(keeper, job)
             raise failure
         keeper.report_lost_chains()
+    return _result_of(keeper, job)
+
+
+def _result_of(keeper: _Keeper, job: Job) -> Result:
     result = keeper.result()
     result.interrupted = not all(state.is_finished(job.settings) for state in result.states)
     return result

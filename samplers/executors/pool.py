@@ -19,6 +19,7 @@ from typing import Any, Self
 import cloudpickle
 
 from samplers.checkpoint.environment import Environment, release
+from samplers.errors import WorkerError
 from samplers.executors import worker
 from samplers.executors.processes import WorkerDied
 from samplers.executors.worker import Reply, RunId, Task
@@ -32,12 +33,6 @@ _MISSES_BEFORE_DELIVERY = 8
 
 _run_numbers = itertools.count()
 _live_runs: set[RunId] = set()
-
-
-class WorkerError(RuntimeError):
-    """Workers died, or cannot run this job. `result` holds the draws made until then."""
-
-    result: Any = None
 
 
 @dataclass

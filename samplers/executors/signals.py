@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import signal
 import threading
 from types import FrameType
@@ -14,6 +15,7 @@ class StopRequests:
     def __init__(self, hear_sigterm: bool) -> None:
         self.interrupted = self.terminated = False
         self._hear_sigterm = hear_sigterm
+        self._pid = os.getpid()
         self._previous: dict[int, Any] = {}
 
     def __enter__(self) -> Self:
@@ -44,7 +46,10 @@ class StopRequests:
         self._previous[number] = signal.signal(number, self._hear)
 
     def _hear(self, number: int, frame: FrameType | None) -> None:
-        if number == signal.SIGTERM:
+        if os.getpid() != self._pid:  # a pool forked a worker meanwhile, which must stay killable
+            self.__exit__()
+            signal.raise_signal(number)
+        elif number == signal.SIGTERM:
             self.terminated = True
         elif self.interrupted:
             raise KeyboardInterrupt  # the second Ctrl-C waits for nothing

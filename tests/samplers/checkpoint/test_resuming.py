@@ -14,7 +14,6 @@ import pytest
 import ppl_core
 import samplers
 from samplers.checkpoint import Checkpoint, CheckpointError, Saver, environment, files, saver
-from samplers.result import stat_types
 from tests.support.scripted import (
     assert_begins,
     assert_same,
@@ -48,7 +47,7 @@ def raise_at(gradient):
 def saved(folder, job):
     checkpoint = Checkpoint.open(folder)
     chains = [checkpoint.chain(i) for i in job.settings.chain_ids]
-    return checkpoint.read(chains, job.outputs, stat_types("nuts"))
+    return checkpoint.read(chains, job.outputs)
 
 
 @pytest.mark.parametrize(

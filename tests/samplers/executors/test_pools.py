@@ -128,7 +128,7 @@ def test_an_error_in_the_model_is_raised_as_itself_with_its_traceback(executor):
 
     with pytest.raises(ZeroDivisionError) as raised:
         run(normal_job(action), executor=executor, cores=1)
-    assert "1 / (300 - n)" in raised.value.__notes__[0]
+    assert "in action" in raised.value.__notes__[0]
 
 
 def test_an_error_that_cannot_be_pickled_keeps_its_words(process_pool):

@@ -28,11 +28,10 @@ samplers.Progress.update = announce
 def action(n):
     if n == 1:
         note_pid(".")
-    if n > 5000:
-        time.sleep(float(os.environ.get("GRADIENT_SECONDS", 0.001)))
+    time.sleep(0.0005)
 
 {setup}
-result = run(normal_job(action, draws=10**6), {folder!r}, executor={executor}, cores=2)
+result = run(normal_job(action, draws=10**6, tune=30), {folder!r}, executor={executor}, cores=2)
 print("interrupted" * result.interrupted, result.draws.counts.max() > 0)
 """
 
@@ -57,7 +56,7 @@ def test_sigterm_to_the_whole_job_saves_and_exits_with_143(tmp_path, executor):
     checkpoint = Checkpoint.open(tmp_path / "run")
     drawn = max(checkpoint.chain(i).state.drawn for i in range(3))
     assert drawn > 0
-    job = normal_job(draws=drawn + 20)
+    job = normal_job(draws=drawn + 20, tune=30)
     with no_warnings():
         assert_same(run(job, tmp_path / "run"), run(job))
 
