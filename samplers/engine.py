@@ -99,6 +99,8 @@ class LoadedJob:
                     progress.report(state.chain_id, *map(int, counts))
 
         team = threads.team_size(self.job.density, len(states), cores)
-        threads.run_batch(batch, self._library, team, team or min(cores, len(states)), poll)
+        density, variables = self._kernels
+        with density.running(), (variables or density).running():
+            threads.run_batch(batch, self._library, team, team or min(cores, len(states)), poll)
         batch.raise_failure()
         poll()

@@ -12,14 +12,15 @@ import numpy as np
 from ppl_core import native
 
 INCLUDE_DIR = Path(__file__).parent / "include"
-_UNITS = ('#include "sampler.c"\n', '#include "refit.c"\n')  # two, to compile side by side
+# Two units compile side by side. The refits are a small part of any fit, and quicker to build so.
+_UNITS = {'#include "sampler.c"\n': (), '#include "refit.c"\n': ("-O1",)}
 
 
 def prefetch() -> None:
     """Start compiling the sampler in the background, unless it is cached."""
     if not library.cache_info().currsize:
-        for unit in _UNITS:
-            native.prefetch(unit, include_dirs=[INCLUDE_DIR])
+        for source, flags in _UNITS.items():
+            native.prefetch(source, include_dirs=[INCLUDE_DIR], flags=flags)
 
 
 def _shared_structs() -> dict[str, np.dtype[Any]]:
@@ -40,7 +41,8 @@ class SamplerLibrary:
     def __init__(self, lanes: int | None = None, include_dir: Path = INCLUDE_DIR) -> None:
         self.structs = _shared_structs()
         sampler, refit = (
-            native.load(unit, lanes=lanes, include_dirs=[include_dir]) for unit in _UNITS
+            native.load(source, lanes=lanes, include_dirs=[include_dir], flags=flags)
+            for source, flags in _UNITS.items()
         )
         self.lanes: int = sampler.function("ppl_lane_count", "int64_t(*)(void)")()
         self.lay_out = sampler.function(
@@ -64,6 +66,5 @@ class SamplerLibrary:
 
 @functools.cache
 def library() -> SamplerLibrary:
-    for unit in _UNITS:
-        native.prefetch(unit, include_dirs=[INCLUDE_DIR])
+    prefetch()
     return SamplerLibrary()

@@ -42,7 +42,7 @@ def plan_fields(job: Job, lanes: int) -> dict[str, float]:
         "metric": METRICS.index(settings.metric),
         "max_rank": max_rank,
         "window_capacity": window,
-        "gradient_cost": job.density.cost + 600 + 25 * dimension,  # with the sampler's own part
+        "gradient_cost": job.density.cost + 1500 + 25 * dimension,  # with the sampler's own part
         "start_tries": job.jitter_tries,
     }
     if isinstance(step, HMC):

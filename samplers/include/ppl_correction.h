@@ -25,11 +25,11 @@ PPL_FUNCTION ppl_matrix ppl_new_matrix(ppl_arena *arena, ppl_int rows, ppl_int w
 /* Costs are in the scalar operations of a kernel's own estimate. */
 
 PPL_INLINE double ppl_low_rank_cost(const ppl_plan *plan, ppl_int rank) {
-  return (double)rank * (4.0 * (double)plan->width + 80);
+  return (double)rank * (8.0 * (double)plan->width + 200);
 }
 
 PPL_INLINE double ppl_dense_cost(const ppl_plan *plan) {
-  return (double)(plan->dimension * plan->width) + 40;
+  return 2.0 * (double)(plan->dimension * plan->width) + 100;
 }
 
 PPL_INLINE double ppl_stretch_cost(const ppl_plan *plan, ppl_int rank) {
@@ -39,8 +39,8 @@ PPL_INLINE double ppl_stretch_cost(const ppl_plan *plan, ppl_int rank) {
 /* Of a fit within a subspace of `size` dimensions. */
 PPL_INLINE double ppl_fit_cost(const ppl_plan *plan, ppl_int rows, ppl_int size) {
   double n = (double)rows, k = (double)size, width = (double)plan->width;
-  double search = size < plan->dimension ? (5 * n + 12 * k) * k * width : 0;
-  return search + k * k * (n + 25 * k + 1500);
+  double search = size < plan->dimension ? (8 * n + 20 * k) * k * width : 0;
+  return search + k * k * (n + 25 * k + 2000);
 }
 
 /* Where the draws differ most from minus their gradients, which for a standard normal they equal.

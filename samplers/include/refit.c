@@ -156,7 +156,9 @@ PPL_INLINE void open_window(ppl_chain *chain) {
   const ppl_vectors *vectors = &chain->vectors;
   ppl_state *state = &chain->state;
   ppl_int last_end = state->warmup_length - closing_length(state->warmup_length);
-  ppl_int length = ppl_imaximum(ppl_age(state) * 2 / 5, 3);
+  /* A falling chain's draws go stale quickly. But a long fall is a narrow valley, which only a
+   * correction, and so more draws, can follow. */
+  ppl_int length = ppl_imaximum(ppl_imaximum(ppl_age(state) * 2 / 5, state->tuned / 5), 3);
   if (state->tuned + length * 3 / 2 > last_end) length = last_end - state->tuned;
   state->window_start = state->tuned;
   state->window_end = state->tuned + length;
@@ -179,7 +181,7 @@ PPL_EXPORT double ppl_close_window(ppl_chain *chain, double *work) {
   double length = (double)(state->tuned - state->window_start);
   double steps_per_draw = (double)(state->gradients - state->gradients_before_window) / length;
   int is_last = state->tuned >= state->warmup_length - closing_length(state->warmup_length);
-  state->least_time = ppl_age(state) < 20 ? 0 : ppl_maximum(state->least_time, HALF_CYCLE);
+  if (state->tuned >= 12) state->least_time = ppl_maximum(state->least_time, HALF_CYCLE);
   if (ppl_age(state) > 70 && state->window_rows > 20) {
     effective_sizes sizes = measure_mixing(chain);
     tune_least_time(state, sizes);

@@ -25,7 +25,7 @@ PPL_EXPORT ppl_unsigned ppl_lay_out(const ppl_run *run, ppl_runner *runner, ppl_
   runner->density_io = take(&address, run->input_count + 3);
   runner->variables_io = take(&address, run->input_count + 1 + run->output_count);
   vectors->position = take(&address, plan->width);
-  vectors->momentum = take(&address, plan->width);
+  vectors->momentum = take(&address, plan->width + PPL_LANES); /* read past its end */
   vectors->scale = take(&address, plan->width);
   vectors->query = take(&address, plan->width);
   vectors->logp = take(&address, 1);
