@@ -30,7 +30,12 @@ def _method(name: str) -> Callable[..., Node]:
 
 
 def _operator(name: str) -> Callable[[Any, Any], Node]:
-    return lambda self, other: getattr(_tensor(), name)(self, other)
+    def operator(self: Any, other: Any) -> Node:
+        if getattr(type(other), "__array_ufunc__", True) is None:  # It asks to go first.
+            return NotImplemented
+        return getattr(_tensor(), name)(self, other)
+
+    return operator
 
 
 def _reflected(name: str) -> Callable[[Any, Any], Node]:
@@ -97,7 +102,7 @@ class Operators:
     __abs__, __invert__ = _method("abs"), _method("invert")
     __floor__, __ceil__, __trunc__ = _method("floor"), _method("ceil"), _method("trunc")
     __round__ = _method("round")
-    __getitem__ = _operator("getitem")
+    __getitem__ = _method("getitem")
 
     def __divmod__(self, other: Any) -> tuple[Node, Node]:
         return self // other, self % other

@@ -12,8 +12,8 @@ typedef const int *ppl_length;
 typedef const double *ppl_given;
 typedef void ppl_dgemm(ppl_flag, ppl_flag, ppl_length, ppl_length, ppl_length, ppl_given, ppl_given,
                        ppl_length, ppl_given, ppl_length, ppl_given, double *, ppl_length);
-typedef void ppl_dtrsm_or_dtrmm(ppl_flag, ppl_flag, ppl_flag, ppl_flag, ppl_length, ppl_length,
-                                ppl_given, ppl_given, ppl_length, double *, ppl_length);
+typedef void ppl_dtrsm(ppl_flag, ppl_flag, ppl_flag, ppl_flag, ppl_length, ppl_length, ppl_given,
+                       ppl_given, ppl_length, double *, ppl_length);
 typedef void ppl_dpotrf(ppl_flag, ppl_length, double *, ppl_length, int *);
 typedef void ppl_dgetrf(ppl_length, ppl_length, double *, ppl_length, int *, int *);
 typedef void ppl_dgetrs(ppl_flag, ppl_length, ppl_length, ppl_given, ppl_length, ppl_length,
@@ -22,13 +22,12 @@ typedef void ppl_dsyevd(ppl_flag, ppl_flag, ppl_length, double *, ppl_length, do
                         ppl_length, int *, ppl_length, int *);
 
 #define PPL_LENGTH(n) (&(int){(int)(n)})
-#define PPL_NUMBER(x) (&(double){x})
 #define PPL_NOT_FIXED int fixed __attribute__((unused))
 
 PPL_FUNCTION void ppl_copy_lower(double *restrict out, const double *restrict a, ppl_int n) {
   PPL_EACH(i, 0, n) {
     ppl_copy(out + i * n, a + i * n, i + 1);
-    PPL_EACH(j, i + 1, n) out[i * n + j] = 0;
+    ppl_fill(out + i * n + i + 1, 0, n - i - 1);
   }
 }
 
@@ -39,37 +38,69 @@ PPL_FUNCTION void ppl_transpose(double *restrict out, const double *restrict a, 
       out[j * rows + i] = a[i * columns + j];
 }
 
-/* dtrsm or dtrmm with our lower triangle, on a matrix b that we see as n by `columns`. */
-PPL_FUNCTION void ppl_by_triangle(void *routine, ppl_flag side, ppl_flag transpose, const double *l,
-                                  double *b, ppl_int n, ppl_int columns) {
-  ((ppl_dtrsm_or_dtrmm *)routine)(side, "U", transpose, "N", PPL_LENGTH(columns), PPL_LENGTH(n),
-                                  PPL_NUMBER(1), l, PPL_LENGTH(n), b, PPL_LENGTH(columns));
+/* out = keep * out + factor * a b, on parts of matrices whose rows are `stride` apart. */
+PPL_FUNCTION void ppl_add_product(void *dgemm, double *out, ppl_int out_stride, double keep,
+                                  double factor, const double *a, ppl_int a_stride, int transpose_a,
+                                  const double *b, ppl_int b_stride, int transpose_b, ppl_int rows,
+                                  ppl_int depth, ppl_int columns) {
+  ((ppl_dgemm *)dgemm)(transpose_b ? "T" : "N", transpose_a ? "T" : "N", PPL_LENGTH(columns),
+                       PPL_LENGTH(rows), PPL_LENGTH(depth), &factor, b, PPL_LENGTH(b_stride), a,
+                       PPL_LENGTH(a_stride), &keep, out, PPL_LENGTH(out_stride));
+}
+
+/* Solve in place with a lower triangle or its transpose, which stands on the left of b or not. */
+PPL_FUNCTION void ppl_divide(void *dtrsm, double *b, ppl_int b_stride, const double *l,
+                             ppl_int l_stride, int on_left, int transposed, ppl_int rows,
+                             ppl_int columns) {
+  ((ppl_dtrsm *)dtrsm)(on_left ? "R" : "L", "U", transposed ? "T" : "N", "N", PPL_LENGTH(columns),
+                       PPL_LENGTH(rows), &(double){1}, l, PPL_LENGTH(l_stride), b,
+                       PPL_LENGTH(b_stride));
 }
 
 PPL_FUNCTION int ppl_cholesky_large(double *out, const double *a, PPL_RESOURCES, PPL_NOT_FIXED,
                                     ppl_int count, ppl_int n) {
+  ppl_dpotrf *dpotrf = (ppl_dpotrf *)routines[0];
   for (; count--; out += n * n, a += n * n) {
     int failed;
     ppl_copy_lower(out, a, n);
-    ((ppl_dpotrf *)routines[0])("U", PPL_LENGTH(n), out, PPL_LENGTH(n), &failed);
+    PPL_WITHOUT_SUBNORMALS(dpotrf("U", PPL_LENGTH(n), out, PPL_LENGTH(n), &failed));
     PPL_EACH(i, 0, n) failed |= !ppl_is_pivot(out[i * n + i]);
     if (failed) ppl_fill(out, PPL_NAN, n * n);
   }
   return PPL_OK;
 }
 
+/* The recurrence of ppl_cholesky_adjoint, a block of columns at a time. Pointers are to the block
+ * on the diagonal, of order m; `below` rows follow it, whose part of S is complete and symmetric. */
+PPL_FUNCTION void ppl_adjoint_block(double *s, const double *l, const double *g, PPL_RESOURCES,
+                                    ppl_int n, ppl_int m, ppl_int below) {
+  double *small_l = scratch, *small_g = small_l + m * m, *small_s = small_g + m * m;
+  PPL_EACH(i, 0, m) ppl_copy(small_l + i * m, l + i * n, m), ppl_copy(small_g + i * m, g + i * n, m);
+  if (below) {
+    double *panel = s + m * n;
+    const double *l_panel = l + m * n;
+    PPL_EACH(i, 0, below) ppl_copy(panel + i * n, g + (m + i) * n, m);
+    ppl_add_product(routines[0], panel, n, 1, -1, panel + m, n, 0, l_panel, n, 0, below, below, m);
+    ppl_divide(routines[1], panel, n, l, n, 0, 0, below, m);
+    ppl_add_product(routines[0], small_g, m, 1, -1, panel, n, 1, l_panel, n, 0, m, below, m);
+    PPL_EACH(j, 0, m) PPL_EACH(i, 0, below) s[j * n + m + i] = panel[i * n + j];
+  }
+  ppl_cholesky_adjoint_any(small_s, small_l, small_g, small_s + m * m, m);
+  PPL_EACH(i, 0, m) PPL_EACH(j, 0, m) s[i * n + j] = small_s[i * m + j] + small_s[j * m + i];
+}
+
 PPL_FUNCTION int ppl_cholesky_adjoint_large(double *out, const double *l, const double *g,
-                                            PPL_RESOURCES, PPL_NOT_FIXED, ppl_int count,
-                                            ppl_int n) {
+                                            PPL_RESOURCES, PPL_NOT_FIXED, ppl_int count, ppl_int n,
+                                            ppl_int block) {
   for (; count--; out += n * n, l += n * n, g += n * n) {
-    ppl_copy_lower(out, g, n);
-    ppl_by_triangle(routines[0], "R", "T", l, out, n, n);
-    PPL_EACH(i, 0, n) PPL_EACH(j, 0, i) out[j * n + i] = out[i * n + j];
-    ppl_by_triangle(routines[1], "L", "N", l, out, n, n);
-    ppl_by_triangle(routines[1], "R", "T", l, out, n, n);
+    for (ppl_int end = n; end > 0; end -= block) {
+      ppl_int m = ppl_iminimum(block, end), at = (end - m) * (n + 1);
+      PPL_WITHOUT_SUBNORMALS(
+          ppl_adjoint_block(out + at, l + at, g + at, scratch, routines, n, m, n - end));
+    }
     PPL_EACH(i, 0, n) {
       out[i * n + i] *= 0.5;
-      PPL_EACH(j, i + 1, n) out[i * n + j] = 0;
+      ppl_fill(out + i * n + i + 1, 0, n - i - 1);
     }
   }
   return PPL_OK;
@@ -81,7 +112,7 @@ PPL_FUNCTION int ppl_solve_lower_large(double *x, const double *l, const double 
   for (; count--; x += n * columns, l += n * n, b += n * columns) {
     ppl_copy(x, b, n * columns);
     if (!ppl_invert_diagonal(scratch, l, n)) ppl_fill(x, PPL_NAN, n * columns);
-    else ppl_by_triangle(routines[0], "R", transposed ? "T" : "N", l, x, n, columns);
+    else ppl_divide(routines[0], x, columns, l, n, 1, transposed, n, columns);
   }
   return PPL_OK;
 }
@@ -125,15 +156,10 @@ PPL_FUNCTION int ppl_slogdet_large(double *out, const double *a, PPL_RESOURCES, 
 PPL_FUNCTION void ppl_multiply(void *routine, double *out, const double *a, const double *b,
                                int transpose_a, int transpose_b, ppl_int rows, ppl_int depth,
                                ppl_int columns) {
-  if (!depth) {
-    ppl_fill(out, 0, rows * columns);
-    return;
-  }
-  ((ppl_dgemm *)routine)(transpose_b ? "T" : "N", transpose_a ? "T" : "N", PPL_LENGTH(columns),
-                         PPL_LENGTH(rows), PPL_LENGTH(depth), PPL_NUMBER(1), b,
-                         PPL_LENGTH(transpose_b ? depth : columns), a,
-                         PPL_LENGTH(transpose_a ? rows : depth), PPL_NUMBER(0), out,
-                         PPL_LENGTH(columns));
+  if (!depth) ppl_fill(out, 0, rows * columns);
+  else
+    ppl_add_product(routine, out, columns, 0, 1, a, transpose_a ? rows : depth, transpose_a, b,
+                    transpose_b ? depth : columns, transpose_b, rows, depth, columns);
 }
 
 /* Three leading axes, each with its length and the matrices by which it moves a and b. */

@@ -16,7 +16,9 @@
   double *restrict scratch __attribute__((unused)), void *const *routines __attribute__((unused))
 
 PPL_FUNCTION void ppl_fill(double *out, double value, ppl_int count) {
-  PPL_EACH(i, 0, count) out[i] = value;
+  ppl_int i = 0;
+  for (; i + PPL_LANES <= count; i += PPL_LANES) ppl_vstore(out + i, ppl_vsplat(value));
+  for (; i < count; i++) out[i] = value;
 }
 
 PPL_INLINE void ppl_copy(double *restrict out, const double *restrict x, ppl_int count) {
@@ -24,6 +26,20 @@ PPL_INLINE void ppl_copy(double *restrict out, const double *restrict x, ppl_int
 }
 
 PPL_INLINE int ppl_is_pivot(double x) { return (x > 0) & (x < PPL_INF); }
+
+/* The far corners of a smooth covariance's factor underflow, and x86 is many times slower on
+ * subnormal numbers. `statement` runs with them read and written as zero. */
+#ifdef __SSE2__
+#define PPL_WITHOUT_SUBNORMALS(statement)     \
+  do {                                        \
+    unsigned mode = __builtin_ia32_stmxcsr(); \
+    __builtin_ia32_ldmxcsr(mode | 0x8040);    \
+    statement;                                \
+    __builtin_ia32_ldmxcsr(mode);             \
+  } while (0)
+#else
+#define PPL_WITHOUT_SUBNORMALS(statement) statement
+#endif
 
 /* row += factor * other */
 PPL_INLINE void ppl_add_row(double *restrict row, double factor, const double *restrict other,
@@ -107,9 +123,12 @@ PPL_FUNCTION int ppl_cholesky_any(double *restrict out, const double *restrict a
 
 PPL_INLINE int ppl_cholesky(double *out, const double *a, PPL_RESOURCES, const int fixed,
                             ppl_int count, ppl_int n) {
-  for (n = fixed ? fixed : n; count--; out += n * n, a += n * n)
-    if (!(fixed ? ppl_cholesky_fixed(out, a, fixed) : ppl_cholesky_any(out, a, scratch, n)))
-      ppl_fill(out, PPL_NAN, n * n);
+  for (n = fixed ? fixed : n; count--; out += n * n, a += n * n) {
+    int ok;
+    if (fixed) ok = ppl_cholesky_fixed(out, a, fixed);
+    else PPL_WITHOUT_SUBNORMALS(ok = ppl_cholesky_any(out, a, scratch, n));
+    if (!ok) ppl_fill(out, PPL_NAN, n * n);
+  }
   return PPL_OK;
 }
 
@@ -163,7 +182,7 @@ PPL_INLINE int ppl_cholesky_adjoint(double *out, const double *l, const double *
                                     const int fixed, ppl_int count, ppl_int n) {
   for (n = fixed ? fixed : n; count--; out += n * n, l += n * n, g += n * n)
     if (fixed) ppl_cholesky_adjoint_fixed(out, l, g, fixed);
-    else ppl_cholesky_adjoint_any(out, l, g, scratch, n);
+    else PPL_WITHOUT_SUBNORMALS(ppl_cholesky_adjoint_any(out, l, g, scratch, n));
   return PPL_OK;
 }
 

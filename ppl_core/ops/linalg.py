@@ -36,8 +36,11 @@ LARGEST_UNROLLED = 12
 """Up to this order a matrix gets straight-line code; past it, that is too slow to compile."""
 LARGEST_INLINE = 64
 """Past this order LAPACK takes over."""
+LARGEST_INLINE_CHOLESKY = 128
 LARGEST_ORDER = 32_000
 """LAPACK counts the elements of a workspace in 32 bits."""
+_BLOCK = 32
+"""Columns at a time in the reverse pass of a large Cholesky factorisation."""
 
 
 def square_order(a: Node) -> Extent:
@@ -61,6 +64,7 @@ def matrix_site(
     flags: tuple[int, ...] = (),
     sizes: tuple[int, ...] = (),
     scratch: int = 0,
+    largest_inline: int = LARGEST_INLINE,
     cost: float,
 ) -> CallSite:
     """Pass `*flags, unrolled order or 0, count, order, *sizes` to `function` or its large form."""
@@ -68,7 +72,7 @@ def matrix_site(
     if order > LARGEST_ORDER:
         raise ShapeError(f"`{node.op.name}` takes up to {LARGEST_ORDER} rows, not {order}")
     count = math.prod(batch)
-    is_large = order > LARGEST_INLINE and bool(routines)
+    is_large = order > largest_inline and bool(routines)
     return CallSite(
         f"{function}_large" if is_large else function,
         "ppl_lapack.h" if is_large else HEADER,
@@ -127,9 +131,14 @@ def _cholesky(_: None, a: np.ndarray) -> np.ndarray:
 
 def _cholesky_site(node: Node) -> CallSite:
     n = node.static_shape[-1]
-    scratch = 0 if n > LARGEST_INLINE else 2 * n * (n + 8)
-    routines = (lapack("dpotrf"),)
-    return matrix_site("ppl_cholesky", node, routines, scratch=scratch, cost=n**3 / 3 + 30 * n)
+    return matrix_site(
+        "ppl_cholesky",
+        node,
+        (lapack("dpotrf"),),
+        scratch=0 if n > LARGEST_INLINE_CHOLESKY else 2 * n * (n + 8),
+        largest_inline=LARGEST_INLINE_CHOLESKY,
+        cost=n**3 / 3 + 30 * n,
+    )
 
 
 CHOLESKY = Call(
@@ -163,9 +172,17 @@ def _cholesky_adjoint(_: None, factor: np.ndarray, g: np.ndarray) -> np.ndarray:
 
 def _adjoint_site(node: Node) -> CallSite:
     n = node.static_shape[-1]
-    routines = (blas("dtrmm"), blas("dtrsm"))
-    scratch = 0 if n > LARGEST_INLINE else (n + 1) * (n + 8)
-    return matrix_site("ppl_cholesky_adjoint", node, routines, scratch=scratch, cost=n**3)
+    is_blocked = n > LARGEST_INLINE_CHOLESKY
+    m = _BLOCK if is_blocked else n
+    return matrix_site(
+        "ppl_cholesky_adjoint",
+        node,
+        (blas("dgemm"), blas("dtrsm")),
+        sizes=(_BLOCK,) if is_blocked else (),
+        scratch=(m + 1) * (m + 8) + (3 * m * m if is_blocked else 0),
+        largest_inline=LARGEST_INLINE_CHOLESKY,
+        cost=2 * n**3 / 3,
+    )
 
 
 CHOLESKY_ADJOINT: Call = Call(

@@ -127,7 +127,7 @@ def as_tensor(
     """
     if isinstance(value, Node):
         node = value
-    elif type(value) is float:
+    elif type(value) is float or (type(value) is int and abs(value) < 2**63):
         node = constant(value)
     elif not holds_tensor(value):
         node = constant(to_array(value, name))

@@ -116,6 +116,16 @@ def test_python_cannot_look_inside_a_tensor():
         total += x
 
 
+def test_an_operand_may_take_over_an_operator():
+    class Scalable:
+        __array_ufunc__ = None
+
+        def __rmul__(self, factor):
+            return "scaled"
+
+    assert pt.scalar("x") * Scalable() == "scaled"
+
+
 def test_iteration_needs_a_known_length():
     first, second = data_variable("x", constant([1.0, 2.0]))
     assert isinstance(first, Node) and (second - first).eval() == 1

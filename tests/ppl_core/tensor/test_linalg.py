@@ -9,11 +9,12 @@ import ppl.math as pt
 from ppl_core.compile import compile_graph
 from ppl_core.function import function, grad
 from ppl_core.graph.evaluate import evaluate
+from ppl_core.graph.gradient import gradient
 from ppl_core.graph.node import ShapeError
-from ppl_core.ops.linalg import GEMM, LARGEST_INLINE, LARGEST_UNROLLED
+from ppl_core.ops.linalg import GEMM, LARGEST_INLINE_CHOLESKY, LARGEST_UNROLLED
 from tests.support.expressions import check
 
-ORDERS = [3, LARGEST_UNROLLED + 5, LARGEST_INLINE + 1]
+ORDERS = [3, LARGEST_UNROLLED + 5, LARGEST_INLINE_CHOLESKY + 3]
 """One for each kind of code: unrolled, loops over lanes, and LAPACK."""
 
 
@@ -153,13 +154,21 @@ def test_gemm_transposes_broadcasts_and_survives_pickling():
         a, b = pt.tensor("a", shape=left), pt.tensor("b", shape=right)
         given |= {a: rng.normal(size=left), b: rng.normal(size=right)}
         plain = (a.mT if flags[0] else a) @ (b.mT if flags[1] else b)
-        for product, results in ((GEMM(a, b, attr=flags), outputs), (plain, expected)):
-            results += [product, *grad((product**2).sum(), [a, b])]
+        outputs.append(GEMM(a, b, attr=flags))
+        expected.append(plain)
+        slopes = [evaluate(gradient((x**2).sum(), [a, b]), given) for x in (outputs[-1], plain)]
+        for ours, wanted in zip(*slopes, strict=True):
+            np.testing.assert_allclose(ours, wanted, rtol=1e-12, atol=1e-12)
     kernel = pickle.loads(pickle.dumps(compile_graph(list(given), outputs).bind()))
-    for result, wanted in zip(
-        kernel.load()(*given.values()), evaluate(expected, given), strict=True
-    ):
+    results = kernel.load()(*given.values())
+    for result, wanted in zip(results, evaluate(expected, given), strict=True):
         np.testing.assert_allclose(result, wanted, rtol=1e-12, atol=1e-12)
+
+
+def test_a_factorisation_leaves_subnormal_numbers_switched_on():
+    a = pt.matrix("a")
+    function([a], grad(pt.cholesky(a).sum(), a))(np.eye(ORDERS[1]))
+    assert (np.array(1e-310) / 2).view(np.int64) > 0
 
 
 def test_the_bits_do_not_depend_on_the_threads_that_blas_is_allowed():
