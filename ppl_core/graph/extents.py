@@ -8,6 +8,7 @@ import numpy as np
 
 from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.node import (
+    CONSTANT,
     INT,
     VARIABLE,
     Extent,
@@ -24,6 +25,8 @@ def current(extent: Extent) -> int | None:
     """Return a length under the data as it is now, or None if only a call can tell."""
     if isinstance(extent, int):
         return extent
+    if extent.op is CONSTANT:
+        return int(extent.attr.array)
     if extent.loops:
         raise ShapeError("a shape inside `scan` cannot change from step to step")
     try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import threading
 import weakref
@@ -128,15 +129,40 @@ def _op_named(name: str) -> Op:
     return Op.table[name]
 
 
-_interned: weakref.WeakValueDictionary[Hashable, Node] = weakref.WeakValueDictionary()
+class _Entry(weakref.ref[Node]):
+    """The table is on the path of every op, and `WeakValueDictionary` takes three times as long."""
+
+    __slots__ = ("key",)
+    key: Hashable
+
+
+_interned: dict[Hashable, _Entry] = {}
 _interning = threading.RLock()
+
+
+def _forget(
+    entry: _Entry, table: dict[Hashable, _Entry] = _interned, lock: Any = _interning
+) -> None:
+    with lock:  # Bound as defaults, since nodes also die while the module is torn down.
+        if table.get(entry.key) is entry:
+            del table[entry.key]
+
+
+def _intern(key: Hashable, node: Node) -> Node:
+    with _interning:
+        entry = _interned.get(key)
+        if entry is not None and (rival := entry()) is not None:
+            return rival
+        entry = _interned[key] = _Entry(node, _forget)
+        entry.key = key
+        return node
 
 
 def apply(op: Op, inputs: tuple[Node, ...], attr: Hashable = None) -> Node:
     """Return the node for `op` on `inputs`. Arithmetic on scalar constants is done at once."""
     key = (op, attr, inputs)
-    node = _interned.get(key)
-    if node is not None:
+    entry = _interned.get(key)
+    if entry is not None and (node := entry()) is not None:
         return node
     shape, dtype = op.infer(attr, *inputs)
     varies, loops, folds = op is VARIABLE, _CLOSED, bool(inputs) and not shape
@@ -152,8 +178,7 @@ def apply(op: Op, inputs: tuple[Node, ...], attr: Hashable = None) -> Node:
     node.op, node.inputs, node.attr, node.dtype = op, inputs, attr, dtype
     node.shape = shape if type(shape) is _Extents else _Extents(shape)
     node.varies, node.loops = varies, op.open_loops(attr, loops)
-    with _interning:
-        return _interned.setdefault(key, node)
+    return _intern(key, node)
 
 
 class Value:
@@ -197,7 +222,17 @@ def constant(value: Any) -> Node:
 
 
 def as_node(value: Operand) -> Node:
-    return value if isinstance(value, Node) else constant(value)
+    if isinstance(value, Node):
+        return value
+    # The sign tells 0.0 from -0.0, which are equal.
+    return (
+        _number(value, math.copysign(1, value)) if type(value) in (int, float) else constant(value)
+    )
+
+
+@functools.lru_cache(maxsize=256, typed=True)
+def _number(value: float, sign: float) -> Node:
+    return constant(value)
 
 
 def scalar_of(node: Node) -> Any:

@@ -14,16 +14,22 @@ def toposort(outputs: Iterable[Node], stop: Callable[[Node], bool] | None = None
     """List nodes, inputs first. A node for which `stop` holds is listed, but not entered."""
     order: list[Node] = []
     seen: set[Node] = set()
-    stack = [(node, False) for node in reversed(list(outputs))]
-    while stack:
-        node, entered = stack.pop()
-        if entered:
-            order.append(node)
-        elif node not in seen:
+    path: list[Node] = []
+    pending = [iter(outputs)]
+    while pending:
+        for node in pending[-1]:
+            if node in seen:
+                continue
             seen.add(node)
-            stack.append((node, True))
-            if not (stop and stop(node)):
-                stack.extend([(x, False) for x in reversed(node.inputs) if x not in seen])
+            if node.inputs and not (stop and stop(node)):
+                path.append(node)
+                pending.append(iter(node.inputs))
+                break
+            order.append(node)
+        else:
+            pending.pop()
+            if path:
+                order.append(path.pop())
     return order
 
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ppl_core import ops
-from ppl_core.graph.node import CONSTANT, VARIABLE, Node, Op, Shape, variable
+from ppl_core.graph.node import VARIABLE, Node, Op, Shape, variable
 from ppl_core.graph.walk import is_data, toposort, use_counts
 from ppl_core.loops.indices import VIEWS, lane_axis, start_of
 from ppl_core.ops.indexing import SCATTER, scatter_indices
@@ -28,6 +28,7 @@ class Allocation:
     shape: Shape
     dtype: str
     loops: Loops
+    needs_c_order: bool = False
 
 
 class Window(NamedTuple):
@@ -63,13 +64,12 @@ WRITTEN = Op("written", _like_target, _kernel_only)
 _NOT_DATA = variable("memory")
 
 
-def _allocate(like: Node, loops: Loops | None = None) -> Node:
-    loops = like.loops if loops is None else loops
-    return ALLOCATE(_NOT_DATA, attr=Allocation(like.shape, like.dtype, loops))
+def _allocate(like: Node, loops: Loops, needs_c_order: bool = False) -> Node:
+    return ALLOCATE(_NOT_DATA, attr=Allocation(like.shape, like.dtype, loops, needs_c_order))
 
 
-def copy_of(x: Node, loops: Loops | None = None) -> Node:
-    target = _allocate(x, loops)
+def copy_of(x: Node, loops: Loops, needs_c_order: bool = False) -> Node:
+    target = _allocate(x, loops, needs_c_order)
     return WRITTEN(target, PUT(target, x, attr=Window()))
 
 
@@ -84,9 +84,14 @@ def is_staged(node: Node) -> bool:
     return node.is_data and node.op not in (REARRANGE, BROADCAST)
 
 
-def history_is_c_ordered(node: Node) -> bool:
-    """A history of short vectors is stored by element, so that loops over its steps load whole."""
-    return lane_axis(node.static_shape[1:]) is not None or node.static_size == node.shape[0]
+def is_c_ordered(node: Node) -> bool:
+    """Otherwise an allocation or history has its lane axis last, so that loops move vectors."""
+    shape = node.static_shape
+    if node.op is HISTORY and lane_axis(shape[1:]) is not None:
+        return True  # Each step moves vectors.
+    if node.op is ALLOCATE and node.attr.needs_c_order:
+        return True
+    return lane_axis(shape) is None or node.static_size == max(shape)
 
 
 def _is_contiguous(x: Node) -> bool:
@@ -102,10 +107,11 @@ def _is_contiguous(x: Node) -> bool:
         if not keeps_order:
             return False
         x = x.inputs[0]
-    if x.op is HISTORY and not x.is_data:
-        return history_is_c_ordered(x)
-    in_memory = x.op in (VARIABLE, CONSTANT, CARRY, WRITTEN, RESHAPE) or isinstance(x.op, ops.Call)
-    return in_memory or x.is_data
+    if x.is_data or isinstance(x.op, ops.Call):
+        return True
+    if x.op in (HISTORY, WRITTEN):
+        return is_c_ordered(x if x.op is HISTORY else allocation_of(x))
+    return x.op in (VARIABLE, CARRY, RESHAPE)
 
 
 def _is_built_in_memory(node: Node) -> bool:
@@ -119,7 +125,7 @@ def _is_built_in_memory(node: Node) -> bool:
 
 def _join(like: Node, axis: int, pieces: Sequence[tuple[int, Node]]) -> Node | None:
     """Put pieces at their starts and zeros between them, unless they overlap."""
-    target, writes, end = _allocate(like), [], 0
+    target, writes, end = _allocate(like, like.loops), [], 0
     length = like.static_shape[axis]
     for start, piece in [*sorted(pieces, key=lambda pair: pair[0]), (length, None)]:
         if start < end:
@@ -186,7 +192,7 @@ class _Assembler:
 
     def _contiguous(self, x: Node) -> Node:
         if x not in self.copies:
-            self.copies[x] = x if _is_contiguous(x) else copy_of(x)
+            self.copies[x] = x if _is_contiguous(x) else copy_of(x, x.loops, needs_c_order=True)
         return self.copies[x]
 
     def _rewrite(self, old: Node) -> Node:
@@ -235,6 +241,6 @@ def assemble(outputs: Sequence[Node]) -> list[Node]:
         # Adding into an array reads past its end, which the caller's arrays do not allow.
         is_ready = node.op is WRITTEN and assembler.uses[output] == 1
         if not is_ready or any(x.op is PUT and x.attr.adds for x in node.inputs):
-            node = copy_of(node)
+            node = copy_of(node, node.loops)
         results.append(node)
     return results

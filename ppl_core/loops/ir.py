@@ -86,6 +86,10 @@ def instructions_in(body: list[Statement]) -> Iterator[Instruction]:
             yield statement
 
 
+def buffers_in(body: list[Statement]) -> list[Buffer]:
+    return [x.buffer for each in instructions_in(body) for x in each.args if type(x) is Pointer]
+
+
 @dataclass
 class Step:
     """Statements that share values with others only through buffers."""

@@ -12,7 +12,7 @@ from ppl_core.loops.assembly import (
     WRITTEN,
     allocation_of,
     assemble,
-    history_is_c_ordered,
+    is_c_ordered,
 )
 from ppl_core.loops.builder import Builder
 from ppl_core.loops.groups import GroupEmitter, chunk_rows, cost_of
@@ -86,7 +86,10 @@ class Lowering:
             raise NotImplementedError(f"`{item.op.name}` cannot run in a kernel")
 
     def _allocate(self, like: Node, b: Builder) -> View:
-        return self.memory.contiguous(like.static_shape, like.dtype, b.depth)
+        is_contiguous = isinstance(like.op, ops.Call) or is_c_ordered(like)
+        allocate = self.memory.contiguous if is_contiguous else self.memory.by_rows
+        # Its pieces lie side by side, so none may store past its end.
+        return allocate(like.static_shape, like.dtype, b.depth)._replace(is_padded=False)
 
     def _start_of(self, contiguous: Node) -> View:
         """A view of the first element of an array that is known to be in C order."""
@@ -124,8 +127,7 @@ class Lowering:
         histories, registers = [], {}
         for number, initial in enumerate(initials):
             like = HISTORY(node, attr=number)
-            allocate = memory.contiguous if history_is_c_ordered(like) else memory.by_rows
-            histories.append(allocate(like.static_shape, like.dtype, b.depth))
+            histories.append(self._allocate(like, b))
             targets = [histories[-1].row(Affine(length if loop.reverse else 0))]
             if is_small(initial.static_shape):
                 registers[number] = memory.contiguous(initial.static_shape, like.dtype, b.depth + 1)

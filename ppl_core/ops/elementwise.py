@@ -26,7 +26,7 @@ def floats(dtypes: Sequence[str]) -> Sequence[str]:
 
 
 def numbers(dtypes: Sequence[str]) -> Sequence[str]:
-    return [_widest([*dtypes, INT])] * len(dtypes)
+    return [FLOAT if FLOAT in dtypes else INT] * len(dtypes)
 
 
 def bits(dtypes: Sequence[str]) -> Sequence[str]:
@@ -51,8 +51,9 @@ class Elementwise(Op):
 
     def __call__(self, *inputs: Operand, attr: Hashable = None) -> Node:
         nodes = [as_node(x) for x in inputs]
-        dtypes = self.typing([x.dtype for x in nodes])
-        return apply(self, tuple([cast(x, t) for x, t in zip(nodes, dtypes, strict=True)]))
+        given = [x.dtype for x in nodes]
+        wanted = self.typing(given)
+        return apply(self, tuple(nodes if wanted == given else map(cast, nodes, wanted)))
 
     def derivatives(self, node: Node) -> Sequence[Operand | None]:
         if self.partials is None:

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from ppl_core.kernel import SLACK
-from ppl_core.loops.ir import Buffer, LoopProgram, Pointer, Statement, Value, instructions_in
+from ppl_core.loops.ir import Buffer, LoopProgram, Statement, Value, buffers_in, instructions_in
 
 FUNCTION_SIZE = 1200
 """Instructions after which a new function starts, so that compile time grows linearly."""
@@ -71,7 +71,5 @@ def _phases(program: LoopProgram) -> list[Phase]:
         function = phases[-1].functions[-1]
         function.body += step.body
         function.size += len(instructions)
-        for instruction in instructions:
-            pointers = [arg for arg in instruction.args if isinstance(arg, Pointer)]
-            function.buffers |= dict.fromkeys(pointer.buffer for pointer in pointers)
+        function.buffers |= dict.fromkeys(buffers_in(step.body))
     return phases or [Phase([Function()])]

@@ -11,7 +11,7 @@ from typing import Any
 
 from ppl_core import ops
 from ppl_core.graph.node import BOOL, FLOAT, INT
-from ppl_core.loops.ir import Buffer, For, Instruction, Pointer, Statement, Value
+from ppl_core.loops.ir import Buffer, For, Instruction, Pointer, Statement, Value, buffers_in
 from ppl_core.render.plan import Function, Plan
 
 _TYPES = {FLOAT: ("double", "ppl_vd"), INT: ("ppl_int", "ppl_vi"), BOOL: ("int", "ppl_vb")}
@@ -65,9 +65,12 @@ class _FunctionText:
         yield f"PPL_FUNCTION int {name}({_PARAMETERS}{chunk}) {{"
         yield "  const ppl_int *const sizes = kernel->sizes;"
         yield "  int status = PPL_OK;"
-        for buffer in function.buffers:
-            yield "  " + self._declare(buffer)
-        yield from self._block(_without_dead_code(function.body, set()), "  ")
+        for statement in _without_dead_code(function.body, set()):
+            # Declared late: a pointer that lives long is costly to the register allocator.
+            for buffer in buffers_in([statement]):
+                if buffer not in self.names:
+                    yield "  " + self._declare(buffer)
+            yield from self._block([statement], "  ")
         yield "  return status;\n}\n"
 
     def _name(self, thing: Value | Buffer, prefix: str) -> str:

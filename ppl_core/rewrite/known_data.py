@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ppl_core import ops
 from ppl_core.graph.node import BOOL, Node
-from ppl_core.ops.indexing import GATHER
+from ppl_core.ops.indexing import GATHER, SCATTER, scatter_indices
 from ppl_core.rewrite.algebra import both_orders
 from ppl_core.rewrite.engine import Rules
 from ppl_core.staging.peek import Peek
@@ -38,9 +40,9 @@ def rules(peek: Peek) -> Rules:
         is_plain = peek(a).all() if a.is_data else b.is_data and np.isfinite(peek(b)).all()
         return a * b if is_plain else None
 
-    def gather(node: Node) -> Node | None:
-        """Consecutive positions, in either direction, are a slice."""
-        x, index, *others = node.inputs
+    def window(indices: Sequence[Node]) -> tuple[int, int] | None:
+        """Return the start and step of positions that are consecutive, in either direction."""
+        index, *others = indices
         if others or not index.is_data or index.ndim != 1 or not index.static_size:
             return None
         positions = peek(index)
@@ -48,7 +50,22 @@ def rules(peek: Peek) -> Rules:
         step = 1 if positions[-1] >= first else -1
         if positions[-1] - first != step * (length - 1) or np.any(np.diff(positions) != step):
             return None
-        return ops.slice_axis(x, node.attr, first, length, step)
+        return first, step
+
+    def gather(node: Node) -> Node | None:
+        x, *indices = node.inputs
+        found = window(indices)
+        if not found:
+            return None
+        return ops.slice_axis(x, node.attr, found[0], indices[0].shape[0], found[1])
+
+    def scatter(node: Node) -> Node | None:
+        axis, _, mode = node.attr
+        indices = scatter_indices(node)
+        found = window(indices)
+        if not found or mode != "add" or indices[0].shape[0] != node.inputs[0].shape[axis]:
+            return None
+        return ops.embed(node.inputs[0], axis, found[0], node.shape[axis], found[1])
 
     return [
         (ops.where, where),
@@ -56,4 +73,5 @@ def rules(peek: Peek) -> Rules:
         (ops.bit_or, logic),
         (ops.mul0, mul0),
         (GATHER, gather),
+        (SCATTER, scatter),
     ]

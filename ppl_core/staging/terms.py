@@ -54,7 +54,7 @@ def _in_pairs(totals: list[Node]) -> Node:
 
 
 def add_up(terms: Sequence[Term]) -> Node:
-    """All that is data becomes one number, so that how it is made up leaves no trace in a kernel."""
+    """All that is data becomes one number, whose make-up leaves no trace in a kernel."""
     totals = [term.total() for term in terms]
     fixed = _in_pairs([ops.as_float(0.0), *[x for x in totals if x.is_data]])
     return _in_pairs([*[x for x in totals if not x.is_data], fixed])
