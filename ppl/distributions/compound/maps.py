@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -146,21 +147,23 @@ class Mapped(Distribution):
         return component_logp(source, x) + sum_last(slopes, self.event_ndim)
 
     def _tail(self, value: Node, source: Node, c: Node, upper: bool) -> Node:
+        if self.event_ndim:
+            raise NotImplementedError("a distribution of vectors has no CDF")
         step = _STEPS[self.kind]
-        if self.event_ndim or self.kind == "reciprocal":
-            raise NotImplementedError("this form of `dist` has no CDF: pass `logcdf`")
         x = step.inverse(value, c)
+        tails = [partial(density.logcdf, source), partial(density.logccdf, source)]
+        below, above = tails
         if self.kind == "abs":
-            if upper:
-                return ops.logaddexp(density.logccdf(source, x), density.logcdf(source, -x))
-            return logdiffexp(density.logcdf(source, x), density.logcdf(source, -x))
-        same, other = (
-            (density.logccdf, density.logcdf) if upper else (density.logcdf, density.logccdf)
-        )
+            return ops.logaddexp(above(x), below(-x)) if upper else logdiffexp(below(x), below(-x))
+        same, other = reversed(tails) if upper else tails
+        if self.kind == "reciprocal":  # It decreases on each side of 0.
+            excludes_zero = value >= 0 if upper else value < 0
+            between = logdiffexp(same(0.0), same(x))
+            return ops.where(excludes_zero, between, ops.logaddexp(same(0.0), other(x)))
         increases = step.increases(c)
         if increases is TRUE:
-            return same(source, x)
-        return ops.where(increases, same(source, x), other(source, x - int(self.is_discrete)))
+            return same(x)
+        return ops.where(increases, same(x), other(x - int(self.is_discrete)))
 
     def logcdf(self, value: Node, source: Node, c: Node) -> Node:
         return self._tail(value, source, c, upper=False)
