@@ -16,7 +16,9 @@ from ppl_core.graph.node import VARIABLE, Node, ShapeError, UnboundError
 from ppl_core.graph.walk import describe, is_data, toposort
 from ppl_core.kernel import ArraySpec, Kernel
 from ppl_core.loops.lower import Lowering
+from ppl_core.loops.target import target_of
 from ppl_core.ops.reduction import MATMUL
+from ppl_core.render.cuda import render_cuda
 from ppl_core.render.plan import Plan
 from ppl_core.render.source import render
 from ppl_core.rewrite import expand, known_data, regroup, simplifier
@@ -28,8 +30,6 @@ from ppl_core.staging.roll import roll_scalars
 from ppl_core.staging.rows import stage_rows
 from ppl_core.staging.squares import reduce_squares
 from ppl_core.staging.terms import add_up, split_terms
-
-CPU_BLOCK = 8
 
 
 @dataclass(frozen=True)
@@ -55,21 +55,23 @@ class Program:
         return replace(self.template, arrays=tuple(arrays))
 
 
-def compile_graph(inputs: Sequence[Node], outputs: Sequence[Node]) -> Program:
+def compile_graph(inputs: Sequence[Node], outputs: Sequence[Node], device: str = "cpu") -> Program:
     """Compile a graph with literal extents whose only variables are the `inputs`."""
     _check_compilable(inputs, outputs)
     peek = Peek()
     outputs = Rewriter([*simplifier.RULES, *known_data.rules(peek)])(outputs)
-    return _lower(inputs, _expand(outputs, peek))
+    return _lower(inputs, _expand(outputs, peek, device), device)
 
 
-def compile_density(position: Node, terms: Sequence[Node], inputs: Sequence[Node] = ()) -> Program:
+def compile_density(
+    position: Node, terms: Sequence[Node], inputs: Sequence[Node] = (), device: str = "cpu"
+) -> Program:
     """Compile the sum of all elements of `terms`, and its gradient in `position`."""
     _check_compilable([position, *inputs], terms)
     peek = Peek()
-    outputs = _expand(staged_density(position, terms, peek), peek)
+    outputs = _expand(staged_density(position, terms, peek), peek, device)
     outputs = expand.multiply_before_logs(expand.share_reciprocals(outputs))
-    return _lower([position, *inputs], outputs)
+    return _lower([position, *inputs], outputs, device)
 
 
 def staged_density(position: Node, densities: Sequence[Node], peek: Peek) -> list[Node]:
@@ -99,16 +101,18 @@ def _check_compilable(inputs: Sequence[Node], outputs: Sequence[Node]) -> None:
                 )
 
 
-def _expand(outputs: Sequence[Node], peek: Peek) -> list[Node]:
-    rewrite = Rewriter([*simplifier.TIDYING, *known_data.rules(peek), *expand.RULES])
+def _expand(outputs: Sequence[Node], peek: Peek, device: str) -> list[Node]:
+    last = expand.RULES_WITHOUT_BLAS if target_of(device).lanes_are_threads else expand.RULES
+    rewrite = Rewriter([*simplifier.TIDYING, *known_data.rules(peek), *last])
     return rewrite(hoist_from_loops(rewrite(outputs)))
 
 
-def _lower(inputs: Sequence[Node], outputs: Sequence[Node]) -> Program:
-    lowering = Lowering(inputs, outputs, CPU_BLOCK)
-    plan = Plan(lowering.program, CPU_BLOCK)
+def _lower(inputs: Sequence[Node], outputs: Sequence[Node], device: str) -> Program:
+    target = target_of(device)
+    lowering = Lowering(inputs, outputs, target)
+    plan = Plan(lowering.program, target.block)
     template = Kernel(
-        source=render(plan),
+        source=render_cuda(plan) if target.lanes_are_threads else render(plan),
         inputs=tuple([ArraySpec(x.static_shape, x.dtype) for x in inputs]),
         outputs=tuple([ArraySpec(x.static_shape, x.dtype) for x in outputs]),
         sizes=tuple(plan.sizes),
@@ -116,6 +120,7 @@ def _lower(inputs: Sequence[Node], outputs: Sequence[Node]) -> Program:
         workspace_size=plan.workspace_size,
         chunk_counts=tuple([phase.chunk_count for phase in plan.phases]),
         cost=lowering.program.cost,
+        device=device,
     )
     recipes = lowering.memory.recipes
     return Program(template, recipes, Evaluator([x for recipe in recipes for x in recipe.nodes]))

@@ -24,6 +24,8 @@ from ppl_core.graph.node import (
     variable,
 )
 from ppl_core.graph.walk import describe, substitute, toposort, variables_of
+from ppl_core.kernel import Kernel
+from ppl_core.loops.target import target_of
 from ppl_core.ops.shape import EMBED, SLICE
 from ppl_core.rewrite import simplify
 from ppl_core.tensor import as_tensor, to_array
@@ -72,7 +74,9 @@ def _shape_deciders(outputs: Sequence[Node]) -> set[Node]:
 class Function:
     """A compiled function. It is specialised to the shapes of each call and to current data."""
 
-    def __init__(self, inputs: Sequence[Node], outputs: Any) -> None:
+    def __init__(self, inputs: Sequence[Node], outputs: Any, device: str = "cpu") -> None:
+        target_of(device)
+        self._device = device
         self._is_single = not isinstance(outputs, list | tuple)
         self._declared = list(inputs)
         for x in self._declared:
@@ -95,7 +99,8 @@ class Function:
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Function, (self._inputs, self._outputs[0] if self._is_single else self._outputs)
+        outputs = self._outputs[0] if self._is_single else self._outputs
+        return Function, (self._inputs, outputs, self._device)
 
     def __call__(self, *args: Any, **named: Any) -> Any:
         values = [self._checked(x, value) for x, value in self._arguments(args, named)]
@@ -151,13 +156,21 @@ class Function:
             folded = evaluate(simplify(outputs))
             return lambda *_: [np.array(x) for x in folded]
         check_indices = Evaluator(_index_checks(outputs), arguments)
-        kernel = compile_graph(arguments, outputs).bind().load()
+        kernel = _load(compile_graph(arguments, outputs, self._device).bind())
 
         def run(*arrays: np.ndarray) -> Sequence[np.ndarray]:
             check_indices(*arrays)
             return kernel(*arrays)
 
         return run
+
+
+def _load(kernel: Kernel) -> Runner:
+    if kernel.device == "cpu":
+        return kernel.load()
+    from ppl_core.cuda import DeviceFunction
+
+    return DeviceFunction(kernel)
 
 
 def _index_checks(outputs: Sequence[Node]) -> list[Node]:
@@ -168,8 +181,6 @@ def _index_checks(outputs: Sequence[Node]) -> list[Node]:
 
 def function(inputs: Sequence[Node], outputs: Any, device: str = "cpu") -> Function:
     """Compile `outputs`, a tensor or a list of them, as a function of the tensors `inputs`."""
-    if device != "cpu":
-        raise ValueError(f"unknown device {device!r}: use 'cpu'")
     if isinstance(inputs, Node):
         raise TypeError("`inputs` must be a list of tensors")
-    return Function(inputs, outputs)
+    return Function(inputs, outputs, device)

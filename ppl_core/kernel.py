@@ -61,6 +61,8 @@ class Kernel:
     chunk_counts: tuple[int, ...] = (1,)
     cost: float = 0.0
     """Estimated scalar operations per run, from counts alone."""
+    device: str = "cpu"
+    """What it is for. `ppl_core.cuda` loads a kernel for any other device."""
 
     def load(self, lanes: int | None = None) -> LoadedKernel:
         """Compile for this CPU, unless the code is cached."""

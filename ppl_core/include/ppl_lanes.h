@@ -13,6 +13,10 @@
 
 #include "ppl_abi.h"
 
+#ifdef __CUDACC__
+#include "ppl_lanes_cuda.h"
+#else
+
 #ifndef PPL_LANES
 #if defined(__AVX512F__) && defined(__AVX512DQ__)
 #define PPL_LANES 8
@@ -97,6 +101,10 @@ PPL_INLINE ppl_vd ppl_vload(const double *p) { return *(const ppl_unaligned_vd *
 PPL_INLINE ppl_vi ppl_viload(const ppl_int *p) { return *(const ppl_unaligned_vi *)p; }
 PPL_INLINE void ppl_vstore(double *p, ppl_vd v) { *(ppl_unaligned_vd *)p = v; }
 PPL_INLINE void ppl_vistore(ppl_int *p, ppl_vi v) { *(ppl_unaligned_vi *)p = v; }
+
+/* Code that a GPU runs too stores a scalar with these, where the lanes share the memory. */
+PPL_INLINE void ppl_store(double *p, double x) { *p = x; }
+PPL_INLINE void ppl_istore(ppl_int *p, ppl_int x) { *p = x; }
 
 #define PPL_SIGN_BIT (-0x7fffffffffffffffLL - 1)
 #define PPL_ONE_BITS 0x3ff0000000000000LL
@@ -255,4 +263,5 @@ PPL_BY_LANE_2(mod)
 PPL_ACROSS_LANES(ppl_v, ppl_vd, double, ppl_maximum)
 PPL_ACROSS_LANES(ppl_vi, ppl_vi, ppl_int, ppl_imaximum)
 
+#endif
 #endif

@@ -10,16 +10,16 @@ from typing import Any, Literal
 
 from ppl_core import ops
 from ppl_core.graph.node import BOOL, FLOAT, INT
-from ppl_core.loops.indices import UNROLL_LIMIT, Affine, Index, unrolled_axes
+from ppl_core.loops.indices import Affine, Index, unrolled_axes
 from ppl_core.loops.ir import For, Instruction, Pointer, Statement, Value
 
 
 class Builder:
     """Builds one step. A pure instruction goes in the outermost loop that has its operands."""
 
-    def __init__(self, sizes: list[int]) -> None:
+    def __init__(self, sizes: list[int], longest_literal: int) -> None:
         self.body: list[Statement] = []
-        self._sizes = sizes
+        self._sizes, self._longest_literal = sizes, longest_literal
         self._scopes = [self.body]
         self._known: dict[Hashable, Value] = {}
 
@@ -129,7 +129,8 @@ class Builder:
                 if axis in unrolled:
                     choices.append([Affine(i) for i in range(n)])
                     continue
-                stop = self.literal(n) if n <= UNROLL_LIMIT else self.size(n, (owner, axis))
+                is_literal = n <= self._longest_literal
+                stop = self.literal(n) if is_literal else self.size(n, (owner, axis))
                 index = loops.enter_context(self.loop(self.literal(0), stop, "up"))
                 choices.append([Affine.of(index)])
             yield from itertools.product(*choices)

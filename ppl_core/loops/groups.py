@@ -12,7 +12,7 @@ from ppl_core.loops.assembly import PUT, SCATTER_INTO, allocation_of
 from ppl_core.loops.builder import Builder
 from ppl_core.loops.elements import Elements, replace_at
 from ppl_core.loops.indices import ZERO, Affine, Index, lane_axis, unrolled_axes
-from ppl_core.loops.ir import Value
+from ppl_core.loops.ir import Step, Value
 from ppl_core.loops.memory import Access, Memory, Rows, View
 from ppl_core.loops.schedule import Group, inner_shape, is_sink, reduces_rows, space_of
 from ppl_core.ops.reduction import SUM_OF_LOGS, Reduction
@@ -32,24 +32,28 @@ def cost_of(group: Group) -> float:
     return sum(unit_cost(node) * math.prod(space_of(node)) for node in group.members)
 
 
-def _folding_op(node: Node) -> ops.Elementwise:
+def folding_op(node: Node) -> ops.Elementwise:
     if isinstance(node.op, Reduction):
         return ops.add if node.op is SUM_OF_LOGS else node.op.combine
     return ops.add if node.attr.mode == "add" else ops.maximum
 
 
-def _folded(group: Group) -> list[Node]:
+def folded(group: Group) -> list[Node]:
     """The members to whose elements many rows contribute."""
     return [x for x in group.members if x.op is SCATTER_INTO or reduces_rows(x)]
 
 
+def can_split(group: Group) -> bool:
+    return not any(x.op is PUT and x.attr.adds for x in group.members)
+
+
 def chunk_rows(group: Group, block: int) -> int | None:
     """Choose the rows in each chunk from sizes alone, or None for a loop to keep whole."""
-    if not group.rows or any(x.op is PUT and x.attr.adds for x in group.members):
+    if not group.rows or not can_split(group):
         return None
     cost = cost_of(group)
     # Each chunk has its own copy of the folded results, and one thread merges them all.
-    merged = sum(x.static_size for x in _folded(group))
+    merged = sum(x.static_size for x in folded(group))
     count = min(cost // max(CHUNK_COST, 512 * merged), group.rows // MIN_CHUNK_ROWS)
     if count < (MIN_CHUNKS if 512 * merged < CHUNK_COST else 2):
         return None
@@ -133,7 +137,7 @@ class GroupEmitter:
 
     def own(self, view: View) -> View:
         """Give each chunk a copy of a new buffer."""
-        if not self.chunk:
+        if not self.chunk or view.buffer.is_private:
             return view
         stride = -(-view.buffer.size // self.memory.block) * self.memory.block
         view.buffer.size = stride * self.chunk_count
@@ -150,7 +154,7 @@ class GroupEmitter:
             length = b.size(self.rows_per_chunk, self.chunk)
             start = b.apply(ops.multiply, self.chunk, length)
             stop = b.apply(ops.minimum, b.apply(ops.add, start, length), stop)
-        for node in _folded(self.group):
+        for node in folded(self.group):
             self._prepare_folding(node)
         with b.loop(start, stop, "lanes") as first:
             count = b.apply(ops.subtract, stop, first)
@@ -193,8 +197,8 @@ class GroupEmitter:
             value = elements.value(node.inputs[1], index)
             at = elements.indirect(node, index)
             if access.rows and not _spreads_lanes(at, access.rows):
-                value = self._fold_lanes(value, _folding_op(node), access.rows)
-            access.combine(target, at, value, _folding_op(node))
+                value = self._fold_lanes(value, folding_op(node), access.rows)
+            access.combine(target, at, value, folding_op(node))
         elif node.op is PUT:
             axis, start, step, adds = node.attr
             value = elements.value(node.inputs[1], index)
@@ -213,11 +217,11 @@ class GroupEmitter:
         lanes = b.apply(ops.where, rows.active, value, b.literal(0, value.dtype))
         return b.pure(f"reduce_{op.name}", (lanes,), value.dtype)
 
-    def merge_chunks(self, builder: Builder) -> None:
+    def merge_chunks(self, builder: Builder) -> Step:
         """Fold the chunks' results in their order, whichever threads computed them."""
         access = Access(builder, self.memory)
         for node, partial in self.partials.items():
-            target, op = self.memory.views[node], _folding_op(node)
+            target, op = self.memory.views[node], folding_op(node)
             ((_, stride),) = partial.offset.terms
             for chunk in self._chunks(builder, node):
                 source = partial._replace(offset=chunk.scaled(stride))
@@ -227,6 +231,7 @@ class GroupEmitter:
                         access.combine(target, index, value, op)
                     else:
                         access.store(target, index, value)
+        return Step(builder.body)
 
     def _chunks(self, builder: Builder, owner: Node) -> Iterator[Affine]:
         yield ZERO

@@ -37,6 +37,10 @@ class Buffer:
     """Whether offsets into it are the same for other data, and so can be literals."""
     is_addressed: bool = False
     """Whether it needs real memory: a vector or a C function reads it."""
+    is_private: bool = False
+    """Whether each lane is a thread that keeps its own part, in registers if it can."""
+    row_size: int = 0
+    """Of tiled data, the elements in each row, if that may be written in the source."""
 
 
 class Pointer(NamedTuple):

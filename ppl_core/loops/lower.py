@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from ppl_core import ops
 from ppl_core.graph.node import FLOAT, Node
 from ppl_core.kernel import Routine
+from ppl_core.loops import warps
 from ppl_core.loops.assembly import (
     ALLOCATE,
     WRITTEN,
@@ -20,6 +21,7 @@ from ppl_core.loops.indices import ZERO, Affine, Index, through_views
 from ppl_core.loops.ir import LoopProgram, Pointer, Step, Value
 from ppl_core.loops.memory import Access, Memory, View, c_strides, is_small
 from ppl_core.loops.schedule import Group, schedule
+from ppl_core.loops.target import Target
 from ppl_core.ops.loop import HISTORY, LOOP, STEP, parts_of
 from ppl_core.ops.shape import RESHAPE
 
@@ -30,9 +32,9 @@ SEQUENTIAL_PENALTY = 8
 class Lowering:
     """Lowers a graph on construction; `program`, `memory` and `routines` hold the result."""
 
-    def __init__(self, inputs: Sequence[Node], outputs: Sequence[Node], block: int) -> None:
+    def __init__(self, inputs: Sequence[Node], outputs: Sequence[Node], target: Target) -> None:
         self.program = LoopProgram()
-        self.memory = Memory(block)
+        self.memory = Memory(target)
         self.routines: list[Routine] = []
         self._steps: dict[Node, Value] = {}
         self._histories: dict[Node, list[View]] = {}
@@ -44,18 +46,20 @@ class Lowering:
             self.memory.views[node] = self.memory.io(number, node)
         for number, node in enumerate(results, len(inputs)):
             self._placed[allocation_of(node)] = self.memory.io(number, node)
+        split = warps.chunk_rows if target.lanes_are_threads else chunk_rows
+        merge = warps.merge_chunks if target.lanes_are_threads else GroupEmitter.merge_chunks
         for item in schedule([node for node in results if node.static_size]):
-            builder = Builder(self.program.sizes)
-            rows_per_chunk = chunk_rows(item, block) if isinstance(item, Group) else None
+            builder = Builder(self.program.sizes, target.longest_literal)
+            rows_per_chunk = split(item, target.block) if isinstance(item, Group) else None
             if isinstance(item, Group) and rows_per_chunk:
                 emitter = self._emit_group(item, builder, rows_per_chunk)
                 self.program.steps.append(Step(builder.body, emitter.chunk, emitter.chunk_count))
-                builder = Builder(self.program.sizes)
-                emitter.merge_chunks(builder)
+                step = merge(emitter, Builder(self.program.sizes, target.longest_literal))
             else:
                 self._emit(item, builder)
-            if builder.body:
-                self.program.steps.append(Step(builder.body))
+                step = Step(builder.body)
+            if step.body:
+                self.program.steps.append(step)
 
     def _emit_group(self, group: Group, b: Builder, rows_per_chunk: int | None) -> GroupEmitter:
         self.program.cost += (
@@ -106,6 +110,8 @@ class Lowering:
             view.buffer.is_addressed = True
             return access.address(view._replace(strides=()), ()).pointer
 
+        if site.routines and self.memory.target.lanes_are_threads:
+            raise NotImplementedError(warps.refusal(node, site))
         access = Access(b, self.memory)
         result = self.memory.views[node] = self._allocate(node, b)
         scratch = self.memory.contiguous([site.scratch], FLOAT, b.depth)

@@ -11,8 +11,9 @@ from typing import NamedTuple
 from ppl_core import ops
 from ppl_core.graph.node import BOOL, FLOAT, INT, Node, scalar_of
 from ppl_core.loops.builder import Builder
-from ppl_core.loops.indices import UNROLL_LIMIT, ZERO, Affine, Index, lane_axis
+from ppl_core.loops.indices import ZERO, Affine, Index, lane_axis
 from ppl_core.loops.ir import Buffer, Pointer, Value
+from ppl_core.loops.target import Target
 from ppl_core.staging.layout import ArrayRecipe, Layout
 
 # Any other number might come from data, and so stays out of the source.
@@ -64,12 +65,15 @@ def _storage(dtype: str) -> str:
 class Memory:
     """The buffers of one kernel."""
 
-    block: int
-    """Rows to a tile: a multiple of the number of lanes on any target."""
+    target: Target
     views: dict[Node, View] = field(default_factory=dict)
     recipes: list[ArrayRecipe] = field(default_factory=list)
     _staged: dict[tuple[Node, int | None], Buffer] = field(default_factory=dict)
     _scalar_tables: dict[str, Buffer] = field(default_factory=dict)
+
+    @property
+    def block(self) -> int:
+        return self.target.block
 
     def contiguous(self, shape: Sequence[int], dtype: str, depth: int) -> View:
         size = math.prod(shape)
@@ -91,7 +95,8 @@ class Memory:
         """Allocate a vector for each element of `shape`."""
         size = math.prod(shape)
         buffer = Buffer("work", _storage(dtype), size * self.block, depth=depth)
-        buffer.is_fixed = size <= UNROLL_LIMIT
+        buffer.is_fixed = size <= self.target.longest_literal
+        buffer.is_private = buffer.is_fixed and self.target.lanes_are_threads
         return View(buffer, c_strides(shape, self.block), has_lanes=True)
 
     def io(self, number: int, node: Node) -> View:
@@ -111,8 +116,11 @@ class Memory:
         is_tiled = tiled_axis is not None
         if (node, tiled_axis) not in self._staged:
             layout = Layout(tiled_axis, self.block)
-            is_fixed = math.prod(shape) <= UNROLL_LIMIT if is_tiled else is_small(shape)
-            self._staged[node, tiled_axis] = self._stage([node], layout, node.static_size, is_fixed)
+            row_size = math.prod(shape)
+            is_fixed = row_size <= self.target.longest_literal if is_tiled else is_small(shape)
+            buffer = self._stage([node], layout, node.static_size, is_fixed)
+            buffer.row_size = row_size if is_tiled and is_fixed else 0
+            self._staged[node, tiled_axis] = buffer
         strides = c_strides(shape, self.block if is_tiled else 1)
         strides = tuple([0 if axis == tiled_axis else s for axis, s in enumerate(strides)])
         return View(self._staged[node, tiled_axis], strides, has_lanes=is_tiled)

@@ -45,6 +45,7 @@ class Plan:
     def _place_buffers(self, block: int) -> None:
         users = Counter(b for p in self.phases for f in p.functions for b in f.buffers)
         work = [buffer for buffer in users if buffer.space == "work"]
+        self.locals.update(buffer for buffer in work if buffer.is_private)
         scalars = [buffer for buffer in work if buffer.is_fixed and not buffer.is_addressed]
         for buffer in scalars:
             if users[buffer] == 1:

@@ -16,8 +16,8 @@ from ppl_core.render.plan import Function, Plan
 
 _TYPES = {FLOAT: ("double", "ppl_vd"), INT: ("ppl_int", "ppl_vi"), BOOL: ("int", "ppl_vb")}
 _LETTERS = {FLOAT: "", INT: "i", BOOL: "b"}
-_PARAMETERS = "const ppl_kernel *kernel, void *const *io, double *work"
-_ARGUMENTS = "kernel, io, work"
+PARAMETERS = "const ppl_kernel *kernel, void *const *io, double *work"
+ARGUMENTS = "kernel, io, work"
 
 
 def _literal(value: Value) -> str:
@@ -53,7 +53,9 @@ def _without_dead_code(body: Sequence[Statement], used: set[Value]) -> list[Stat
     return kept[::-1]
 
 
-class _FunctionText:
+class FunctionText:
+    """One function, in C. `render/cuda.py` has the other dialect."""
+
     def __init__(self, plan: Plan, headers: dict[str, None]) -> None:
         self.plan, self.headers = plan, headers
         self.names: dict[Value | Buffer, str] = {}
@@ -62,7 +64,7 @@ class _FunctionText:
         chunk = ""
         if function.chunk:
             self.names[function.chunk], chunk = "chunk", ", ppl_int chunk"
-        yield f"PPL_FUNCTION int {name}({_PARAMETERS}{chunk}) {{"
+        yield f"PPL_FUNCTION int {name}({PARAMETERS}{chunk}) {{"
         yield "  const ppl_int *const sizes = kernel->sizes;"
         yield "  int status = PPL_OK;"
         for statement in _without_dead_code(function.body, set()):
@@ -77,15 +79,22 @@ class _FunctionText:
         return self.names.setdefault(thing, f"{prefix}{len(self.names)}")
 
     def _declare(self, buffer: Buffer) -> str:
-        name, element, plan = self._name(buffer, buffer.space), _TYPES[buffer.dtype][0], self.plan
-        if buffer in plan.locals:
+        name, element = self._name(buffer, buffer.space), self._element_type(buffer)
+        if buffer in self.plan.locals:
             return f"{element} {name}[{max(buffer.size, 1)}];"
+        return f"{element} *const {name} = {self._start(buffer)};"
+
+    def _element_type(self, buffer: Buffer) -> str:
+        return _TYPES[buffer.dtype][0]
+
+    def _start(self, buffer: Buffer) -> str:
+        plan = self.plan
         if buffer.space == "work":
             slot = plan.offset_slots.get(buffer)
             start = f"(work + {plan.offsets[buffer] if slot is None else f'sizes[{slot}]'})"
         else:
             start = f"{'io' if buffer.space == 'io' else 'kernel->arrays'}[{buffer.number}]"
-        return f"{element} *const {name} = ({element} *){start};"
+        return f"({self._element_type(buffer)} *){start}"
 
     def _block(self, body: Sequence[Statement], indent: str) -> Iterator[str]:
         for statement in body:
@@ -149,18 +158,25 @@ class _FunctionText:
 
     def _call(self, site: ops.CallSite, first_routine: int, *operands: Value | Pointer) -> str:
         self.headers[site.header] = None
+        return f"status |= {self._invocation(site, first_routine, operands)}"
+
+    def _invocation(
+        self, site: ops.CallSite, first_routine: int, operands: Sequence[Value | Pointer]
+    ) -> str:
         texts = [self._operand(x) for x in operands]
         texts.insert(
             sum(isinstance(x, Pointer) for x in operands), f"kernel->routines + {first_routine}"
         )
-        return f"status |= {site.function}({', '.join(texts)})"
+        return f"{site.function}({', '.join(texts)})"
 
 
 def _function(name: str, dtype: str, is_vector: bool, arguments: Sequence[str]) -> str:
     return f"ppl_{'v' * is_vector}{_LETTERS[dtype]}{name}({', '.join(arguments)})"
 
 
-def render_functions(plan: Plan) -> tuple[str, list[list[str]]]:
+def render_functions(
+    plan: Plan, dialect: type[FunctionText] = FunctionText
+) -> tuple[str, list[list[str]]]:
     """Return the includes and the functions, and the functions' names by phase."""
     headers = {"ppl_maths.h": None}
     lines: list[str] = []
@@ -168,7 +184,7 @@ def render_functions(plan: Plan) -> tuple[str, list[list[str]]]:
     for number, phase in enumerate(plan.phases):
         names.append([f"phase{number}_part{part}" for part in range(len(phase.functions))])
         for name, function in zip(names[-1], phase.functions, strict=True):
-            lines += _FunctionText(plan, headers).render(name, function)
+            lines += dialect(plan, headers).render(name, function)
     includes = [f'#include "{header}"' for header in headers]
     return "\n".join([*includes, "", *lines]), names
 
@@ -179,22 +195,22 @@ def render(plan: Plan) -> str:
     whole, cases = [], []
     for number, (phase, parts) in enumerate(zip(plan.phases, names, strict=True)):
         if phase.is_parallel:
-            call = f"status |= {parts[0]}({_ARGUMENTS}, chunk);"
+            call = f"status |= {parts[0]}({ARGUMENTS}, chunk);"
             count = f"kernel->chunk_counts[{number}]"
             whole.append(f"  for (ppl_int chunk = 0; chunk < {count}; chunk++) {call}")
             cases.append(f"    if (phase == {number}) {call}")
         else:
-            calls = [f"status |= {name}({_ARGUMENTS});" for name in parts]
+            calls = [f"status |= {name}({ARGUMENTS});" for name in parts]
             whole += [f"  {call}" for call in calls]
             cases += [f"    if (phase == {number}) {call}" for call in calls]
     return "\n".join(
         [
             functions,
-            f"PPL_EXPORT int ppl_run({_PARAMETERS}) {{",
+            f"PPL_EXPORT int ppl_run({PARAMETERS}) {{",
             "  int status = PPL_OK;",
             *whole,
             "  return status;\n}\n",
-            f"PPL_EXPORT int ppl_run_chunks({_PARAMETERS},",
+            f"PPL_EXPORT int ppl_run_chunks({PARAMETERS},",
             "                              ppl_int phase, ppl_int first, ppl_int last) {",
             "  int status = PPL_OK;",
             "  for (ppl_int chunk = first; chunk < last; chunk++) {",

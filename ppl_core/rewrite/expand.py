@@ -42,6 +42,13 @@ def _matmul(node: Node) -> Node | None:
     if is_large and node.dtype == FLOAT:
         (a, flip_a), (b, flip_b) = _untransposed(a), _untransposed(b)
         return GEMM(a, b, attr=(flip_a, flip_b))
+    return _sum_of_products(node)
+
+
+def _sum_of_products(node: Node) -> Node | None:
+    if node.is_data:
+        return None
+    a, b = node.inputs
     products = ops.insert_axes(a, a.ndim) * ops.insert_axes(b, b.ndim - 2)
     return ops.sum(products, [products.ndim - 2])
 
@@ -51,6 +58,7 @@ RULES: Rules = [
     (ops.Elementwise, _composite),
     (MATMUL, _matmul),
 ]
+RULES_WITHOUT_BLAS: Rules = [(MATMUL, _sum_of_products), *RULES]
 
 
 def share_reciprocals(outputs: Sequence[Node]) -> list[Node]:

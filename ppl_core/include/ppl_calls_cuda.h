@@ -1,0 +1,29 @@
+/* The functions that kernels call on whole arrays, compiled for a single thread.
+ * A warp calls them through PPL_ON_ONE_LANE. */
+#ifndef PPL_CALLS_CUDA_H
+#define PPL_CALLS_CUDA_H
+
+#include "ppl_lanes.h"
+
+#undef PPL_LANES
+#define PPL_LANES 1
+
+namespace ppl_one_lane {
+
+/* These hide the forms that involve a warp. */
+PPL_INLINE double ppl_vload(const double *p) { return *p; }
+PPL_INLINE void ppl_vstore(double *p, double v) { *p = v; }
+PPL_INLINE void ppl_vstore_first(double *p, double v, ppl_int count) {
+  if (count > 0) *p = v;
+}
+PPL_INLINE double ppl_vreduce_add(double v) { return v; }
+
+#include "ppl_linalg.h"
+#include "ppl_sequences.h"
+
+} // namespace ppl_one_lane
+
+#undef PPL_LANES
+#define PPL_LANES 32
+
+#endif
