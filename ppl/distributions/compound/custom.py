@@ -97,6 +97,10 @@ class CustomDist(Distribution):
     """How many of the event's axes the user's functions take for batch axes."""
 
     @classmethod
+    def define(cls, name: str, *args: Any, **kwargs: Any) -> Any:
+        return super().define(name, *args, _example=kwargs.get("observed"), **kwargs)
+
+    @classmethod
     def dist(
         cls,
         *dist_params: Any,
@@ -110,6 +114,7 @@ class CustomDist(Distribution):
         signature: str | None = None,
         dtype: Any = "floatX",
         class_name: str | None = None,
+        _example: Any = None,
         **kwargs: Any,
     ) -> Node:
         if any(map(callable, dist_params)):
@@ -147,7 +152,10 @@ class CustomDist(Distribution):
         dtype = FLOAT if dtype == FLOAT else INT
         if logp is not None and batch:
             # The axes over which `logp` sums hold one event, whether or not the user says so.
-            trial = as_tensor(logp(variable(None, batch + event, dtype), *arguments))
+            value = variable(None, batch + event, dtype)
+            if _example is not None:  # Some operations, such as masks, need the actual values.
+                value = ops.broadcast_to(as_tensor(_example, dtype=dtype), value.shape)
+            trial = as_tensor(logp(value, *arguments))
             separate = _separate_axes(trial, batch)
             if separate < len(batch):
                 attributes["summed_ndim"] = len(batch) - separate

@@ -239,7 +239,7 @@ def _single(op: Any, source: Node) -> Node | None:
 
 
 def derive(expression: Node, given: Collection[Node]) -> Node:
-    """Return a `.dist()` that is distributed like `expression`, conditional on the `given` leaves."""
+    """Return a `.dist()` that is distributed like `expression`, with the `given` leaves fixed."""
 
     def is_noisy(x: Node) -> bool:
         return any(leaf.name is None and leaf not in given for leaf in random_leaves([x]))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
@@ -26,7 +26,7 @@ class MixtureTransformWarning(UserWarning):
     """A mixture's components have different supports, so it is sampled without a transform."""
 
 
-def _support_key(transform: transforms.Transform | None) -> Hashable:
+def _support_key(transform: transforms.Transform | None) -> object:
     """Return something that is equal for transforms onto the same set."""
     if not isinstance(transform, transforms.Interval):
         return type(transform)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from ppl.distributions.discrete import Binomial, NegativeBinomial, Poisson
 from ppl.distributions.domains import Range, component, natural, unit_interval
 from ppl.distributions.forward import draw_component
 from ppl.distributions.leaves import distribution_of
+from ppl.errors import user_stacklevel
 from ppl_core import ops
 from ppl_core.graph.node import INT, Node, constant
 
@@ -29,9 +31,6 @@ class _ExtraZeros(Distribution):
     @classmethod
     def _around(cls, psi: Any, rest: Node, **kwargs: Any) -> Node:
         return cls.create({"psi": psi, "rest": rest}, **kwargs)
-
-    def default_transform(self) -> None:
-        return None
 
     def logcdf(self, value: Node, psi: Node, rest: Node) -> Node:
         return ops.logaddexp(ops.log1p(-psi), ops.log(psi) + density.logcdf(rest, value))
@@ -59,6 +58,13 @@ class _ZeroInflated(_ExtraZeros):
 
 class _ContinuousHurdle(_ExtraZeros):
     support = Range(0)
+
+    def default_transform(self) -> None:
+        message = (
+            "a sampler never moves a continuous hurdle variable to exactly 0, which biases `psi`: "
+            "observe it, and drop rows where it is missing"
+        )
+        warnings.warn(message, stacklevel=user_stacklevel())
 
     def logp(self, value: Node, psi: Node, rest: Node) -> Node:
         is_zero = ops.equal(value, 0)

@@ -7,26 +7,26 @@ from typing import Any
 import numpy as np
 
 from ppl.distributions.base import Discrete, Size
+from ppl.distributions.discrete import OrderedLogistic
 from ppl.distributions.domains import (
     Domain,
     Range,
     all_of,
     all_within,
+    component,
     natural,
     positive_vector,
-    real,
     simplex,
 )
+from ppl.distributions.leaves import distribution_of
 from ppl.distributions.multivariate.axes import sum_last
 from ppl.distributions.multivariate.weights import dirichlet_draws
 from ppl_core import ops, tensor
+from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.node import Node
 from ppl_core.ops import special
 
 _counts = Range(0, ndim=1, integer=True)
-_increasing = Domain(
-    "increasing", lambda x: all_within(ops.less_equal(x[..., :-1], x[..., 1:]), 1), ndim=1
-)
 
 
 def _log_arrangements(counts: Node, n: Node) -> Node:
@@ -98,19 +98,15 @@ class DirichletMultinomial(_Counts):
         return _multinomial_draws(rng, size, n, dirichlet_draws(rng, size, a))
 
 
-def _log_ordinal_probabilities(eta: Node, cutpoints: Node) -> Node:
-    """sigmoid(b) - sigmoid(a) is sigmoid(b) * sigmoid(-a) * (1 - exp(a - b)), in any tail."""
-    edges = cutpoints - eta[..., None]
-    below, above = -ops.softplus(-edges), -ops.softplus(edges)
-    between = below[..., 1:] + above[..., :-1]
-    widths = ops.log1mexp(cutpoints[..., :-1] - cutpoints[..., 1:])
-    return ops.concatenate([below[..., :1], between + widths, above[..., -1:]], edges.ndim - 1)
+def _log_probabilities(outcome: Node) -> Node:
+    member: Any = distribution_of(outcome)
+    return member.log_probabilities(**member.params)
 
 
 class OrderedMultinomial(_Counts):
     """Counts of `n` ordered-logistic outcomes. `compute_p` records `{name}_probs`."""
 
-    parameters = {"eta": real, "cutpoints": _increasing, "n": natural}
+    parameters = {"n": natural, "outcome": component}
 
     @classmethod
     def define(cls, name: str, *args: Any, compute_p: bool = True, **kwargs: Any) -> Any:
@@ -118,10 +114,8 @@ class OrderedMultinomial(_Counts):
 
         rv = super().define(name, *args, **kwargs)
         if compute_p:
-            given = dict(zip(cls.parameters, args, strict=False)) | kwargs
-            eta, cutpoints = [tensor.as_tensor(given[key]) for key in ("eta", "cutpoints")]
-            p = ops.exp(_log_ordinal_probabilities(eta, cutpoints))
-            dims = kwargs.get("dims")
+            latent = {key: kwargs[key] for key in ("eta", "cutpoints") if key in kwargs}
+            p, dims = OrderedLogistic.compute_p(*args[:2], **latent), kwargs.get("dims")
             if dims is not None and not isinstance(dims, str):
                 dims = tuple(dims)[-p.ndim :]
             Deterministic(f"{name}_probs", p, dims=dims)
@@ -129,19 +123,15 @@ class OrderedMultinomial(_Counts):
 
     @classmethod
     def dist(cls, eta: Any, cutpoints: Any, n: Any, **kwargs: Any) -> Node:
-        cutpoints = _increasing.checked("cutpoints", cutpoints)
-        params = {"eta": eta, "cutpoints": cutpoints, "n": n}
-        return cls.create(params, event_shape=(cutpoints.shape[-1] + 1,), **kwargs)
+        outcome = OrderedLogistic.dist(eta, cutpoints)
+        event = (distribution_of(outcome).params["cutpoints"].shape[-1] + 1,)
+        return cls.create({"n": n, "outcome": outcome}, event_shape=event, **kwargs)
 
-    def logp(self, value: Node, eta: Node, cutpoints: Node, n: Node) -> Node:
-        logs = _log_ordinal_probabilities(eta, cutpoints)
-        return sum_last(ops.mul0(value, logs)) + _log_arrangements(value, n)
+    def logp(self, value: Node, n: Node, outcome: Node) -> Node:
+        return sum_last(ops.mul0(value, _log_probabilities(outcome))) + _log_arrangements(value, n)
 
-    def support_point(self, eta: Node, cutpoints: Node, n: Node) -> Node:
-        return _apportion(n, ops.exp(_log_ordinal_probabilities(eta, cutpoints)))
+    def support_point(self, n: Node, outcome: Node) -> Node:
+        return _apportion(n, ops.exp(_log_probabilities(outcome)))
 
-    def random(
-        self, rng: np.random.Generator, size: Size, eta: Any, cutpoints: Any, n: Any
-    ) -> np.ndarray:
-        below = 1 / (1 + np.exp(eta[..., None] - cutpoints))
-        return _multinomial_draws(rng, size, n, np.diff(below, prepend=0, append=1))
+    def random(self, rng: np.random.Generator, size: Size, n: Any, outcome: Node) -> np.ndarray:
+        return _multinomial_draws(rng, size, n, np.exp(evaluate([_log_probabilities(outcome)])[0]))

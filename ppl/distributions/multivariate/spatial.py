@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ppl.distributions.base import Continuous, Size
-from ppl.distributions.domains import Range, positive, real_vector
+from ppl.distributions.domains import Domain, Range, all_within, positive, real_vector
 from ppl.distributions.leaves import known_value
 from ppl.distributions.multivariate.axes import sum_last
 from ppl.distributions.multivariate.neighbours import Neighbours, factorise
@@ -27,6 +27,17 @@ class _Areal(Continuous):
         if isinstance(W, Node) and known_value(W) is None:
             raise TypeError("`W` must be data: it cannot depend on a random variable")
         return Neighbours(W)
+
+    @classmethod
+    def _create(cls, params: dict[str, Any], W: Any, areas: Neighbours, **kwargs: Any) -> Node:
+        domains = dict(cls.parameters)
+        if isinstance(W, Node) and W.varies:  # The graph is read once, so `set_data` must keep it.
+            read = constant(known_value(W))
+            description = "the matrix that the variable was defined with"
+            domains["W"] = Domain(description, lambda x: all_within(ops.equal(x, read), 2), ndim=2)
+            params = params | {"W": W}
+        attributes = {"areas": areas, "parameters": domains}
+        return cls.create(params, event_shape=(areas.count,), attributes=attributes, **kwargs)
 
     def _roughness(self, x: Node) -> Node:
         """Sum the weighted squared differences between neighbours."""
@@ -55,9 +66,9 @@ class CAR(_Areal):
                 f"each area needs a neighbour, but row {areas.degrees.argmin()} of `W` has none"
             )
         params = {"mu": mean_vector(mu, areas.count), "alpha": alpha, "tau": tau}
-        return cls.create(params, event_shape=(areas.count,), attributes={"areas": areas}, **kwargs)
+        return cls._create(params, W, areas, **kwargs)
 
-    def logp(self, value: Node, mu: Node, alpha: Node, tau: Node) -> Node:
+    def logp(self, value: Node, mu: Node, alpha: Node, tau: Node, **_: Node) -> Node:
         x = value - mu
         nodes, weights = map(constant, self.areas.spectrum)
         log_determinant = sum_last(weights * ops.log1p(-(alpha[..., None] * nodes)))
@@ -65,11 +76,11 @@ class CAR(_Areal):
         quadratic = (1 - alpha) * spread + alpha * self._roughness(x)
         return 0.5 * (self.areas.count * ops.log(tau) + log_determinant - tau * quadratic)
 
-    def support_point(self, mu: Node, alpha: Node, tau: Node) -> Node:
+    def support_point(self, mu: Node, alpha: Node, tau: Node, **_: Node) -> Node:
         return mu
 
     def random(
-        self, rng: np.random.Generator, size: Size, mu: Any, alpha: Any, tau: Any
+        self, rng: np.random.Generator, size: Size, mu: Any, alpha: Any, tau: Any, **_: Any
     ) -> np.ndarray:
         draws, alphas = np.empty((*size, self.areas.count)), np.broadcast_to(alpha, size)
         for value in np.unique(alphas):
@@ -91,9 +102,9 @@ class ICAR(_Areal):
     def dist(cls, W: Any, sigma: Any = 1, zero_sum_stdev: Any = 0.001, **kwargs: Any) -> Node:
         areas = cls._read(W)
         params = {"sigma": sigma, "zero_sum_stdev": zero_sum_stdev}
-        return cls.create(params, event_shape=(areas.count,), attributes={"areas": areas}, **kwargs)
+        return cls._create(params, W, areas, **kwargs)
 
-    def logp(self, value: Node, sigma: Node, zero_sum_stdev: Node) -> Node:
+    def logp(self, value: Node, sigma: Node, zero_sum_stdev: Node, **_: Node) -> Node:
         scale = zero_sum_stdev * self.areas.count
         z = sum_last(value) / scale
         density = -0.5 * (self._roughness(value) / (sigma * sigma) + z * z)
@@ -103,11 +114,11 @@ class ICAR(_Areal):
         # PyMC leaves this term out. That is harmless only while sigma is fixed.
         return density - (self.areas.count - self.areas.islands) * ops.log(sigma)
 
-    def support_point(self, sigma: Node, zero_sum_stdev: Node) -> Node:
+    def support_point(self, sigma: Node, zero_sum_stdev: Node, **_: Node) -> Node:
         return constant(0.0)
 
     def random(
-        self, rng: np.random.Generator, size: Size, sigma: Any, zero_sum_stdev: Any
+        self, rng: np.random.Generator, size: Size, sigma: Any, zero_sum_stdev: Any, **_: Any
     ) -> np.ndarray:
         areas, count = self.areas, math.prod(size)
         if areas.islands > 1:

@@ -24,7 +24,12 @@ from ppl.distributions.leaves import distribution_of, random_leaves
 from ppl.distributions.multivariate.axes import literal, require_length, sum_last
 from ppl.distributions.numerics.arguments import scale_from
 from ppl.distributions.numerics.tails import LOG_SQRT_2PI
-from ppl.distributions.timeseries.steps import series_length, time_first, warn_of_default_start
+from ppl.distributions.timeseries.steps import (
+    series_length,
+    time_first,
+    unsized,
+    warn_of_default_start,
+)
 from ppl_core import ops
 from ppl_core.graph.evaluate import Evaluator
 from ppl_core.graph.extents import broadcast_shapes
@@ -78,7 +83,7 @@ class AR(Continuous):
         require_length(
             "`rho`", rho.shape[-1], order + constant, "`ar_order` and `constant` ask for"
         )
-        init_dist = _start(init_dist, most_axes=1)
+        init_dist = unsized(_start(init_dist, most_axes=1), kwargs)
         start = distribution_of(init_dist)
         lengths = start.event_shape or start.implied_shape()
         if lengths and (start.event_ndim or lengths[-1] != 1):
@@ -209,7 +214,7 @@ class EulerMaruyama(Continuous):
         pars = {f"sde_pars[{k}]": x for k, x in enumerate(sde_pars)}
         domains = {"dt": positive, "init_dist": component} | dict.fromkeys(pars, real)
         return cls.create(
-            {"dt": dt, "init_dist": _start(init_dist, most_axes=0), **pars},
+            {"dt": dt, "init_dist": unsized(_start(init_dist, most_axes=0), kwargs), **pars},
             event_shape=(series_length(steps, 1, kwargs),),
             attributes={"sde_fn": sde_fn, "parameters": domains},
             **kwargs,

@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from ppl.distributions import shapes
+from ppl.distributions.base import resize
+from ppl.distributions.leaves import distribution_of
 from ppl.errors import user_stacklevel
 from ppl_core import ops
 from ppl_core.graph.extents import current
@@ -30,6 +32,13 @@ def series_length(steps: Any, initial: int, kwargs: Mapping[str, Any], ndim: int
         if isinstance(requested[0], int):
             return given
     return requested[0]
+
+
+def unsized(component: Node, kwargs: Mapping[str, Any]) -> Node:
+    """Drop a component's own `shape` if the series has one, which overrules it as in PyMC."""
+    if kwargs.get("shape") is None and kwargs.get("size") is None:
+        return component
+    return resize(component, distribution_of(component).implied_shape())
 
 
 def warn_of_default_start(default: str) -> None:

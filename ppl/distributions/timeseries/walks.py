@@ -15,7 +15,12 @@ from ppl.distributions.forward import draw_component
 from ppl.distributions.leaves import distribution_of
 from ppl.distributions.multivariate import MvNormal, MvStudentT
 from ppl.distributions.multivariate.axes import literal
-from ppl.distributions.timeseries.steps import series_length, time_first, warn_of_default_start
+from ppl.distributions.timeseries.steps import (
+    series_length,
+    time_first,
+    unsized,
+    warn_of_default_start,
+)
 from ppl_core import ops
 from ppl_core.graph.node import FLOAT, INT, Node, ShapeError
 
@@ -42,6 +47,7 @@ class RandomWalk(Distribution):
             "dtype": INT if step.is_discrete else FLOAT,
             "support": Range(ndim=len(event), integer=step.is_discrete),
         }
+        params = {name: unsized(x, kwargs) for name, x in params.items()}
         return cls.create(params, event_shape=event, attributes=attributes, **kwargs)
 
     @classmethod

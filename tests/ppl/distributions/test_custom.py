@@ -140,6 +140,7 @@ def test_same_as_pymc():
         lambda x, mu: normal_logp(x, mu).sum(),
         lambda x, mu: normal_logp(x, mu).sum(-1),
         lambda x, mu: normal_logp(x, mu).ravel(),
+        lambda x, mu: normal_logp(x, mu)[x > 0].sum() + normal_logp(x, mu)[x <= 0].sum(),
         lambda x, mu: pt.stack([normal_logp(x, mu) / 3] * 3, -1),
     ],
 )

@@ -49,6 +49,15 @@ def test_icar_is_normalised_in_an_unknown_sigma(W, free):
     assert wide - narrow == pytest.approx(-free * np.log(2))
 
 
+def test_a_graph_in_data_cannot_change_unnoticed():
+    with ppl.Model() as model:
+        rv = ppl.CAR("x", 0, ppl.Data("W", GRAPH), 0.5, 1)
+        assert np.isfinite(evaluated_logp(model, {"x": ppl.draw(rv)}))
+        ppl.set_data({"W": chain(4).toarray().astype(int)})
+    with pytest.raises(ValueError, match="'x'"):
+        ppl.draw(rv)
+
+
 @pytest.mark.parametrize(
     "W, message",
     [

@@ -221,3 +221,15 @@ def test_suggested_settings():
 def test_mistakes(attempt, message):
     with ppl.Model(), pytest.raises((TypeError, ValueError, NotImplementedError), match=message):
         attempt(gp.cov.ExpQuad(1, 1.0))
+
+
+def test_inducing_points_are_centres_of_clusters():
+    rows = np.repeat([[0.0, 5.0], [10.0, 5.0]], 20, axis=0)
+    centres = gp.util.kmeans_inducing_points(2, rows, seed=0)
+    np.testing.assert_allclose(np.sort(centres, axis=0), [[0, 5], [10, 5]])
+
+
+def test_bands_and_draws_are_plotted():
+    ax = pytest.importorskip("matplotlib.figure").Figure().subplots()
+    gp.util.plot_gp_dist(ax, np.random.default_rng(0).normal(size=(60, 6)), X)
+    assert (len(ax.collections), len(ax.lines)) == (40, 30)
