@@ -60,7 +60,9 @@ def from_precision(row, precision, *values, **params):
         return [given[name] for name in row.names]
 
     cases = [at(*values, **params, **{precision: 2.5})]
-    return row.reparameterised(to_usual, cases, invalid=[{precision: -1.0}])
+    return row.reparameterised(
+        to_usual, cases, invalid=[{precision: -1.0}], unlike_pymc=row.unlike_pymc
+    )
 
 
 normal = Row(
@@ -93,6 +95,7 @@ logit_normal = Row(
     lambda x, mu, sigma: ncdf(log(x / (1 - x)), mu, sigma),
     [at(0.2, 0.9, mu=0.5, sigma=1.5), at(1e-20, 1 - 2**-40, mu=0.0, sigma=1.0)],
     outside=[0.0, 1.0, 1.5],
+    unlike_pymc={"transform": "PyMC gives it none, and samples between two walls"},
     invalid=[{"sigma": -1.0}],
 )
 

@@ -163,7 +163,6 @@ ROWS = [
             at(2**32 + 10**4, alpha=2.0**40, beta=2.0**40, n=2**33, **HUGE, smooth=False),
         ],
         variant="huge n",
-        unlike_pymc={"logp": "it loses digits"},
     ),
     summed(
         "HyperGeometric",

@@ -12,7 +12,6 @@ import mpmath as mp
 import numpy as np
 
 import ppl
-import ppl.math
 
 FORMULAS = {"logp": ppl.logp, "logcdf": ppl.logcdf, "logccdf": ppl.logccdf}
 _DIGITS = (60, 200, 500, 1500)
@@ -54,6 +53,8 @@ class Row:
     """1 - cdf, where that would take a great many digits."""
     steps: Sequence[str] = ()
     """Floats in which the formulas jump, so that they have no gradient."""
+    is_restated: bool = False
+    """Whether another row has the same family under other parameters."""
     unlike_pymc: dict[str, str] = field(default_factory=dict)
     """What is not compared with PyMC, and why."""
 
@@ -101,7 +102,7 @@ class Row:
             return formula and (lambda x, **params: formula(x, *to_usual(**params)))
 
         pdf, cdf, sf = converted(self.pdf), converted(self.cdf), converted(self.sf)
-        return Row(self.family, pdf, cdf, cases, sf=sf, **fields)
+        return Row(self.family, pdf, cdf, cases, sf=sf, is_restated=True, **fields)
 
 
 def _exact(x):

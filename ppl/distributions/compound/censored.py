@@ -12,15 +12,10 @@ from ppl.distributions.base import Distribution, Size
 from ppl.distributions.compound.bounded import just_below, scalar_component
 from ppl.distributions.domains import Domain, Range, component, extended_real
 from ppl.distributions.forward import draw_component
-from ppl.distributions.leaves import distribution_of, known_value
-from ppl.distributions.numerics.bounds import bounds_from, is_absent, point_between
+from ppl.distributions.leaves import distribution_of
+from ppl.distributions.numerics.bounds import bounds_from, is_always, point_between
 from ppl_core import ops
 from ppl_core.graph.node import Node
-
-
-def _may_hold(condition: Node) -> bool:
-    holds = known_value(condition)
-    return holds is None or bool(holds.any())
 
 
 def _cheaper(dist: Node, bound: Node, value: Node) -> Node:
@@ -34,7 +29,7 @@ class Censored(Distribution):
     parameters = {"dist": component, "lower": extended_real, "upper": extended_real}
 
     @classmethod
-    def dist(cls, dist: Any, lower: Any = None, upper: Any = None, **kwargs: Any) -> Node:
+    def dist(cls, dist: Any, lower: Any = -np.inf, upper: Any = np.inf, **kwargs: Any) -> Node:
         attributes = {"dtype": scalar_component(dist, "Censored").dtype}
         params = {"dist": dist, **bounds_from(lower, upper)}
         return cls.create(params, attributes=attributes, **kwargs)
@@ -55,14 +50,14 @@ class Censored(Distribution):
     def logp(self, value: Node, dist: Node, lower: Node, upper: Node) -> Node:
         logp = density.logp(dist, value)
         at_lower, at_upper = ops.equal(value, lower), ops.equal(value, upper)
-        on_left = not is_absent(lower, -np.inf) and _may_hold(at_lower)
-        on_right = not is_absent(upper, np.inf) and _may_hold(at_upper)
+        on_left = not is_always(lower, -np.inf) and not is_always(at_lower, False)
+        on_right = not is_always(upper, np.inf) and not is_always(at_upper, False)
         if on_left:
             logp = ops.where(at_lower, density.logcdf(dist, _cheaper(dist, lower, value)), logp)
         if on_right:
             start = just_below(dist, _cheaper(dist, upper, value))
             logp = ops.where(at_upper, density.logccdf(dist, start), logp)
-        if on_left and on_right and _may_hold(lower >= upper):
+        if on_left and on_right and not is_always(lower < upper, True):
             logp = ops.where(lower >= upper, 0.0, logp)
         return logp
 

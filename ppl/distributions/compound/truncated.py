@@ -14,7 +14,7 @@ from ppl.distributions.compound.truncated_draws import draw_between
 from ppl.distributions.continuous import Normal, TruncatedNormal
 from ppl.distributions.domains import Domain, Range, component, extended_real
 from ppl.distributions.leaves import distribution_of
-from ppl.distributions.numerics.bounds import bounds_from, is_absent, point_between
+from ppl.distributions.numerics.bounds import bounds_from, is_always, point_between
 from ppl.distributions.numerics.tails import LOG_2, logdiffexp
 from ppl_core import ops
 from ppl_core.graph.node import Node
@@ -22,9 +22,9 @@ from ppl_core.graph.node import Node
 
 def _log_mass(dist: Node, above: Node, up_to: Node) -> Node:
     """log P(above < X <= up_to), from whichever tail is the smaller at `above`."""
-    if is_absent(up_to, np.inf):
+    if is_always(up_to, np.inf):
         return density.logccdf(dist, above)
-    if is_absent(above, -np.inf):
+    if is_always(above, -np.inf):
         return density.logcdf(dist, up_to)
     start = density.logcdf(dist, above)
     from_left = start < -LOG_2

@@ -11,7 +11,7 @@ from ppl.distributions.base import Continuous, Size
 from ppl.distributions.continuous.normal import normal_logp
 from ppl.distributions.domains import Domain, Range, extended_real, positive, real
 from ppl.distributions.numerics.arguments import scale_from
-from ppl.distributions.numerics.bounds import bounds_from, is_absent, point_between
+from ppl.distributions.numerics.bounds import bounds_from, is_always, point_between
 from ppl.distributions.numerics.tails import (
     log_normal_mass,
     normal_logcdf,
@@ -22,9 +22,9 @@ from ppl_core.graph.node import Node
 
 
 def _log_mass(mu: Node, sigma: Node, lower: Node, upper: Node) -> Node:
-    if is_absent(upper, np.inf):
+    if is_always(upper, np.inf):
         return normal_logcdf((mu - lower) / sigma)
-    if is_absent(lower, -np.inf):
+    if is_always(lower, -np.inf):
         return normal_logcdf((upper - mu) / sigma)
     return log_normal_mass((lower - mu) / sigma, (upper - mu) / sigma, (upper - lower) / sigma)
 

@@ -9,11 +9,12 @@ import numpy as np
 
 from ppl.distributions.base import Discrete, Size
 from ppl.distributions.domains import Domain, Range, real_vector, simplex
+from ppl.distributions.leaves import known_value
 from ppl.distributions.numerics.arguments import one_form
+from ppl.distributions.numerics.chance import unlabelled
 from ppl.distributions.numerics.draws import category_draws
 from ppl_core import ops, tensor
 from ppl_core.graph.node import Node
-from ppl_core.ops.shape import LABEL
 
 
 def pick(table: Node, category: Node) -> Node:
@@ -34,8 +35,7 @@ def _logits_of(p: Node | None = None, logit_p: Node | None = None) -> Node | Non
     """Return `logit_p`, or what `p` is the softmax of."""
     if p is None:
         return logit_p
-    while p.op is LABEL:
-        p = p.inputs[0]
+    p = unlabelled(p)
     if p.op is ops.divide and p.inputs[0].op is ops.exp:
         (exponent,) = p.inputs[0].inputs
         if exponent.op is ops.subtract and tensor.softmax(exponent.inputs[0], axis=-1) is p:
@@ -64,8 +64,11 @@ class Categorical(Discrete):
         return cls.create({"logit_p": logit_p}, **kwargs)
 
     def conditions(self, **weights: Node) -> Mapping[str, Node]:
-        if _logits_of(**weights) is not None:
-            return {}
+        logits = _logits_of(**weights)
+        if logits is not None:
+            if known_value(logits) is None:
+                return {}
+            return {"the largest of `logit_p` to be finite": ops.isfinite(tensor.max(logits, -1))}
         return {f"`p` to be {simplex.description}": simplex.contains(weights["p"])}
 
     def support_given(self, **weights: Node) -> Domain:

@@ -9,6 +9,7 @@ import numpy as np
 from ppl.distributions.base import Discrete, Size
 from ppl.distributions.domains import Range, natural, nonnegative, open_unit_interval, positive
 from ppl.distributions.numerics.arguments import one_form
+from ppl.distributions.numerics.bounds import is_always
 from ppl.distributions.numerics.chance import Chance
 from ppl.distributions.numerics.draws import as_counts, poisson_draws
 from ppl.distributions.numerics.saddlepoint import binomial_peak, log_poisson, may_be_large
@@ -35,9 +36,15 @@ class Poisson(Discrete):
         return log_poisson(value, mu)
 
     def logcdf(self, value: Node, mu: Node) -> Node:
+        if is_always(value, 0):
+            return -mu
         return log_gamma_tail(value + 1.0, mu, ops.log(mu), upper=True)
 
     def logccdf(self, value: Node, mu: Node) -> Node:
+        if is_always(
+            value, 0
+        ):  # as in zero-truncated models, which should not pay for the general form
+            return log_event(ops.log(mu))
         return log_gamma_tail(value + 1.0, mu, ops.log(mu), upper=False)
 
     def support_point(self, mu: Node) -> Node:
@@ -96,10 +103,16 @@ class NegativeBinomial(Discrete):
         return log_ways + ops.mul0(value, log_ratio) - (alpha + value) * log_total
 
     def logcdf(self, value: Node, mu: Node, alpha: Node) -> Node:
-        return special.log_betainc_logit(alpha, value + 1.0, ops.log(alpha) - ops.log(mu))
+        failure = Chance(logit_p=ops.log(mu) - ops.log(alpha))
+        if is_always(value, 0):
+            return alpha * failure.log_q
+        return special.log_betainc_logit(alpha, value + 1.0, -failure.logit)
 
     def logccdf(self, value: Node, mu: Node, alpha: Node) -> Node:
-        return special.log_betainc_logit(value + 1.0, alpha, ops.log(mu) - ops.log(alpha))
+        failure = Chance(logit_p=ops.log(mu) - ops.log(alpha))
+        if is_always(value, 0):
+            return log_any_success(alpha, failure.log_p, failure.log_q)
+        return special.log_betainc_logit(value + 1.0, alpha, failure.logit)
 
     def support_point(self, mu: Node, alpha: Node) -> Node:
         return ops.floor(mu)

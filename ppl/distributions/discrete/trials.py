@@ -27,7 +27,7 @@ from ppl.distributions.numerics.saddlepoint import (
     may_be_large,
 )
 from ppl_core import ops
-from ppl_core.graph.node import INT, Node, constant
+from ppl_core.graph.node import INT, Node
 from ppl_core.ops import special
 
 MOST_SUMMED_TRIALS = 1_000_000
@@ -122,7 +122,7 @@ class _SummedTails(Discrete):
                 f"the CDF of {type(self).__name__} needs `n` to be data, "
                 f"and at most {MOST_SUMMED_TRIALS:,}"
             )
-        counts = constant(np.arange(int(trials.max(initial=0)) + 1))
+        counts = ops.arange(ops.cast(ops.max(params["n"]), INT) + 1 if trials.size else 1)
         per_count = {name: ops.insert_axes(x, x.ndim) for name, x in params.items()}
         counted = is_counted(counts, ops.insert_axes(value, value.ndim))
         counted &= self.support_given(**per_count).contains(counts)

@@ -18,10 +18,12 @@ def bounds_from(lower: Any, upper: Any) -> dict[str, Any]:
     }
 
 
-def is_absent(bound: Node, infinity: float) -> bool:
-    """Whether data alone say that a bound is `infinity` in every case."""
-    array = known_value(bound)
-    return array is not None and bool((array == infinity).all())
+def is_always(x: Node, number: float) -> bool:
+    """Whether constants make `x` equal to `number` everywhere.
+
+    `Data` does not count: a graph from `ppl.logp` must stay right after `set_data`.
+    """
+    return x.is_data and bool(np.all(known_value(x) == number))
 
 
 def point_between(lower: Node, upper: Node, unbounded: Operand) -> Node:

@@ -92,9 +92,13 @@ def log_poisson(k: Node, mean: Node) -> Node:
 
 def log_binomial(k: Node, n: Node, chance: Chance) -> Node:
     textbook = log_choose(n, k) + chance.log_sequence(k, n - k)
-    if not may_be_large(n, k, n - k):
-        return textbook
-    return binomial_peak(k, n - k, chance).over(textbook)
+    if may_be_large(n, k, n - k):
+        return binomial_peak(k, n - k, chance).over(textbook)
+    if chance.is_from_logit and known_value(chance.logit) is None:
+        # One softplus and a linear term. Counting the rarer outcome keeps the two from cancelling.
+        logit = ops.where(k <= n - k, 1.0, -1.0) * chance.logit
+        return log_choose(n, k) + ops.mul0(ops.minimum(k, n - k), logit) - n * ops.softplus(logit)
+    return textbook
 
 
 def log_gamma_density(x: Node, alpha: Node, rate: Node) -> Node:

@@ -16,6 +16,7 @@ LOG_SQRT_2PI = 0.5 * math.log(2 * math.pi)
 SQRT_HALF = math.sqrt(0.5)
 LOG_EPSILON = -37.0
 """The log of a number that vanishes beside 1."""
+_AS_GOOD_AS_INFINITE = 1e100
 
 
 def logdiffexp(larger: Node, smaller: Node) -> Node:
@@ -50,9 +51,13 @@ def log_gamma_tail(alpha: Node, x: Node, log_x: Node, *, upper: bool) -> Node:
     return ops.where(log_x < -600, leading, special.log_gammainc(alpha, x))
 
 
+def _scaled_normal_tail(z: Node) -> Node:
+    return 0.5 * special.erfcx(SQRT_HALF * z)
+
+
 def log_scaled_normal_tail(z: Node) -> Node:
     """log(P(Z > z) * exp(z**2 / 2)), for z that is not far below 0."""
-    return ops.log(0.5 * special.erfcx(SQRT_HALF * z))
+    return ops.log(_scaled_normal_tail(z))
 
 
 def normal_logcdf(z: Node) -> Node:
@@ -63,14 +68,21 @@ def normal_logcdf(z: Node) -> Node:
 def log_normal_mass(lower: Node, upper: Node, width: Node) -> Node:
     """log P(lower < Z < upper). `width` is their difference, taken before any rounding."""
     mirror = lower > -upper
-    outer, inner = ops.where(mirror, -upper, lower), ops.where(mirror, -lower, upper)
-    by_difference = logdiffexp(normal_logcdf(inner), normal_logcdf(outer))
-    # Across a narrow interval the difference cancels, but the density is nearly a polynomial.
-    middle = 0.5 * (lower + upper)
+    outer = ops.maximum(ops.where(mirror, -upper, lower), -_AS_GOOD_AS_INFINITE)
+    inner = ops.minimum(ops.where(mirror, -lower, upper), _AS_GOOD_AS_INFINITE)
+    # If the interval lies in one tail, its mass is scaled up by exp(inner**2 / 2).
+    in_tail = inner < 0
+    peak = ops.where(in_tail, inner, 0.0)
+    beyond_outer = _scaled_normal_tail(-outer) * ops.exp(0.5 * (peak - outer) * (peak + outer))
+    scaled = _scaled_normal_tail(ops.where(in_tail, -inner, inner))
+    mass = ops.where(in_tail, scaled, 1 - scaled * ops.exp(-0.5 * inner * inner)) - beyond_outer
+    # Across a narrow interval that difference cancels, but the density is nearly a polynomial.
+    middle = 0.5 * (inner + outer)
     m2, w2 = middle * middle, width * width
-    curvature = w2 * ((m2 - 1) / 24 + w2 * (m2 * (m2 - 6) + 3) / 1920)
-    by_series = ops.log(width * (1 + curvature)) - 0.5 * m2 - LOG_SQRT_2PI
-    return ops.where(w2 * (1 + m2) < 1e-4, by_series, by_difference)
+    series = 1 + w2 * ((m2 - 1) * (1 / 24) + w2 * (m2 * (m2 - 6) + 3) * (1 / 1920))
+    is_narrow = w2 * (1 + m2) < 1e-4
+    mass = ops.where(is_narrow, width * series * math.exp(-LOG_SQRT_2PI), mass)
+    return ops.log(mass) - 0.5 * ops.where(is_narrow, m2, peak * peak)
 
 
 def normal_quantile_of_log(log_p: Node) -> Node:

@@ -19,6 +19,7 @@ from ppl.distributions.density import support_point
         (lambda: ppl.Binomial("x", 2.5, 0.5), "`n` must be a whole number.*2.5"),
         (lambda: ppl.Poisson("x", 3, observed=[2.7]), "2.7"),
         (lambda: ppl.Categorical("x", [0.3, 0.3, 0.3]), "sum to 1"),
+        (lambda: ppl.Categorical("x", logit_p=[0, np.inf]), "largest of `logit_p`"),
         (lambda: ppl.Interpolated("x", [0, 2, 1], [1, 1, 1]), "increasing"),
         (lambda: ppl.Interpolated("x", [0, 1], [1, 1, 1]), "2 `x_points` but 3"),
         (lambda: ppl.Interpolated("x", [0, 1], [0, 0]), "not all be 0"),
@@ -157,3 +158,22 @@ def test_quantiles_found_by_search_and_their_gradients(family, peer):
     rise = peer(shapes * (1 + 1e-6)).ppf(levels) - peer(shapes * (1 - 1e-6)).ppf(levels)
     np.testing.assert_allclose(slopes, rise / (2e-6 * shapes), rtol=1e-3)
     assert ppl.icdf(family(2.0), [0, 1]).eval().tolist() == list(peer(2.0).support())
+
+
+def test_formulas_stay_right_after_set_data():
+    def formulas(count, bound):
+        return [
+            ppl.logccdf(ppl.Poisson.dist(2), count),
+            ppl.logcdf(ppl.NegativeBinomial.dist(2, 3), count),
+            ppl.logcdf(ppl.BetaBinomial.dist(2, 3, count + 2), count),
+            ppl.logp(ppl.Censored.dist(ppl.Normal.dist(), upper=bound), count),
+            ppl.logp(ppl.TruncatedNormal.dist(lower=-1, upper=bound), count),
+            ppl.logp(ppl.Truncated.dist(ppl.Poisson.dist(2), upper=bound), count),
+        ]
+
+    count, bound = np.array([3, 9]), np.array([3.0, 10.0])
+    with ppl.Model():
+        early = formulas(ppl.Data("count", [0]), ppl.Data("bound", [np.inf]))
+        ppl.set_data({"count": count, "bound": bound})
+    for before, after in zip(early, formulas(count, bound), strict=True):
+        np.testing.assert_allclose(before.eval(), after.eval())

@@ -9,11 +9,11 @@ import ppl
 from ppl.distributions.density import support_point
 from ppl.distributions.leaves import distribution_of
 from ppl_core.function import function, grad
-from ppl_core.graph.evaluate import evaluate
+from ppl_core.graph.evaluate import Evaluator, evaluate
 from ppl_core.graph.node import constant, variable
 from ppl_core.rewrite import simplify
 from tests.support.rows import ROWS, each_row
-from tests.support.univariate import FORMULAS, assert_slopes, assert_values
+from tests.support.univariate import FORMULAS, assert_slopes, assert_values, reference
 
 DRAWS = 20_000
 # Dvoretzky, Kiefer and Wolfowitz: right draws stray this far from the CDF once in 1e9 runs.
@@ -43,15 +43,40 @@ def test_the_table_has_every_family():
 
 
 @each_row()
-def test_compiled_values_and_gradients(row):
-    inputs, outputs = formulas_in(row, {"value": 0, **dict.fromkeys(row.continuous)}, row.formulas)
+def test_values_and_gradients_in_every_argument(row):
+    """Compiled once for each family; its other parameterisations only need NumPy."""
+    inputs, outputs = formulas_in(row, dict.fromkeys(["value", *row.continuous]), row.formulas)
     slopes = [grad(x.sum(), [inputs[name] for name in row.continuous]) for x in outputs]
-    kernel = function(list(inputs.values()), [*outputs, *itertools.chain(*slopes)])
-    results = iter(kernel(*[row.columns[name] for name in inputs]))
+    outputs += itertools.chain(*slopes)
+    if row.is_restated:
+        run = Evaluator(simplify(outputs), list(inputs.values()))
+    else:
+        run = function(list(inputs.values()), outputs)
+    results = iter(run(*[row.columns[name] for name in inputs]))
     for formula in row.formulas:
         assert_values(row, formula, next(results))
     for formula, name in itertools.product(row.formulas, row.continuous):
         assert_slopes(row, formula, name, next(results))
+
+
+@each_row(lambda row: set(row.continuous) - {"value"} and not row.is_restated)
+def test_the_samplers_kernel_with_the_values_observed(row):
+    logps, slopes = reference(row, "logp")
+    names = [name for name in row.continuous if name != "value"]
+    usable = np.isfinite(slopes[names[0]]).reshape(len(logps), -1).all(1)
+    columns = {name: column[usable] for name, column in row.columns.items()}
+    with ppl.Model() as model:
+        params = columns | {name: ppl.Flat(name, shape=columns[name].shape) for name in names}
+        value = params.pop("value")
+        ppl.Potential("y", ppl.logp(row.dist(params), value))
+    kernel = model.lowered.density_program().bind().load()
+    total, gradient = kernel(np.concatenate([columns[name].ravel() for name in names]))
+    assert total == pytest.approx(logps[usable].sum(), rel=1e-10, abs=1e-10)
+    for name in names:
+        found = slopes[name].copy()
+        part, gradient = np.split(gradient, [columns[name].size])
+        found[usable] = part.reshape(columns[name].shape)
+        assert_slopes(row, "logp", name, found)
 
 
 @each_row()
@@ -122,6 +147,13 @@ def test_invalid_parameters_raise_as_constants_and_reject_as_unknowns(row):
         assert value_of(logp, {inputs[name]: change[name] for name in change}) == -np.inf, change
 
 
+@each_row(lambda row: not row.is_restated)
+def test_no_values_have_no_terms(row):
+    empty = row.columns["value"][:0]
+    for formula in row.formulas:
+        assert value_of(FORMULAS[formula](row.dist(row.cases[0].params), empty)).shape == (0,)
+
+
 def drawable(row):
     """One distribution over the cases that have draws."""
     cases = [case.params for case in row.cases if case.draws]
@@ -175,7 +207,7 @@ def test_icdf_is_the_least_value_whose_cdf_reaches_a_level(row):
     assert np.isnan(value_of(ppl.icdf(dist, [-0.1, 1.1]))).all()
 
 
-@each_row(lambda row: row.cdf and row.family not in ("DiracDelta", "Bernoulli"))
+@each_row(lambda row: row.cdf and not row.is_restated and row.family != "DiracDelta")
 def test_truncated_draws_from_the_last_millionth_of_either_tail(row):
     """Or from as far out as a bounded support or a mass on a bound allows."""
     dist = row.dist(row.cases[0].params)
