@@ -56,10 +56,12 @@ class Progress:
             self._bar.total = total
             self._bar.set_postfix_str(f"{divergences:,} divergences", refresh=False)
             self._bar.update(done - self._bar.n)
-        elif done < total and (part := _PLAIN_LINES * done // total) > self._last_line_part:
-            if time.monotonic() - self._last_line_time >= _PLAIN_SECONDS:
-                self._last_line_part, self._last_line_time = part, time.monotonic()
-                self._print_line()
+            return
+        part, now = _PLAIN_LINES * done // max(total, 1), time.monotonic()
+        is_due = self._last_line_part < part < _PLAIN_LINES
+        if is_due and now - self._last_line_time >= _PLAIN_SECONDS:
+            self._last_line_part, self._last_line_time = part, now
+            self._print_line()
 
     def _totals(self) -> tuple[int, ...]:
         return tuple(map(sum, zip(*self._chains.values(), strict=True)))

@@ -29,7 +29,7 @@ PPL_INLINE double ppl_update_caution(ppl_chain *chain) {
   ppl_state *state = &chain->state;
   if (state->step_size_updates < 8) return 0;
   double large = ppl_maximum(25 * (1 - chain->plan.target_accept), 5), before = state->caution;
-  state->caution += 0.18 * ((chain->tree.worst_error > large) - 0.002);
+  state->caution += 0.15 * ((chain->tree.worst_error > large) + 2 * chain->tree.diverged - 0.002);
   state->caution = ppl_minimum(ppl_maximum(state->caution, 0), 2);
   return state->caution - before;
 }

@@ -56,9 +56,10 @@ PPL_INLINE effective_sizes measure_mixing(const ppl_chain *chain) {
  * it, unless it is waiting on the energy, in which case the log density is slow too. */
 PPL_INLINE void tune_least_time(ppl_state *state, effective_sizes sizes) {
   double rate = sizes.slowest_coordinate / (double)(state->window_rows * state->window_stride);
-  if (rate < 0.2 && 2 * sizes.slowest_coordinate < sizes.logp)
+  int is_held_back = rate < 0.2 && 1.5 * sizes.slowest_coordinate < sizes.logp && sizes.logp > 10;
+  if (is_held_back)
     state->least_time = ppl_minimum(2 * state->least_time, 4 * HALF_CYCLE);
-  else if (rate > 0.6)
+  else if (rate > 0.7)
     state->least_time = ppl_maximum(state->least_time / 2, HALF_CYCLE);
 }
 
@@ -142,7 +143,10 @@ PPL_INLINE double refit_metric(ppl_chain *chain, double budget, ppl_arena arena)
   if (plan->adapts_step_size) state->step_size = ppl_minimum(state->step_size * ratio, 2);
   state->step_size_updates = ppl_iminimum(state->step_size_updates, ppl_age(state) / 8);
   if (ratio < 0.7 || ratio > 1.4) state->step_size_updates = 0;
-  if (ratio > 2 || ppl_age(state) < 20) state->caution = 0; /* the trouble was the metric's */
+  if (ratio > 2 || ppl_age(state) < 20) { /* any trouble was the old metric's, or the fall's */
+    state->caution = 0;
+    state->least_time = ppl_minimum(state->least_time, HALF_CYCLE);
+  }
   return ppl_fit_cost(plan, rows, size);
 }
 
