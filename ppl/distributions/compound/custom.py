@@ -63,22 +63,49 @@ def _any_values(x: Node, ndim: int) -> Domain:
     return domain
 
 
-def _requested_size(kwargs: dict[str, Any], event_ndim: int) -> Shape | None:
-    if kwargs.get("shape") is not None:
-        shape = shapes.to_shape(kwargs["shape"])
-        return tuple(shape[: len(shape) - event_ndim])
-    return None if kwargs.get("size") is None else shapes.to_shape(kwargs["size"])
-
-
 def _batch_of(x: Node, ndim: int) -> Shape:
     return x.shape[: max(x.ndim - ndim, 0)]
 
 
-def _separate_axes(result: Node, batch: Shape) -> int:
-    """Count the batch axes along which a log density has one term for each case."""
-    terms, cases = shapes.now(result.shape), shapes.now(batch)
+def _requested_size(kwargs: dict[str, Any], ndim: int, batches: Sequence[Shape]) -> Shape | None:
+    """Return the batch shape asked for. That of observations follows the parameters' `batches`."""
+    if kwargs.get("shape") is None:
+        return None if kwargs.get("size") is None else shapes.to_shape(kwargs["size"])
+    shape = shapes.to_shape(kwargs["shape"])
+    size = tuple(shape[: len(shape) - ndim])
+    for batch in batches if isinstance(shape, shapes.ObservedShape) else ():
+        if shapes.fits(batch, size):
+            size = shapes.batch_shape(batch, (), shapes.ObservedShape(size))
+    return size
+
+
+def _summed_axes(logp: Function, value: Node, arguments: Sequence[Node], batch: Shape) -> int:
+    """Count the last batch axes along which `logp` does not give one term for each case."""
+    terms, cases = shapes.now(as_tensor(logp(value, *arguments)).shape), shapes.now(batch)
     shared = min(len(terms), len(cases))
-    return shared if terms[:shared] == cases[:shared] else 0
+    return len(cases) - (shared if terms[:shared] == cases[:shared] else 0)
+
+
+def _generator(expression: Node, arguments: Sequence[Node]) -> tuple[dict[str, Node], str]:
+    """Return what `dist` gave as a parameter, and why it has no density, if it has none."""
+    try:
+        return {"source": derive(expression, random_leaves(arguments))}, ""
+    except NoDensityError as reason:
+        return {"expression": expression}, f"no density follows from `dist` ({reason}): give `logp`"
+
+
+def _domains(
+    params: dict[str, Node], ranks: Sequence[int], batch: Shape, event: Shape
+) -> dict[str, Domain]:
+    """A parameter that does not broadcast to the cases goes to each of them whole."""
+    domains: dict[str, Domain] = {}
+    for (name, x), rank in zip(params.items(), ranks, strict=False):
+        domains[name] = _any_values(x, rank if shapes.fits(_batch_of(x, rank), batch) else x.ndim)
+    if "source" in params:
+        domains["source"] = Component(len(event) - distribution_of(params["source"]).event_ndim)
+    if "expression" in params:
+        domains["expression"] = _any_values(params["expression"], len(event))
+    return domains
 
 
 class CustomDist(Distribution):
@@ -93,7 +120,7 @@ class CustomDist(Distribution):
     functions: dict[str, Function]
     argument_ndims: list[int]
     refusal = "this CustomDist has no density: give `logp`, or a `dist` from which it follows"
-    summed_ndim = 0
+    summed_ndim: int
     """How many of the event's axes the user's functions take for batch axes."""
 
     @classmethod
@@ -128,53 +155,43 @@ class CustomDist(Distribution):
         arguments = [as_tensor(x) for x in dist_params]
         axes = _core_axes(len(arguments), signature, ndim_supp, ndims_params)
         ranks, ndim = [len(names) for names in axes[:-1]], len(axes[-1])
-        batch = _requested_size(kwargs, ndim)
-        attributes: dict[str, Any] = {"functions": {k: f for k, f in named.items() if f}}
-        attributes["argument_ndims"] = [x.ndim for x in arguments]
-        generator: dict[str, Node] = {}
+        batches = list(map(_batch_of, arguments, ranks))
+        size = _requested_size(kwargs, ndim, batches)
+        params = {f"dist_params[{k}]": x for k, x in enumerate(arguments)}
+        refusal = cls.refusal
         if dist is None:
             event, dtype = _event_shape(axes, arguments, kwargs), as_dtype(dtype)
-            if batch is None:
-                batch = broadcast_shapes([(), *map(_batch_of, arguments, ranks)], *arguments)
+            batch = broadcast_shapes([(), *batches], *arguments) if size is None else size
         else:
-            expression = as_tensor(dist(*arguments, batch))
-            try:
-                generator["source"] = derive(expression, random_leaves(arguments))
-                ndim = max(ndim, distribution_of(generator["source"]).event_ndim)
-            except NoDensityError as reason:
-                generator["expression"] = expression
-                attributes["refusal"] = f"no density follows from `dist` ({reason}): give `logp`"
+            expression = as_tensor(dist(*arguments, size))
+            generator, refusal = _generator(expression, arguments)
+            params |= generator
+            if "source" in params:
+                ndim = max(ndim, distribution_of(params["source"]).event_ndim)
             if expression.ndim < ndim:
                 raise ShapeError(f"`dist` must return at least {ndim} axes, not {expression.ndim}")
             event, dtype = expression.shape[expression.ndim - ndim :], expression.dtype
-            batch = _batch_of(expression, ndim) if batch is None else _requested_size(kwargs, ndim)
-        assert batch is not None
-        dtype = FLOAT if dtype == FLOAT else INT
+            batch = _requested_size(kwargs, ndim, batches) or _batch_of(expression, ndim)
+        dtype, summed = FLOAT if dtype == FLOAT else INT, 0
         if logp is not None and batch:
-            # The axes over which `logp` sums hold one event, whether or not the user says so.
             value = variable(None, batch + event, dtype)
             if _example is not None:  # Some operations, such as masks, need the actual values.
                 value = ops.broadcast_to(as_tensor(_example, dtype=dtype), value.shape)
-            trial = as_tensor(logp(value, *arguments))
-            separate = _separate_axes(trial, batch)
-            if separate < len(batch):
-                attributes["summed_ndim"] = len(batch) - separate
-                batch, event = batch[:separate], batch[separate:] + event
-                ranks = [x.ndim for x in arguments]
-                kwargs = {**kwargs, "shape": batch + event, "size": None}
-        params = {f"dist_params[{k}]": x for k, x in enumerate(arguments)}
-        domains: dict[str, Domain] = {}
-        for (name, x), rank in zip(params.items(), ranks, strict=True):
-            is_per_case = shapes.fits(_batch_of(x, rank), batch)
-            domains[name] = _any_values(x, rank if is_per_case else x.ndim)
-        if "source" in generator:
-            inner = distribution_of(generator["source"])
-            domains["source"] = Component(len(event) - inner.event_ndim)
-        if "expression" in generator:
-            domains["expression"] = _any_values(expression, len(event))
-        support = Range(ndim=len(event), integer=dtype == INT, allows_infinity=True)
-        attributes |= {"parameters": domains, "dtype": dtype, "support": support}
-        return cls.create(params | generator, event_shape=event, attributes=attributes, **kwargs)
+            summed = _summed_axes(logp, value, arguments, batch)
+        if summed:  # Those axes hold one event, whether or not the user says so.
+            batch, event = batch[:-summed], batch[-summed:] + event
+            ranks = [x.ndim for x in arguments]
+            kwargs = {**kwargs, "shape": batch + event, "size": None}
+        attributes = {
+            "functions": {name: function for name, function in named.items() if function},
+            "argument_ndims": [x.ndim for x in arguments],
+            "refusal": refusal,
+            "summed_ndim": summed,
+            "parameters": _domains(params, ranks, batch, event),
+            "dtype": dtype,
+            "support": Range(ndim=len(event), integer=dtype == INT, allows_infinity=True),
+        }
+        return cls.create(params, event_shape=event, attributes=attributes, **kwargs)
 
     @staticmethod
     def _arguments(params: dict[str, Any]) -> list[Any]:

@@ -181,6 +181,17 @@ def test_random_gets_one_draw_of_the_parameters_at_a_time():
     np.testing.assert_allclose(draws, np.tile(means, (3, 1)).T, atol=0.1)
 
 
+def test_draws_follow_new_predictors():
+    with ppl.Model():
+        x = ppl.Data("x", Y)
+        derived = ppl.CustomDist(
+            "derived", x, dist=lambda mu, size: mu + ppl.Normal.dist(size=size), observed=Y
+        )
+        own = ppl.CustomDist("own", x, logp=normal_logp, random=normal_random, observed=Y)
+        ppl.set_data({"x": [100.0, 200.0]})
+    np.testing.assert_allclose(ppl.draw([derived, own], random_seed=0), [[100, 200]] * 2, atol=5)
+
+
 def test_as_a_component():
     own = ppl.CustomDist.dist([-50.0, 50.0], logp=normal_logp, random=normal_random)
     derived = ppl.CustomDist.dist([-50.0, 50.0], dist=lambda mu, size: mu + ppl.Normal.dist(size=2))

@@ -9,7 +9,16 @@ import ppl
 from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.walk import toposort
 from tests.support.densities import compiled_density
-from tests.support.multivariate_rows import CHOL, COV, INDEFINITE, MU, SERIES, VECTORS, ar2, mvn
+from tests.support.multivariate_references import (
+    CHOL,
+    COV,
+    INDEFINITE,
+    MU,
+    SERIES,
+    VECTORS,
+    ar2,
+    mvn,
+)
 
 pt = ppl.math
 HALF_LOG_2PI = 0.5 * np.log(2 * np.pi)

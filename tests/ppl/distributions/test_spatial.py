@@ -5,7 +5,7 @@ from scipy import linalg, sparse, stats
 import ppl
 from ppl.distributions.multivariate import neighbours
 from tests.support.densities import compiled_density, evaluated_logp
-from tests.support.multivariate_rows import AREAS, GRAPH
+from tests.support.multivariate_references import AREAS, GRAPH
 
 
 def chain(n):
