@@ -1,30 +1,21 @@
-"""Some chains in native memory: from their states, and back to states and draws."""
+"""Some chains in this process's memory, for the CPU to run."""
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Sequence
 
 import numpy as np
 
 from ppl_core.kernel import LoadedKernel, address_of
-from samplers.job import LAYOUT, ChainState, Job, NoStartingPointError
-from samplers.library import SamplerLibrary
+from samplers.chains import STAT_TABLES, Chains
+from samplers.job import ChainState, Job
+from samplers.library import SamplerLibrary, record
 from samplers.plan import plan_fields
-from samplers.result import STATS, Trace, stat_types
-
-_STATUS_NO_START = 256
-_STAT_TABLES = {
-    dtype: [name for name in STATS if STATS[name] == dtype]
-    for dtype in ("float64", "int64", "bool")
-}
+from samplers.result import Trace
 
 
-class Batch:
-    """Owns a `ppl_run` and all that it points to.
-
-    `lengths` is the room, for each chain, for warm-up draws and for draws.
-    """
+class Batch(Chains):
+    """Owns a `ppl_run` and all that it points to."""
 
     def __init__(
         self,
@@ -35,18 +26,15 @@ class Batch:
         transitions: int,
         lengths: tuple[int, int],
     ) -> None:
-        self._job, self._kernels, self._first_states = job, kernels, states
-        self._pointed_to: list[np.ndarray] = []
         plan = plan_fields(job, library.lanes)
-        self.step_cost, self._width = plan["gradient_cost"], int(plan["width"])
-        self._capacities = int(plan["max_rank"]), int(plan["window_capacity"])
-        plan_address = self._pointer(library.record("plan", **plan))
+        super().__init__(job, kernels, plan, states, lengths)
+        self._pointed_to: list[np.ndarray] = []
+        self.step_cost = plan["gradient_cost"]
+        plan_address = self._pointer(record("plan", **plan))
         self._refit_work_size = library.refit_work(plan_address)
         density, variables = kernels
         output_sizes = [spec.size for spec in job.outputs]
-        self._traces = [self._new_trace(length) for length in lengths]
-        self.run = library.record(
-            "run",
+        self._set_run(
             plan=plan_address,
             density=density.address,
             variables=variables.address if variables else 0,
@@ -58,15 +46,15 @@ class Batch:
             output_count=len(output_sizes),
             output_sizes=self._table(output_sizes),
             close_window=library.close_window,
-            traces=self._table([field for _, fields in self._traces for field in fields]),
-            draws=job.settings.draws,
+            traces=self._table([field for trace in self._traces for field in self._fields(trace)]),
             transitions=transitions,
-            chain_count=len(states),
         )
         self.address = address_of(self.run)
-        self._allocate(library)
-        for row, state in enumerate(states):
-            self._put_state(row, state)
+        layout = record("runner"), record("vectors")
+        size = library.lay_out(self.address, *map(address_of, layout), 0) // 8
+        self._note_layout(*layout)
+        self._allocate(size)
+        self._set_run(memory=address_of(self._memory), chain_size=size)
         library.prepare(self.address)
 
     def new_refit_work(self) -> int:
@@ -80,147 +68,10 @@ class Batch:
     def _table(self, numbers: Sequence[int]) -> int:
         return self._pointer(np.array(numbers, np.int64)) if numbers else 0
 
-    def _new_trace(self, length: int) -> tuple[Trace | None, list[int]]:
-        """Return a trace, and the fields of its `ppl_trace`."""
-        if not length:
-            return None, [0] * 5
-        shape = (len(self._first_states), length)
-        values = tuple(np.zeros(shape + spec.shape, spec.storage) for spec in self._job.outputs)
-        stats, fields = {}, [length]
-        for dtype, names in _STAT_TABLES.items():
-            table = np.zeros((len(names), *shape), dtype)
-            stats.update(zip(names, table, strict=True))
-            fields.append(self._pointer(table))
-        fields.append(self._table([address_of(array) for array in values]))
-        return Trace(values, stats, np.zeros(shape[0], np.int64)), fields
-
-    def _allocate(self, library: SamplerLibrary) -> None:
-        structs, chains = library.structs, len(self._first_states)
-        layout = np.zeros((), structs["runner"]), np.zeros((), structs["vectors"])
-        size = library.lay_out(self.address, *map(address_of, layout), 0) // 8
-        self._offsets = {
-            name: place // 8
-            for record in layout
-            for name, place in zip(record.dtype.names or (), record.item(), strict=True)
-        }
-        raw = np.empty(chains * size + 8)
-        address = address_of(raw)
-        start = -address % 64 // 8
-        self._memory = raw[start : start + chains * size].reshape(chains, size)
-        self._memory[:, : self._offsets["points"]] = 0
-        self.run["memory"], self.run["chain_size"] = address + 8 * start, size
-        self._runners = np.ndarray(chains, structs["runner"], raw, 8 * start, (8 * size,))
-        state_start = 8 * (start + self._offsets["chain"])
-        self.scalars = np.ndarray(chains, structs["state"], raw, state_start, (8 * size,))
-        """Each chain's `ppl_state`."""
-
-    def _vector(self, row: int, name: str, size: int) -> np.ndarray:
-        start = self._offsets[name]
-        return self._memory[row, start : start + size]
-
-    def _state_arrays(self, row: int) -> dict[str, np.ndarray]:
-        """Return views of the arrays of a chain's state, as large as its scalars say."""
-        dimension, width, scalars = self._job.dimension, self._width, self.scalars[row]
-        rank, window_rows = int(scalars["rank"]), int(scalars["window_rows"])
-        views = {
-            "position": self._vector(row, "position", dimension),
-            "momentum": self._vector(row, "momentum", dimension),
-            "scale": self._vector(row, "scale", dimension),
-            "stretches": self._vector(row, "stretches", rank),
-            "window_logps": self._vector(row, "window_logps", window_rows),
-        }
-        for name, rows in (
-            ("directions", dimension if scalars["is_dense"] else rank),
-            ("window_positions", window_rows),
-            ("window_gradients", window_rows),
-        ):
-            views[name] = self._vector(row, name, rows * width).reshape(rows, width)[:, :dimension]
-        start = self._offsets["inputs"]
-        for index, spec in enumerate(self._job.density.inputs[1:]):
-            view = self._memory[row, start : start + spec.size].view(spec.storage)
-            views[f"input_{index}"] = view.reshape(spec.shape)
-            start += -(-spec.size // 8) * 8
-        return views
-
-    def _put_state(self, row: int, state: ChainState) -> None:
-        job, runner = self._job, self._runners[row]
-        name = f"{job.settings.seed:x} {state.chain_id:x}".encode()
-        key = hashlib.blake2b(name, digest_size=16).digest()
-        runner["key_0"] = int.from_bytes(key[:8], "little", signed=True)
-        runner["key_1"] = int.from_bytes(key[8:], "little", signed=True)
-        if state.is_current:
-            self._restore(row, state.arrays)
-            return
-
-        runner["needs_start"] = True
-        if state.arrays:  # from another release: warm up again, from where it stood
-            self.scalars[row]["drawn"] = state.drawn
-            self.scalars[row]["divergences"] = state.divergences
-        starts = {"position": job.initial_points, "jitter": job.jitter}
-        if "position" in state.arrays:
-            starts = {"position": state.arrays["position"]}
-        for name, values in starts.items():
-            if np.ndim(values) == 2:
-                values = np.asarray(values)[job.settings.chain_ids.index(state.chain_id)]
-            self._vector(row, name, job.dimension)[:] = values
-        for index, value in enumerate(job.inputs):
-            name = f"input_{index}"
-            self._state_arrays(row)[name][...] = state.arrays.get(name, value)
-
-    def _restore(self, row: int, arrays: dict[str, np.ndarray]) -> None:
-        self.scalars[row] = tuple(arrays[name] for name in self.scalars.dtype.names or ())
-        scalars, (max_rank, window_capacity) = self.scalars[row], self._capacities
-        direction_rows = self._width if scalars["is_dense"] else scalars["rank"]
-        if not (
-            0 <= scalars["rank"] <= direction_rows <= max_rank
-            and 0 <= scalars["window_older_rows"] <= scalars["window_rows"] <= window_capacity
-            and scalars["window_stride"] > 0
-            and 0 <= scalars["tuned"] <= scalars["warmup_length"]
-            and scalars["warmup_length"] <= self._job.settings.longest_warmup
-            and (scalars["window_end"] == 0 or scalars["tuned"] < scalars["warmup_length"])
-            and scalars["drawn"] >= 0
-        ):
-            raise ValueError("a chain's state does not fit the job's settings")
-        self._vector(row, "directions", direction_rows * self._width)[:] = 0
-        for name in ("window_positions", "window_gradients"):
-            self._vector(row, name, scalars["window_rows"] * self._width)[:] = 0
-        for name, view in self._state_arrays(row).items():
-            if arrays[name].shape != view.shape:
-                raise ValueError(
-                    f"a chain's {name} has shape {arrays[name].shape}, not {view.shape}"
-                )
-            view[...] = arrays[name]
-
-    def raise_failure(self) -> None:
-        """Raise whatever stopped the chains."""
-        status = int(self.run["status"])
-        if not status:
-            return
-        density, variables = self._kernels
-        (variables if variables and self.run["variables_failed"] else density).raise_for(status)
-        if status & _STATUS_NO_START:
-            row = int(np.argmax(self._runners["found_no_start"]))
-            position = self._vector(row, "query", self._job.dimension).copy()
-            chain_id = self._first_states[row].chain_id
-            raise NoStartingPointError(chain_id, position, self._job.jitter_tries)
-
-    def states(self) -> list[ChainState]:
-        states, scalars = list(self._first_states), self.scalars.copy()
-        for row in np.flatnonzero(self._runners["transitions_made"]).tolist():
-            record = scalars[row, ...]
-            arrays = {name: record[name] for name in record.dtype.names or ()}
-            arrays["layout"] = np.array(LAYOUT, np.int64)
-            arrays.update({name: view.copy() for name, view in self._state_arrays(row).items()})
-            states[row] = ChainState(states[row].chain_id, arrays)
-        return states
-
-    def trace(self, *, warmup: bool) -> Trace:
-        job, (trace, _) = self._job, self._traces[not warmup]
+    def _fields(self, trace: Trace | None) -> list[int]:
+        """Return those of a `ppl_trace`. A table starts with the first of its statistics."""
         if trace is None:
-            return Trace.empty(job.outputs, job.settings.step.name, len(self._first_states), 0)
-        values = zip(trace.values, job.outputs, strict=True)
-        return Trace(
-            tuple(array.astype(spec.dtype, copy=False) for array, spec in values),
-            {name: trace.stats[name] for name in stat_types(job.settings.step.name)},
-            self._runners["kept_warmup" if warmup else "kept_draws"].copy(),
-        )
+            return [0] * 5
+        tables = [address_of(trace.stats[names[0]]) for names in STAT_TABLES.values()]
+        values = self._table([address_of(array) for array in trace.values])
+        return [trace.stats["lp"].shape[1], *tables, values]

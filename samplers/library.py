@@ -23,7 +23,8 @@ def prefetch() -> None:
             native.prefetch(source, include_dirs=[INCLUDE_DIR], flags=flags)
 
 
-def _shared_structs() -> dict[str, np.dtype[Any]]:
+@functools.cache
+def structs() -> dict[str, np.dtype[Any]]:
     headers = ("ppl_chain.h", "ppl_record.h", "ppl_run.h")
     text = "".join((INCLUDE_DIR / name).read_text("utf-8") for name in headers)
     return {
@@ -37,9 +38,16 @@ def _shared_structs() -> dict[str, np.dtype[Any]]:
     }
 
 
+def record(struct: str, **fields: float) -> np.ndarray:
+    """Return a struct with these fields, and zero in the others."""
+    dtype = structs()[struct]
+    values = np.array(tuple([fields.pop(name, 0) for name in dtype.names or ()]), dtype)
+    assert not fields, f"ppl_{struct} has no {list(fields)}"
+    return values
+
+
 class SamplerLibrary:
     def __init__(self, lanes: int | None = None, include_dir: Path = INCLUDE_DIR) -> None:
-        self.structs = _shared_structs()
         sampler, refit = (
             native.load(source, lanes=lanes, include_dirs=[include_dir], flags=flags)
             for source, flags in _UNITS.items()
@@ -55,13 +63,6 @@ class SamplerLibrary:
         )
         self.refit_work = refit.function("ppl_refit_work", "int64_t(*)(intptr_t)")
         self.close_window = refit.address("ppl_close_window")
-
-    def record(self, struct: str, **fields: float) -> np.ndarray:
-        """Return a struct with these fields, and zero in the others."""
-        dtype = self.structs[struct]
-        record = np.array(tuple([fields.pop(name, 0) for name in dtype.names or ()]), dtype)
-        assert not fields, f"ppl_{struct} has no {list(fields)}"
-        return record
 
 
 @functools.cache

@@ -2,7 +2,8 @@
  *
  * The headers beside this one are written over lanes, with no library and no allocation. Vectors
  * are padded with zeros to `width`. Where a lane is a thread, each has its own copy of the
- * ppl_chain struct and they share its vectors.
+ * ppl_chain struct and they share its vectors, so scalars go into those by ppl_store. There the
+ * text is compiled as C++.
  *
  * Python reads the structs marked "shared" from this text: every field is 8 bytes, one to a line.
  */
@@ -11,10 +12,6 @@
 
 #include "ppl_lanes.h"
 
-/* Comes between a store and another lane's load of it. */
-#ifndef PPL_SYNC_LANES
-#define PPL_SYNC_LANES()
-#endif
 #define PPL_EACH_BLOCK(i, size) for (ppl_int i = 0; i < (size); i += PPL_LANES)
 
 enum { PPL_MAX_DEPTH = 20, PPL_MAX_POINTS = 64 };

@@ -14,7 +14,9 @@ typedef struct {
   double *next;
 } ppl_arena;
 
-PPL_INLINE ppl_int ppl_padded(ppl_int size) { return (size + 7) / 8 * 8; }
+enum { PPL_PADDING = PPL_LANES > 8 ? PPL_LANES : 8 };
+
+PPL_INLINE ppl_int ppl_padded(ppl_int size) { return (size + PPL_PADDING - 1) & -PPL_PADDING; }
 
 PPL_FUNCTION ppl_matrix ppl_new_matrix(ppl_arena *arena, ppl_int rows, ppl_int width) {
   ppl_matrix m = {arena->next, rows, width};
@@ -93,7 +95,7 @@ PPL_FUNCTION int ppl_solve(ppl_matrix vectors, double *logs, ppl_matrix x, ppl_m
     if (!(logs[k] > 0 && logs[k] < PPL_INF)) return 0;
     ppl_scale_row(ppl_row(vectors, k), 1 / ppl_sqrt(logs[k]), ppl_row(vectors, k), width);
     double raw = PPL_LIBM(log)(logs[k]);
-    logs[k] = ppl_copysign(ppl_sqrt(ppl_maximum(raw * raw - noise, 0)), raw);
+    ppl_store(logs + k, ppl_copysign(ppl_sqrt(ppl_maximum(raw * raw - noise, 0)), raw));
   }
   return 1;
 }
@@ -103,8 +105,8 @@ PPL_INLINE void ppl_sort_eigenpairs(ppl_int *order, double *logs, ppl_int size) 
   for (ppl_int k = 0, j; k < size; k++) {
     double value = logs[k];
     for (j = k; j > 0 && ppl_abs(logs[j - 1]) < ppl_abs(value); j--)
-      logs[j] = logs[j - 1], order[j] = order[j - 1];
-    logs[j] = value, order[j] = k;
+      ppl_store(logs + j, logs[j - 1]), ppl_istore(order + j, order[j - 1]);
+    ppl_store(logs + j, value), ppl_istore(order + j, k);
   }
 }
 
@@ -156,7 +158,7 @@ PPL_FUNCTION void ppl_fit_correction(ppl_chain *chain, ppl_matrix x, ppl_matrix 
     ppl_matrix direction = {ppl_row(directions, k), 1, width};
     if (is_whole) ppl_scale_row(direction.values, 1, ppl_row(vectors, order[k]), width);
     else ppl_multiply_strided(direction, ppl_row(vectors, order[k]), 0, 1, basis);
-    chain->vectors.stretches[k] = PPL_LIBM(exp)(0.5 * logs[k]) - 1;
+    ppl_store(chain->vectors.stretches + k, PPL_LIBM(exp)(0.5 * logs[k]) - 1);
   }
   chain->state.rank = rank;
   chain->state.is_dense =
@@ -170,7 +172,8 @@ PPL_FUNCTION void ppl_fit_correction(ppl_chain *chain, ppl_matrix x, ppl_matrix 
   }
   directions.rows = width;
   ppl_cross(directions, plain, stretched);
-  for (ppl_int i = 0; i < plan->dimension; i++) ppl_row(directions, i)[i] += 1;
+  for (ppl_int i = 0; i < plan->dimension; i++)
+    ppl_store(ppl_row(directions, i) + i, ppl_row(directions, i)[i] + 1);
 }
 
 #endif

@@ -54,7 +54,8 @@ PPL_INLINE void ppl_cross(ppl_matrix to, ppl_matrix a, ppl_matrix b) {
 
 PPL_FUNCTION void ppl_transpose(ppl_matrix to, ppl_matrix from) {
   for (ppl_int i = 0; i < to.rows; i++)
-    for (ppl_int j = 0; j < to.width; j++) ppl_row(to, i)[j] = j < from.rows ? ppl_row(from, j)[i] : 0;
+    PPL_EACH_BLOCK(j, to.width)
+      ppl_vstore(ppl_row(to, i) + j, ppl_vload_strided(ppl_row(from, j) + i, from.width, from.rows - j));
 }
 
 /* Replace a covariance, with a slight ridge, by the upper R with R' R equal to it.
@@ -64,11 +65,11 @@ PPL_FUNCTION int ppl_factorise(ppl_matrix m) {
   for (ppl_int i = 0; i < m.rows; i++) trace += ppl_row(m, i)[i];
   for (ppl_int i = 0; i < m.rows; i++) {
     double *row = ppl_row(m, i);
-    row[i] += 1e-13 * trace;
+    ppl_store(row + i, row[i] + 1e-13 * trace);
     if (!(row[i] > 0 && row[i] < PPL_INF)) return 0;
     ppl_scale_row(row, 1 / ppl_sqrt(row[i]), row, m.width);
     for (ppl_int j = 0; j < m.rows; j++)
-      if (j < i) row[j] = 0;
+      if (j < i) ppl_store(row + j, 0);
       else if (j > i) ppl_add_row(ppl_row(m, j), -row[j], row, m.width);
   }
   return 1;
@@ -92,7 +93,7 @@ PPL_FUNCTION void ppl_orthonormalise(ppl_matrix m) {
 PPL_FUNCTION void ppl_orthogonalise(ppl_matrix m, double *squares, double tolerance) {
   for (int sweep = 0, is_done = 0;; sweep++) {
     for (ppl_int i = 0; i < m.rows; i++)
-      squares[i] = ppl_row_dot(ppl_row(m, i), ppl_row(m, i), m.width);
+      ppl_store(squares + i, ppl_row_dot(ppl_row(m, i), ppl_row(m, i), m.width));
     if (is_done || sweep == 30) return;
     is_done = 1;
     /* Pairs with the same sum share no row, so the CPU can overlap their rotations. */
@@ -104,8 +105,8 @@ PPL_FUNCTION void ppl_orthogonalise(ppl_matrix m, double *squares, double tolera
         double gap = 0.5 * (squares[j] - squares[i]);
         double tangent = overlap / (gap + ppl_copysign(ppl_sqrt(gap * gap + overlap * overlap), gap));
         double cosine = 1 / ppl_sqrt(1 + tangent * tangent), sine = cosine * tangent;
-        squares[i] -= tangent * overlap;
-        squares[j] += tangent * overlap;
+        ppl_store(squares + i, squares[i] - tangent * overlap);
+        ppl_store(squares + j, squares[j] + tangent * overlap);
         PPL_EACH_BLOCK(k, m.width) {
           ppl_vd x = ppl_vload(a + k), y = ppl_vload(b + k);
           ppl_vstore(a + k, cosine * x - sine * y);

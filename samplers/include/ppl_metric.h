@@ -16,7 +16,6 @@ PPL_FUNCTION void ppl_stretch(const ppl_chain *chain, double *to, const double *
     }
     return;
   }
-  PPL_SYNC_LANES();
   PPL_EACH_BLOCK(i, width) {
     ppl_vd a = ppl_vsplat(0), b = a, c = a, d = a;
     const double *column = rows + i;
@@ -28,7 +27,6 @@ PPL_FUNCTION void ppl_stretch(const ppl_chain *chain, double *to, const double *
     }
     ppl_vstore(to + i, (a + b) + (c + d));
   }
-  PPL_SYNC_LANES();
 }
 
 /* to = position + scale * (B offset) */

@@ -64,7 +64,6 @@ PPL_INLINE void ppl_vdirection(ppl_random *random, ppl_vd *cosine, ppl_vd *sine)
 PPL_INLINE void ppl_refresh_momentum(ppl_random *random, double *to, const double *from,
                                        ppl_int dimension) {
   ppl_random local = *random;
-  PPL_SYNC_LANES();
   for (ppl_int i = 0; i < dimension; i += 2 * PPL_LANES) {
     ppl_int count = ppl_iminimum(dimension - i, 2 * PPL_LANES);
     ppl_int pairs = count / 2, split = count - pairs;
@@ -78,7 +77,6 @@ PPL_INLINE void ppl_refresh_momentum(ppl_random *random, double *to, const doubl
     ppl_vstore_first(to + i, length * cosine, split);
     ppl_vstore_first(to + i + split, length * sine, pairs);
   }
-  PPL_SYNC_LANES();
   random->counter = local.counter;
 }
 

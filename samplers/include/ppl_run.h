@@ -1,4 +1,4 @@
-/* Some chains on the CPU, and what the threads that run them share. */
+/* Some chains, and what the threads that run them share. */
 #ifndef PPL_RUN_H
 #define PPL_RUN_H
 
@@ -51,6 +51,8 @@ typedef struct { /* shared */
   ppl_int is_claimed;
   ppl_int is_finished;
   ppl_int found_no_start;
+  ppl_int awaits_refit; /* on a GPU, a chain stops for these two */
+  ppl_int awaits_room;
   ppl_int row;
   ppl_chain *chain;
   double *inputs; /* each padded to a multiple of 8 */
@@ -60,44 +62,12 @@ typedef struct { /* shared */
   double *variables_work;
 } ppl_runner;
 
-#define PPL_READ(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)
-#define PPL_WRITE(field, value) __atomic_store_n(&(field), value, __ATOMIC_RELEASE)
-#define PPL_INCREASE(field, amount) __atomic_add_fetch(&(field), amount, __ATOMIC_ACQ_REL)
-
 PPL_INLINE ppl_runner *ppl_runner_at(const ppl_run *run, ppl_int row) {
   return (ppl_runner *)(run->memory + row * run->chain_size);
 }
 
-/* Stop all chains. Returns whether this is the first failure. */
-PPL_FUNCTION int ppl_fail(ppl_run *run, ppl_int status) {
-  ppl_int none = 0;
-  PPL_WRITE(run->stop, 1);
-  return __atomic_compare_exchange_n(&run->status, &none, status, 0, __ATOMIC_RELAXED,
-                                     __ATOMIC_RELAXED);
-}
-
-#ifdef _WIN32
-void Sleep(unsigned long milliseconds);
-#define PPL_YIELD() Sleep(0)
-#define PPL_NAP() Sleep(1)
-#else
-int sched_yield(void);
-int usleep(unsigned microseconds);
-#define PPL_YIELD() sched_yield()
-#define PPL_NAP() usleep(50)
-#endif
-
-/* Wait a little: at first awake, since most waits take microseconds, then making way for others. */
-PPL_INLINE void ppl_wait(ppl_int times_waited) {
-  if (times_waited > 2000) {
-    PPL_NAP();
-  } else if (times_waited > 100) {
-    PPL_YIELD();
-  } else {
-#ifdef __x86_64__
-    __builtin_ia32_pause();
-#endif
-  }
+PPL_INLINE int ppl_is_complete(const ppl_run *run, const ppl_chain *chain) {
+  return !ppl_is_tuning(chain) && chain->state.drawn >= run->draws;
 }
 
 #endif

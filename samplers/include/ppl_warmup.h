@@ -61,7 +61,7 @@ PPL_INLINE void ppl_store_in_window(ppl_chain *chain) {
   if (row == chain->plan.window_capacity) return;
   ppl_copy(vectors->window_positions + row * width, vectors->position, width);
   ppl_copy(vectors->window_gradients + row * width, ppl_point(chain, choice, PPL_GRADIENT), width);
-  vectors->window_logps[row] = chain->tree.logps[choice];
+  ppl_store(vectors->window_logps + row, chain->tree.logps[choice]);
   state->window_rows++;
 }
 

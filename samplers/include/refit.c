@@ -8,7 +8,7 @@
 
 PPL_EXPORT ppl_int ppl_refit_work(const ppl_plan *plan) {
   ppl_int rank = ppl_padded(plan->max_rank), rows = plan->window_capacity;
-  return (2 * rows + 3 * rank + 8) * plan->width + (2 * rows + 4 * rank + 2) * rank + 128;
+  return (2 * rows + 3 * rank + 8) * plan->width + (2 * rows + 4 * rank + 2) * rank + 16 * PPL_PADDING;
 }
 
 /* Subtract each column's mean, and put its sum of squares into `squares`. */
@@ -174,7 +174,8 @@ PPL_INLINE void open_window(ppl_chain *chain) {
   ppl_int dropped = state->window_rows - kept, width = plan->width;
   ppl_scale_row(vectors->window_positions, 1, vectors->window_positions + dropped * width, kept * width);
   ppl_scale_row(vectors->window_gradients, 1, vectors->window_gradients + dropped * width, kept * width);
-  for (ppl_int row = 0; row < kept; row++) vectors->window_logps[row] = vectors->window_logps[dropped + row];
+  for (ppl_int row = 0; row < kept; row++)
+    ppl_store(vectors->window_logps + row, vectors->window_logps[dropped + row]);
   state->window_rows = state->window_older_rows = kept;
 }
 

@@ -1,0 +1,192 @@
+"""Some chains laid out as the C sampler has them: from their states, and back to states and draws."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+import numpy as np
+
+from ppl_core.kernel import address_of
+from samplers.job import LAYOUT, ChainState, Job, NoStartingPointError
+from samplers.library import record, structs
+from samplers.result import STATS, Trace, stat_types
+
+_STATUS_NO_START = 256
+STAT_TABLES = {
+    dtype: [name for name in STATS if STATS[name] == dtype]
+    for dtype in ("float64", "int64", "bool")
+}
+
+
+class _Loaded(Protocol):
+    def raise_for(self, status: int) -> None: ...
+
+
+class Chains:
+    """What a batch is on any device. A subclass gives it memory, and fills its traces.
+
+    `lengths` is the room, for each chain, for warm-up draws and for draws.
+    """
+
+    def __init__(
+        self,
+        job: Job,
+        kernels: tuple[_Loaded, _Loaded | None],
+        plan: Mapping[str, float],
+        states: Sequence[ChainState],
+        lengths: tuple[int, int],
+    ) -> None:
+        self._job, self._kernels, self._first_states = job, kernels, states
+        self._width = int(plan["width"])
+        self._capacities = int(plan["max_rank"]), int(plan["window_capacity"])
+        self._traces = [self._new_trace(length) for length in lengths]
+        self.run = record("run", draws=job.settings.draws, chain_count=len(states))
+
+    def _new_trace(self, length: int) -> Trace | None:
+        if not length:
+            return None
+        shape = (len(self._first_states), length)
+        values = tuple(np.zeros(shape + spec.shape, spec.storage) for spec in self._job.outputs)
+        stats = {}
+        for dtype, names in STAT_TABLES.items():
+            stats.update(zip(names, np.zeros((len(names), *shape), dtype), strict=True))
+        return Trace(values, stats, np.zeros(shape[0], np.int64))
+
+    def _set_run(self, **fields: float) -> None:
+        for name, value in fields.items():
+            self.run[name] = value
+
+    def _note_layout(self, runner: np.ndarray, vectors: np.ndarray) -> None:
+        """Take the structs that `ppl_lay_out` filled for the address 0."""
+        self._offsets = {
+            name: place // 8
+            for struct in (runner, vectors)
+            for name, place in zip(struct.dtype.names or (), struct.item(), strict=True)
+        }
+
+    def _allocate(self, size: int) -> None:
+        """Set aside `size` elements for each chain, and put its state there."""
+        chains = len(self._first_states)
+        raw = np.empty(chains * size + 8)
+        start = -address_of(raw) % 64 // 8
+        self._memory = raw[start : start + chains * size].reshape(chains, size)
+        self._memory[:, : self._offsets["points"]] = 0
+        self._runners = np.ndarray(chains, structs()["runner"], raw, 8 * start, (8 * size,))
+        state_start = 8 * (start + self._offsets["chain"])
+        self.scalars = np.ndarray(chains, structs()["state"], raw, state_start, (8 * size,))
+        """Each chain's `ppl_state`."""
+        for row, state in enumerate(self._first_states):
+            self._put_state(row, state)
+
+    def _vector(self, row: int, name: str, size: int) -> np.ndarray:
+        start = self._offsets[name]
+        return self._memory[row, start : start + size]
+
+    def _state_arrays(self, row: int) -> dict[str, np.ndarray]:
+        """Return views of the arrays of a chain's state, as large as its scalars say."""
+        dimension, width, scalars = self._job.dimension, self._width, self.scalars[row]
+        rank, window_rows = int(scalars["rank"]), int(scalars["window_rows"])
+        views = {
+            "position": self._vector(row, "position", dimension),
+            "momentum": self._vector(row, "momentum", dimension),
+            "scale": self._vector(row, "scale", dimension),
+            "stretches": self._vector(row, "stretches", rank),
+            "window_logps": self._vector(row, "window_logps", window_rows),
+        }
+        for name, rows in (
+            ("directions", dimension if scalars["is_dense"] else rank),
+            ("window_positions", window_rows),
+            ("window_gradients", window_rows),
+        ):
+            views[name] = self._vector(row, name, rows * width).reshape(rows, width)[:, :dimension]
+        start = self._offsets["inputs"]
+        for index, spec in enumerate(self._job.density.inputs[1:]):
+            view = self._memory[row, start : start + spec.size].view(spec.storage)
+            views[f"input_{index}"] = view.reshape(spec.shape)
+            start += -(-spec.size // 8) * 8
+        return views
+
+    def _put_state(self, row: int, state: ChainState) -> None:
+        job, runner = self._job, self._runners[row]
+        name = f"{job.settings.seed:x} {state.chain_id:x}".encode()
+        key = hashlib.blake2b(name, digest_size=16).digest()
+        runner["key_0"] = int.from_bytes(key[:8], "little", signed=True)
+        runner["key_1"] = int.from_bytes(key[8:], "little", signed=True)
+        if state.is_current:
+            self._restore(row, state.arrays)
+            return
+
+        runner["needs_start"] = True
+        if state.arrays:  # from another release: warm up again, from where it stood
+            self.scalars[row]["drawn"] = state.drawn
+            self.scalars[row]["divergences"] = state.divergences
+        starts = {"position": job.initial_points, "jitter": job.jitter}
+        if "position" in state.arrays:
+            starts = {"position": state.arrays["position"]}
+        for name, values in starts.items():
+            if np.ndim(values) == 2:
+                values = np.asarray(values)[job.settings.chain_ids.index(state.chain_id)]
+            self._vector(row, name, job.dimension)[:] = values
+        for index, value in enumerate(job.inputs):
+            name = f"input_{index}"
+            self._state_arrays(row)[name][...] = state.arrays.get(name, value)
+
+    def _restore(self, row: int, arrays: dict[str, np.ndarray]) -> None:
+        self.scalars[row] = tuple(arrays[name] for name in self.scalars.dtype.names or ())
+        scalars, (max_rank, window_capacity) = self.scalars[row], self._capacities
+        direction_rows = self._width if scalars["is_dense"] else scalars["rank"]
+        if not (
+            0 <= scalars["rank"] <= direction_rows <= max_rank
+            and 0 <= scalars["window_older_rows"] <= scalars["window_rows"] <= window_capacity
+            and scalars["window_stride"] > 0
+            and 0 <= scalars["tuned"] <= scalars["warmup_length"]
+            and scalars["warmup_length"] <= self._job.settings.longest_warmup
+            and (scalars["window_end"] == 0 or scalars["tuned"] < scalars["warmup_length"])
+            and scalars["drawn"] >= 0
+        ):
+            raise ValueError("a chain's state does not fit the job's settings")
+        self._vector(row, "directions", direction_rows * self._width)[:] = 0
+        for name in ("window_positions", "window_gradients"):
+            self._vector(row, name, scalars["window_rows"] * self._width)[:] = 0
+        for name, view in self._state_arrays(row).items():
+            if arrays[name].shape != view.shape:
+                raise ValueError(
+                    f"a chain's {name} has shape {arrays[name].shape}, not {view.shape}"
+                )
+            view[...] = arrays[name]
+
+    def raise_failure(self) -> None:
+        """Raise whatever stopped the chains."""
+        status = int(self.run["status"])
+        if not status:
+            return
+        density, variables = self._kernels
+        (variables if variables and self.run["variables_failed"] else density).raise_for(status)
+        if status & _STATUS_NO_START:
+            row = int(np.argmax(self._runners["found_no_start"]))
+            position = self._vector(row, "query", self._job.dimension).copy()
+            chain_id = self._first_states[row].chain_id
+            raise NoStartingPointError(chain_id, position, self._job.jitter_tries)
+
+    def states(self) -> list[ChainState]:
+        states, scalars = list(self._first_states), self.scalars.copy()
+        for row in np.flatnonzero(self._runners["transitions_made"]).tolist():
+            struct = scalars[row, ...]
+            arrays = {name: struct[name] for name in struct.dtype.names or ()}
+            arrays["layout"] = np.array(LAYOUT, np.int64)
+            arrays.update({name: view.copy() for name, view in self._state_arrays(row).items()})
+            states[row] = ChainState(states[row].chain_id, arrays)
+        return states
+
+    def trace(self, *, warmup: bool) -> Trace:
+        job, trace = self._job, self._traces[not warmup]
+        if trace is None:
+            return Trace.empty(job.outputs, job.settings.step.name, len(self._first_states), 0)
+        values = zip(trace.values, job.outputs, strict=True)
+        return Trace(
+            tuple(array.astype(spec.dtype, copy=False) for array, spec in values),
+            {name: trace.stats[name] for name in stat_types(job.settings.step.name)},
+            self._runners["kept_warmup" if warmup else "kept_draws"].copy(),
+        )
