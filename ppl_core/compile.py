@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ppl_core import ops
+from ppl_core import native, ops
 from ppl_core.blas_threads import single_threaded_blas
 from ppl_core.graph.evaluate import Evaluator
 from ppl_core.graph.gradient import gradient
@@ -43,6 +43,11 @@ class Program:
     @property
     def source(self) -> str:
         return self.template.source
+
+    def prefetch(self) -> None:
+        """Start compiling. A GPU's code waits for the schedule, which is compiled into it."""
+        if self.template.device == "cpu":
+            native.prefetch(self.source)
 
     def bind(self) -> Kernel:
         """Run the data stage."""

@@ -4,23 +4,34 @@ from __future__ import annotations
 
 import math
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from typing import Any, Generic, TypeVar
 
 from samplers import library, threads
 from samplers.batch import Batch
+from samplers.chains import Chains
 from samplers.job import ChainState, Job
 from samplers.progress import Progress
 from samplers.result import Result, Slice
 
 
-class LoadedJob:
-    """A job with its kernels compiled for this CPU. Several threads may use it at once."""
+BatchT = TypeVar("BatchT", bound=Chains)
 
-    def __init__(self, job: Job, sampler: library.SamplerLibrary | None = None) -> None:
-        self.job = job
-        library.prefetch()
-        self._kernels = job.density.load(), job.variables.load() if job.variables else None
-        self._library = sampler or library.library()
+
+class Engine(ABC, Generic[BatchT]):
+    """A job with its kernels compiled for a device."""
+
+    job: Job
+
+    @abstractmethod
+    def _new_batch(
+        self, states: Sequence[ChainState], transitions: int, lengths: tuple[int, int]
+    ) -> BatchT: ...
+
+    @abstractmethod
+    def _drive(self, batch: BatchT, cores: int, poll: Callable[[], None]) -> None:
+        """Run the chains until they are finished or stopped."""
 
     def run(self, *, cores: int = 1, progress: Progress | None = None) -> Result:
         """Run every chain from its start to its end, or until Ctrl-C."""
@@ -73,7 +84,7 @@ class LoadedJob:
             for row, (before, after) in enumerate(zip(states, batch.states(), strict=True))
         ]
 
-    def _batch(self, states: Sequence[ChainState], transitions: int) -> Batch:
+    def _batch(self, states: Sequence[ChainState], transitions: int) -> BatchT:
         settings = self.job.settings
         warmup = max(
             (s.warmup_length or 0) - s.tuned if s.is_current else settings.longest_warmup
@@ -81,11 +92,11 @@ class LoadedJob:
         )
         draws = max(settings.draws - min(state.drawn for state in states), 0)
         lengths = min(warmup, transitions) if settings.keep_warmup else 0, min(draws, transitions)
-        return Batch(self.job, self._library, self._kernels, states, transitions, lengths)
+        return self._new_batch(states, transitions, lengths)
 
     def _run(
         self,
-        batch: Batch,
+        batch: BatchT,
         states: Sequence[ChainState],
         cores: int,
         progress: Progress | None,
@@ -98,9 +109,37 @@ class LoadedJob:
                     counts = now["tuned"] + now["drawn"], now["warmup_length"], now["divergences"]
                     progress.report(state.chain_id, *map(int, counts))
 
-        team = threads.team_size(self.job.density, len(states), cores)
-        density, variables = self._kernels
-        with density.running(), (variables or density).running():
-            threads.run_batch(batch, self._library, team, team or min(cores, len(states)), poll)
+        self._drive(batch, cores, poll)
         batch.raise_failure()
         poll()
+
+
+class LoadedJob(Engine[Batch]):
+    """A job with its kernels compiled for this CPU. Several threads may use it at once."""
+
+    def __init__(self, job: Job, sampler: library.SamplerLibrary | None = None) -> None:
+        self.job = job
+        library.prefetch()
+        self._kernels = job.density.load(), job.variables.load() if job.variables else None
+        self._library = sampler or library.library()
+
+    def _new_batch(
+        self, states: Sequence[ChainState], transitions: int, lengths: tuple[int, int]
+    ) -> Batch:
+        return Batch(self.job, self._library, self._kernels, states, transitions, lengths)
+
+    def _drive(self, batch: Batch, cores: int, poll: Callable[[], None]) -> None:
+        chains = len(batch.scalars)
+        team = threads.team_size(self.job.density, chains, cores)
+        density, variables = self._kernels
+        with density.running(), (variables or density).running():
+            threads.run_batch(batch, self._library, team, team or min(cores, chains), poll)
+
+
+def load(job: Job) -> Engine[Any]:
+    """Load a job onto the device that its kernels are for."""
+    if job.device == "cpu":
+        return LoadedJob(job)
+    from samplers.cuda import DeviceJob
+
+    return DeviceJob(job)

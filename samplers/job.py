@@ -9,7 +9,7 @@ import numpy as np
 from ppl_core.kernel import ArraySpec, Kernel
 from samplers.settings import Settings
 
-LAYOUT = 1
+LAYOUT = 2
 """Goes up whenever the names or meanings of a state's arrays change."""
 
 
@@ -39,12 +39,18 @@ class Job:
             raise ValueError("the density kernel must give a log density and its gradient")
         if self.variables is not None and self.variables.inputs != self.density.inputs:
             raise ValueError("the two kernels of a job must take the same inputs")
+        if self.variables is not None and self.variables.device != self.device:
+            raise ValueError("the two kernels of a job must be for the same device")
         if [np.shape(value) for value in self.inputs] != [spec.shape for spec in inputs]:
             raise ValueError("the run-time inputs must have the shapes that the kernels take")
         allowed = ((), position.shape, (len(self.settings.chain_ids), position.size))
         for name in ("initial_points", "jitter"):
             if np.shape(getattr(self, name)) not in allowed:
                 raise ValueError(f"{name} must have one of the shapes {allowed}")
+
+    @property
+    def device(self) -> str:
+        return self.density.device
 
     @property
     def dimension(self) -> int:

@@ -22,6 +22,7 @@ class Progress:
         self._draws = settings.draws
         self._warmup = settings.longest_warmup
         self._chains = dict.fromkeys(settings.chain_ids, (0, self._warmup + self._draws, 0))
+        self._totals = tuple(map(sum, zip(*self._chains.values(), strict=True)))
         self._bar: Any = None
         self._started = self._last_line_time = time.monotonic()
         self._last_line_part = 0
@@ -32,7 +33,7 @@ class Progress:
                 warnings.filterwarnings("ignore", "IProgress not found")  # a text bar will do
                 from tqdm.auto import tqdm
 
-            self._bar = tqdm(total=self._totals()[1], desc=self._title(), unit=" draws")
+            self._bar = tqdm(total=self._totals[1], desc=self._title(), unit=" draws")
         return self
 
     def __exit__(self, error_type: object, *_: object) -> None:
@@ -50,8 +51,11 @@ class Progress:
         """Show how far a chain is, from its counters."""
         if not self.enabled:
             return
-        self._chains[chain_id] = (transitions, warmup_length + self._draws, divergences)
-        done, total, divergences = self._totals()
+        before = self._chains[chain_id]
+        now_at = self._chains[chain_id] = (transitions, warmup_length + self._draws, divergences)
+        changes = zip(self._totals, before, now_at, strict=True)
+        self._totals = tuple([total + new - old for total, old, new in changes])
+        done, total, divergences = self._totals
         if self._bar is not None:
             self._bar.total = total
             self._bar.set_postfix_str(f"{divergences:,} divergences", refresh=False)
@@ -63,14 +67,11 @@ class Progress:
             self._last_line_part, self._last_line_time = part, now
             self._print_line()
 
-    def _totals(self) -> tuple[int, ...]:
-        return tuple(map(sum, zip(*self._chains.values(), strict=True)))
-
     def _title(self) -> str:
         return f"Sampling {len(self._chains)} chain{'s' * (len(self._chains) > 1)}"
 
     def _print_line(self) -> None:
-        done, total, divergences = self._totals()
+        done, total, divergences = self._totals
         seconds = time.monotonic() - self._started
         print(
             f"{self._title()}: {done:,} of {total:,} draws, warm-up included, "

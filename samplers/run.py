@@ -6,7 +6,7 @@ import numbers
 from typing import TYPE_CHECKING, Any
 
 from ppl_core.native import system
-from samplers.engine import LoadedJob
+from samplers.engine import load
 from samplers.job import Job
 from samplers.progress import Progress
 from samplers.result import Result
@@ -32,9 +32,14 @@ def sample(
         cores = system.available_cores()
     if not isinstance(cores, numbers.Integral) or cores < 1:
         raise ValueError(f"cores must be a whole number from 1 up, not {cores!r}")
+    if job.device != "cpu" and executor != "threads":
+        raise ValueError(
+            "a GPU runs all its chains from this process, so leave `executor` out; for several "
+            "GPUs, start a process for each with its own `chain_ids`"
+        )
     with Progress(job.settings, bool(progressbar)) as progress:
         if isinstance(executor, str) and executor == "threads" and checkpoint is None:
-            return LoadedJob(job).run(cores=int(cores), progress=progress)
+            return load(job).run(cores=int(cores), progress=progress)
 
         from samplers.executors import run_in_slices
 

@@ -396,10 +396,7 @@ class Model:
 
     def kernel_source(self, device: str = "cpu") -> str:
         """Return the source of the kernel for the log density and its gradient."""
-        from ppl.sampling.options import check_device
-
-        check_device(device)
-        return self.lowered.density_program().source
+        return self.lowered.density_program(device=device).source
 
     # Display.
 

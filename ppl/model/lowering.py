@@ -110,9 +110,9 @@ class Lowered:
         """Return a named variable in terms of `values`."""
         return self.rewrite(self.entries[name].node)
 
-    def density_program(self, jacobian: bool = True) -> Program:
+    def density_program(self, jacobian: bool = True, device: str = "cpu") -> Program:
         """Compile the whole log density. Discrete values are run-time inputs."""
-        return Position(self).density(self.all_terms(jacobian=jacobian))
+        return Position(self).density(self.all_terms(jacobian=jacobian), device)
 
 
 class Position:
@@ -135,13 +135,13 @@ class Position:
             for name, x in self.values.items()
         }
 
-    def density(self, terms: Sequence[Node]) -> Program:
+    def density(self, terms: Sequence[Node], device: str = "cpu") -> Program:
         inputs = list(self.discrete.values())
-        return compile_density(self.vector, substitute(terms, self._slices), inputs)
+        return compile_density(self.vector, substitute(terms, self._slices), inputs, device)
 
-    def program(self, outputs: Sequence[Node]) -> Program:
+    def program(self, outputs: Sequence[Node], device: str = "cpu") -> Program:
         inputs = [self.vector, *self.discrete.values()]
-        return compile_graph(inputs, substitute(outputs, self._slices))
+        return compile_graph(inputs, substitute(outputs, self._slices), device)
 
     def pack(self, values: dict[str, np.ndarray]) -> np.ndarray:
         vector = np.empty(self.size)

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ppl.errors import user_stacklevel
+from ppl_core.loops.target import CPU, target_of
 from samplers import HMC, NUTS
 
 DEFAULT_CHAINS = 4
@@ -63,8 +64,11 @@ def dismiss(function: str, leftovers: Mapping[str, Any]) -> None:
 
 
 def check_device(device: str) -> None:
-    if device != "cpu":
-        raise NotImplementedError(f'this release runs on `device="cpu"` only, not on {device!r}')
+    """Raise unless the device can be used, before any time is spent on the model."""
+    if target_of(device) is not CPU:
+        from ppl_core.cuda import open_device
+
+        open_device(device)
 
 
 def check_count(name: str, value: Any, low: int = 1) -> int:

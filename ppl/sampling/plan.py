@@ -14,7 +14,6 @@ from ppl.model.entries import UNSET, Computed, Free
 from ppl.model.lowering import Lowered, Position
 from ppl.model.points import Start, by_name
 from ppl.results.layout import layout_of
-from ppl_core import native
 from ppl_core.graph.node import FLOAT
 from ppl_core.graph.walk import variables_of
 
@@ -51,15 +50,15 @@ class Plan:
     """
 
     def __init__(
-        self, model: Model, var_names: Sequence[str] | None, keep_free: bool, transformed: bool
+        self, model: Model, var_names: Sequence[str] | None, keep_free: bool, transformed: bool, device: str
     ) -> None:
         lowered = self.lowered = model.lowered
         left_out = drawn_afterwards(lowered)
         self.position = Position(lowered, left_out)
         self._refuse_unsupported()
         self.terms = [name for name in lowered.terms if name not in left_out]
-        self.density = self.position.density(lowered.all_terms(self.terms))
-        native.prefetch(self.density.source)
+        self.density = self.position.density(lowered.all_terms(self.terms), device)
+        self.density.prefetch()
 
         self.wanted = self._wanted(model, var_names)
         outputs = {name: lowered.natural(name) for name in self.wanted}
@@ -78,8 +77,8 @@ class Plan:
             outputs |= values
             self.wanted += list(values)
         self.shapes |= {name: x.static_shape for name, x in outputs.items()}
-        self.variables = self.position.program(list(outputs.values()))
-        native.prefetch(self.variables.source)
+        self.variables = self.position.program(list(outputs.values()), device)
+        self.variables.prefetch()
 
         self.layout = layout_of(model, outputs)
         self._start = Start(lowered)
@@ -125,7 +124,7 @@ class Plan:
     def initial_points(
         self, model: Model, initvals: Any, seed: int, chain_ids: Sequence[int]
     ) -> np.ndarray:
-        """Return one position, or one for each chain, which depends on the seed and its id alone."""
+        """Return one position, or one for each chain that depends on the seed and its id alone."""
         if not isinstance(initvals, list | tuple):
             start = self._start_from(model, initvals)
             if not start.is_random:

@@ -6,19 +6,20 @@ import contextlib
 import functools
 import os
 import time
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 import samplers
-from ppl.errors import SamplingError
+from ppl.errors import SamplingError, user_stacklevel
 from ppl.model.context import modelcontext
 from ppl.model.core import Model
 from ppl.model.debugging import first_fault
-from ppl.model.entries import Observed
+from ppl.model.entries import Free, Observed
 from ppl.model.points import Start
-from ppl.prediction.pointwise import compute_log_likelihood, compute_log_prior
+from ppl.prediction.pointwise import compute_log_likelihood, compute_log_prior, select_kind
 from ppl.prediction.predictive import complete_posterior
 from ppl.results import container
 from ppl.results.fit import build_result
@@ -30,6 +31,11 @@ from ppl.sampling.plan import Plan
 from ppl_core.graph.node import Node
 from samplers.errors import WorkerError
 from samplers.result import STATS
+
+_POINTWISE = {
+    "log_likelihood": (compute_log_likelihood, Observed),
+    "log_prior": (compute_log_prior, Free),
+}
 
 
 def sample(
@@ -83,6 +89,8 @@ def sample(
         The variables to keep; by default every free variable and deterministic.
     idata_kwargs
         `log_likelihood` and `log_prior` (True, or names), `include_transformed`, `coords`, `dims`.
+    device
+        "cpu", or an NVIDIA GPU: "cuda" or one such as "cuda:1".
     executor, checkpoint, chain_ids
         Where chains run, a folder to stream them to and resume from, and which of them to run.
 
@@ -99,9 +107,7 @@ def sample(
         raise NotImplementedError(
             "ppl has no MultiTrace: read draws as `fit.posterior['x'].values`"
         )
-    extras = options.check_idata_kwargs(
-        idata_kwargs, "log_likelihood", "log_prior", "include_transformed"
-    )
+    extras = options.check_idata_kwargs(idata_kwargs, *_POINTWISE, "include_transformed")
     jitter, metric = options.resolve_init(init, metric)
     settings = samplers.Settings(
         seed=options.resolve_seed(random_seed),
@@ -115,7 +121,7 @@ def sample(
     tries = options.check_count("jitter_max_retries", jitter_max_retries, 0) + 1
     show_progress = bool(progressbar) and not quiet
 
-    plan = _plan(model, var_names, extras)
+    plan = _plan(model, var_names, extras, device)
     _check_step(model, plan, settings.step.vars)
     _check_size(model, plan, settings, extras)
     initial_points = functools.partial(
@@ -158,17 +164,23 @@ def sample(
     fit = build_result(
         result, layout, {"sampling_time": seconds, "random_seed": str(settings.seed)}
     )
-    _add_extras(fit, model, plan, settings.seed, extras, show_progress)
-    if compute_convergence_checks and not result.interrupted:
-        free = [name for name in plan.wanted if name in plan.position.values]
-        warn_of_problems(fit, free or plan.wanted)
+    if result.interrupted:
+        return fit
+    try:
+        _add_extras(fit, model, plan, settings.seed, extras, show_progress)
+        if compute_convergence_checks:
+            free = [name for name in plan.wanted if name in plan.position.values]
+            warn_of_problems(fit, free or plan.wanted)
+    except KeyboardInterrupt:
+        message = "interrupted after sampling: the result has all draws, but was not checked"
+        warnings.warn(message, stacklevel=user_stacklevel())
     return fit
 
 
-def _plan(model: Model, var_names: Any, extras: Mapping[str, Any]) -> Plan:
+def _plan(model: Model, var_names: Any, extras: Mapping[str, Any], device: str) -> Plan:
     names = None if var_names is None else tuple(e.name for e in model.select(var_names))
-    keep_free = "log_likelihood" in extras or "log_prior" in extras
-    key = (names, keep_free, "include_transformed" in extras)
+    keep_free = not extras.keys().isdisjoint(_POINTWISE)
+    key = (names, keep_free, "include_transformed" in extras, device)
     return model.kept((Plan, *key), lambda: Plan(model, *key))
 
 
@@ -188,10 +200,11 @@ def _check_size(
     model: Model, plan: Plan, settings: samplers.Settings, extras: Mapping[str, Any]
 ) -> None:
     shapes = {**plan.shapes, "sample_stats": (len(STATS),)}
-    if "log_likelihood" in extras:
-        named = extras["log_likelihood"]
-        for entry in model.of_kind(Observed) if named is True else model.select(named):
-            shapes[f"log_likelihood of {entry.name}"] = plan.lowered.terms[entry.name].static_shape
+    for group, (_, kind) in _POINTWISE.items():
+        if group in extras:
+            named = None if extras[group] is True else extras[group]
+            for entry in select_kind(model, named, kind):
+                shapes[f"{group} of {entry.name}"] = plan.lowered.terms[entry.name].static_shape
     length = settings.draws + settings.keep_warmup * settings.longest_warmup
     remedy = "Keep only the variables you need with `var_names=`, or take fewer draws."
     check_memory(shapes, length * len(settings.chain_ids), remedy)
@@ -210,10 +223,7 @@ def _add_extras(
     """Add what is computed from the draws, then drop what was kept only for that."""
     if plan.later:
         complete_posterior(fit, model, plan.later, seed)
-    for name, compute in (
-        ("log_likelihood", compute_log_likelihood),
-        ("log_prior", compute_log_prior),
-    ):
+    for name, (compute, _) in _POINTWISE.items():
         if name in extras:
             names = None if extras[name] is True else extras[name]
             compute(fit, var_names=names, model=model, progressbar=progressbar)

@@ -38,6 +38,7 @@
 #define PPL_INLINE static inline __attribute__((always_inline, unused))
 #define PPL_FUNCTION static __attribute__((noinline, unused))
 #define PPL_TABLE static const __attribute__((aligned(64), unused))
+#define PPL_STRUCT(type) (type) /* before braces, which C++ spells differently */
 #define PPL_LIBM(name) __builtin_##name /* needs no declaration */
 #define PPL_INF __builtin_inf()
 #define PPL_NAN __builtin_nan("")

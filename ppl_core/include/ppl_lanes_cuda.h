@@ -18,6 +18,7 @@
 #undef PPL_EXPORT
 #define PPL_EXPORT PPL_FUNCTION
 #define PPL_TABLE static __device__ const
+#define PPL_STRUCT(type) type
 #define PPL_LIBM(name) ::name
 #define PPL_INF __longlong_as_double(0x7ff0000000000000LL)
 #define PPL_NAN __longlong_as_double(0x7ff8000000000000LL)

@@ -81,7 +81,7 @@ PPL_INLINE ppl_vraised ppl_vraise(ppl_vd x) {
   ppl_vb small = ppl_vlt(x, ppl_vsplat(PPL_LARGE));
   ppl_vd slope, product = ppl_veight_rising(x, &slope);
   ppl_vd step = ppl_vselect(small, ppl_vsplat(8), ppl_vsplat(0));
-  return (ppl_vraised){x + step, step, ppl_vselect(small, product, ppl_vsplat(1)),
+  return PPL_STRUCT(ppl_vraised){x + step, step, ppl_vselect(small, product, ppl_vsplat(1)),
                        ppl_vselect(small, slope, ppl_vsplat(0))};
 }
 

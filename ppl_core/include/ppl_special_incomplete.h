@@ -24,18 +24,18 @@ typedef struct { double value, slope; } ppl_dual;
 typedef struct { double log, shape_slope, hazard; /* density over probability */ } ppl_tail;
 
 PPL_INLINE ppl_dual ppl_dual_add(ppl_dual a, ppl_dual b) {
-  return (ppl_dual){a.value + b.value, a.slope + b.slope};
+  return PPL_STRUCT(ppl_dual){a.value + b.value, a.slope + b.slope};
 }
 PPL_INLINE ppl_dual ppl_dual_mul(ppl_dual a, ppl_dual b) {
-  return (ppl_dual){a.value * b.value, a.slope * b.value + a.value * b.slope};
+  return PPL_STRUCT(ppl_dual){a.value * b.value, a.slope * b.value + a.value * b.slope};
 }
 PPL_INLINE ppl_dual ppl_dual_inverse(ppl_dual a) {
   double inverse = 1 / a.value;
-  return (ppl_dual){inverse, -(a.slope * inverse) * inverse};
+  return PPL_STRUCT(ppl_dual){inverse, -(a.slope * inverse) * inverse};
 }
 /* a scale + shift */
 PPL_INLINE ppl_dual ppl_dual_line(ppl_dual a, double scale, double shift) {
-  return (ppl_dual){a.value * scale + shift, a.slope * scale};
+  return PPL_STRUCT(ppl_dual){a.value * scale + shift, a.slope * scale};
 }
 
 /* The continued fraction, by Steed's method. For the gamma function bx is its x, and x is 0. */
@@ -68,10 +68,10 @@ PPL_FUNCTION ppl_tail ppl_tail_by_fraction(int upper_gamma, ppl_dual log_density
     total = ppl_dual_add(total, change);
     if (!(ppl_abs(change.value) > 0x1p-56 * ppl_abs(total.value) ||
           ppl_abs(change.slope) > 0x1p-56 * ppl_abs(total.slope)))
-      return (ppl_tail){log_density.value - ppl_log(total.value),
+      return PPL_STRUCT(ppl_tail){log_density.value - ppl_log(total.value),
                         log_density.slope - total.slope / total.value, total.value};
   }
-  return (ppl_tail){PPL_NAN, PPL_NAN, PPL_NAN};
+  return PPL_STRUCT(ppl_tail){PPL_NAN, PPL_NAN, PPL_NAN};
 }
 
 /* exp(lead) (1 + the sum of a (1 - b) ... (k - b) x^k / (k! (a + k))), where x <= 0.52. */
@@ -84,7 +84,8 @@ PPL_FUNCTION ppl_tail ppl_tail_by_series(double log_density, ppl_dual lead, ppl_
   }
   total = ppl_dual_mul(total, a);
   double log = lead.value + ppl_log1p(total.value);
-  return (ppl_tail){log, lead.slope + total.slope / (1 + total.value), ppl_exp(log_density - log)};
+  return PPL_STRUCT(ppl_tail){log, lead.slope + total.slope / (1 + total.value),
+                              ppl_exp(log_density - log)};
 }
 
 PPL_INLINE int ppl_is_central(double a, double b, double gap) {
@@ -97,7 +98,7 @@ PPL_FUNCTION ppl_tail ppl_tail_by_normal(double log_density, double a, double b,
   double spread = ppl_sqrt(1 / a + 1 / b), z = -gap * spread, shape = in_b ? -b : a;
   z -= (z * z - 1) * (1 / a - 1 / b) / (3 * spread);
   double log = ppl_log(0.5 * ppl_erfc(-z * PPL_SQRT_HALF)), hazard = ppl_exp(log_density - log);
-  return (ppl_tail){log, -hazard * (1 + 0.5 * gap / shape) / shape, hazard};
+  return PPL_STRUCT(ppl_tail){log, -hazard * (1 + 0.5 * gap / shape) / shape, hazard};
 }
 
 PPL_FUNCTION double ppl_stirling_remainder(double x) {

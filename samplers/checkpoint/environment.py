@@ -21,9 +21,17 @@ def release() -> str:
     return f"{ppl_core.__version__}+{cache_key(*(folder.digest for folder in headers))[:8]}"
 
 
-def this_environment() -> Environment:
+def this_environment(device: str = "cpu") -> Environment:
     """Describe this process. The keys are worded for a warning."""
-    return {"ppl": release(), "device": "cpu", **_machine()}
+    return {"ppl": release(), "device": _device(device), **_machine()}
+
+
+def _device(device: str) -> str:
+    if device == "cpu":
+        return device
+    from ppl_core.cuda import nvrtc, open_device
+
+    return "{} with NVRTC {}.{}".format(open_device(device).name, *nvrtc.version())
 
 
 @functools.cache

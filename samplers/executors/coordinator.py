@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 from samplers.checkpoint import Checkpoint, Saver
 from samplers.checkpoint.environment import Environment, this_environment
-from samplers.engine import LoadedJob
+from samplers.engine import load
 from samplers.errors import WorkerError
 from samplers.executors.pool import Pool
 from samplers.executors.processes import WorkerProcesses
@@ -166,7 +166,7 @@ class _Threads:
     def __init__(
         self, job: Job, cores: int, should_stop: Callable[[], bool], progress: Progress
     ) -> None:
-        self._job = LoadedJob(job)
+        self._job = load(job)
         self._options: dict[str, Any] = {
             "cores": cores,
             "should_stop": should_stop,
@@ -180,7 +180,7 @@ class _Threads:
 
     def collect(self) -> Iterator[tuple[Slice, Environment]]:
         states, self._waiting = self._waiting, []
-        environment = this_environment()
+        environment = this_environment(self._job.job.device)
         for piece in self._job.advance(states, **self._options):
             yield piece, environment
 

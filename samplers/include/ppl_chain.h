@@ -16,6 +16,7 @@
 
 enum { PPL_MAX_DEPTH = 20, PPL_MAX_POINTS = 64 };
 enum { PPL_METRIC_AUTO, PPL_METRIC_DIAG, PPL_METRIC_LOW_RANK, PPL_METRIC_DENSE };
+enum { PPL_NO_NEW_START, PPL_START_NEAR_ORIGIN, PPL_START_AT_POSITION };
 
 /* What all chains of a job have in common. */
 typedef struct { /* shared */
@@ -51,6 +52,10 @@ typedef struct { /* shared */
   double least_time;         /* shorter spans are not tested for turns */
   ppl_int rank;              /* of the metric's correction; 0 if it is diagonal */
   ppl_int is_dense;          /* whether `directions` holds that correction as a whole matrix */
+  ppl_int starts;            /* made so far */
+  ppl_int next_start;        /* where to start again before the next transition, if at all */
+  ppl_int last_start;        /* `tuned` when it last did */
+  double rival_logp;
   ppl_int last_fall;         /* the latest transition that fell towards the typical set */
   ppl_int window_start;
   ppl_int window_end;        /* 0 once the metric is final */
@@ -63,6 +68,7 @@ typedef struct { /* shared */
 typedef struct { /* shared */
   /* These last from one transition to the next. */
   double *position;
+  double *rival;    /* where the first start led, while a second is tried */
   double *momentum; /* whitened, as it was at `position` */
   double *scale;
   double *directions; /* `rank` rows, or `width` if dense */
@@ -74,7 +80,8 @@ typedef struct { /* shared */
   double *query;
   double *logp;
   double *gradient;
-  /* A start is uniform within `jitter` of `position`. */
+  /* A start is uniform within `jitter` of `origin`. */
+  double *origin;
   double *jitter;
   double *scratch;
   double *points;
@@ -115,7 +122,7 @@ typedef struct {
   ppl_vectors vectors;
   ppl_plan plan;
   ppl_random random;
-  int awaits; /* what the gradient at `query` is for */
+  int awaits_step; /* whether `query` is part of a trajectory, or where one will begin */
   int was_tuning; /* in the transition just made */
   ppl_int starts_tried;
   ppl_tree tree;
@@ -123,6 +130,11 @@ typedef struct {
 
 PPL_INLINE int ppl_is_tuning(const ppl_chain *chain) {
   return chain->state.tuned < chain->state.warmup_length;
+}
+
+/* Transitions since the chain last started. */
+PPL_INLINE ppl_int ppl_since_start(const ppl_state *state) {
+  return state->tuned - state->last_start;
 }
 
 /* Transitions since the chain last fell. */

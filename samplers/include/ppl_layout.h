@@ -26,11 +26,13 @@ PPL_EXPORT ppl_unsigned ppl_lay_out(const ppl_run *run, ppl_runner *runner, ppl_
   runner->density_io = (void **)take(&address, run->input_count + 3);
   runner->variables_io = (void **)take(&address, run->input_count + 1 + run->output_count);
   vectors->position = take(&address, plan->width);
+  vectors->rival = take(&address, plan->width);
   vectors->momentum = take(&address, plan->width + PPL_LANES); /* read past its end */
   vectors->scale = take(&address, plan->width);
   vectors->query = take(&address, plan->width);
   vectors->logp = take(&address, 1);
   vectors->gradient = take(&address, plan->width);
+  vectors->origin = take(&address, plan->width);
   vectors->jitter = take(&address, plan->width);
   vectors->scratch = take(&address, plan->width);
   runner->density_work = take(&address, run->density_work + 8);
@@ -68,10 +70,9 @@ PPL_INLINE void ppl_place_chain(const ppl_run *run, ppl_int row) {
 PPL_INLINE void ppl_begin_chain(const ppl_run *run, ppl_runner *runner, ppl_chain *chain) {
   if (runner->needs_start) {
     chain->state.warmup_length = run->plan->longest_warmup;
-    ppl_start(chain);
-  } else {
-    ppl_resume(chain);
+    chain->state.next_start = PPL_START_NEAR_ORIGIN;
   }
+  ppl_resume(chain);
   runner->is_finished = ppl_is_complete(run, chain) || !run->transitions;
 }
 

@@ -1,14 +1,14 @@
 /* A chain as a state machine: "here is the gradient at `query`; where next?"
  *
- *   ppl_start or ppl_resume
+ *   ppl_resume
  *   repeat: compute the density at `query`, then ppl_consume, which says
  *     PPL_NEEDS_GRADIENT   go round again
  *     PPL_TRANSITION_MADE  the state is whole, and `tree` describes the transition; then, if
  *                          ppl_window_is_full, close the window and ppl_resume; else ppl_proceed
  *     PPL_NO_START         give up; `query` is the last start tried
  *
- * The state changes only as a transition ends, so a driver may stop at any gradient. Whoever
- * changes the position, the metric or the density between transitions calls ppl_resume.
+ * A trajectory leaves the state alone until it ends, so a driver may stop at any gradient.
+ * Whoever changes the position, the metric or the density between transitions calls ppl_resume.
  */
 #ifndef PPL_MACHINE_H
 #define PPL_MACHINE_H
@@ -16,25 +16,23 @@
 #include "ppl_warmup.h"
 
 enum { PPL_NEEDS_GRADIENT, PPL_TRANSITION_MADE, PPL_NO_START };
-enum { PPL_AWAITS_START, PPL_AWAITS_POSITION, PPL_AWAITS_STEP };
 
-PPL_FUNCTION void ppl_start(ppl_chain *chain) {
+PPL_FUNCTION void ppl_resume(ppl_chain *chain) {
   const ppl_vectors *vectors = &chain->vectors;
-  chain->awaits = PPL_AWAITS_START;
-  ppl_seek(&chain->random, -++chain->starts_tried, 0);
+  chain->awaits_step = 0;
+  if (chain->state.next_start != PPL_START_NEAR_ORIGIN) {
+    ppl_copy(vectors->query, vectors->position, chain->plan.width);
+    return;
+  }
+  ppl_seek(&chain->random, -++chain->starts_tried, chain->state.starts);
   PPL_EACH_BLOCK(i, chain->plan.width) {
     ppl_vd shift = (2 * ppl_vuniform(&chain->random) - 1) * ppl_vload(vectors->jitter + i);
-    ppl_vstore(vectors->query + i, ppl_vload(vectors->position + i) + shift);
+    ppl_vstore(vectors->query + i, ppl_vload(vectors->origin + i) + shift);
   }
 }
 
-PPL_INLINE void ppl_resume(ppl_chain *chain) {
-  chain->awaits = PPL_AWAITS_POSITION;
-  ppl_copy(chain->vectors.query, chain->vectors.position, chain->plan.width);
-}
-
 PPL_FUNCTION void ppl_proceed(ppl_chain *chain) {
-  chain->awaits = PPL_AWAITS_STEP;
+  chain->awaits_step = 1;
   ppl_begin_trajectory(chain, ppl_depth_limit(chain));
   ppl_drift(chain);
 }
@@ -52,14 +50,18 @@ PPL_INLINE int ppl_answer_is_finite(const ppl_chain *chain) {
 /* The first gradient of a new or resumed chain. */
 PPL_FUNCTION int ppl_consume_first(ppl_chain *chain) {
   const ppl_int width = chain->plan.width;
-  if (chain->awaits == PPL_AWAITS_START) {
-    if (!ppl_answer_is_finite(chain)) {
-      if (chain->starts_tried >= chain->plan.start_tries) return PPL_NO_START;
-      ppl_start(chain);
-      return PPL_NEEDS_GRADIENT;
+  if (chain->state.next_start == PPL_START_NEAR_ORIGIN && !ppl_answer_is_finite(chain)) {
+    if (chain->starts_tried >= chain->plan.start_tries) {
+      if (!chain->state.starts) return PPL_NO_START;
+      chain->state.next_start = PPL_START_AT_POSITION;
     }
+    ppl_resume(chain);
+    return PPL_NEEDS_GRADIENT;
+  }
+  if (chain->state.next_start) {
     ppl_copy(chain->vectors.position, chain->vectors.query, width);
     ppl_begin_warmup(chain);
+    chain->starts_tried = 0;
   }
   chain->tree.newest = chain->tree.choice = 0;
   ppl_copy(ppl_point(chain, 0, PPL_MOMENTUM), chain->vectors.momentum, width); /* for its padding */
@@ -72,7 +74,8 @@ PPL_FUNCTION void ppl_end_transition(ppl_chain *chain) {
   ppl_state *state = &chain->state;
   const ppl_tree *tree = &chain->tree;
   ppl_unwhiten(chain, chain->vectors.position, ppl_point(chain, tree->choice, PPL_OFFSET));
-  ppl_copy(chain->vectors.momentum, ppl_point(chain, tree->choice, PPL_MOMENTUM), chain->plan.width);
+  const double *momentum = ppl_point(chain, tree->choice, PPL_MOMENTUM);
+  ppl_copy(chain->vectors.momentum, momentum, chain->plan.width);
   state->gradients += tree->steps;
   chain->was_tuning = ppl_is_tuning(chain);
   if (chain->was_tuning) {
@@ -87,7 +90,7 @@ PPL_FUNCTION void ppl_end_transition(ppl_chain *chain) {
 }
 
 PPL_INLINE int ppl_consume(ppl_chain *chain) {
-  if (chain->awaits != PPL_AWAITS_STEP) return ppl_consume_first(chain);
+  if (!chain->awaits_step) return ppl_consume_first(chain);
   ppl_take_gradient(chain);
   double weight = ppl_kick(chain);
   if (chain->plan.max_steps ? ppl_add_plain_step(chain, weight) : ppl_add_leaf(chain, weight)) {

@@ -37,4 +37,11 @@ PPL_INLINE void ppl_record_statistics(const ppl_chain *chain, const ppl_trace *t
   flags[2 * cells] = tree->indices[tree->choice] != 0;
 }
 
+PPL_INLINE void ppl_record_position(const ppl_chain *chain, const ppl_trace *trace, ppl_int cell) {
+  const ppl_int dimension = chain->plan.dimension;
+  double *to = trace->values[0] + cell * dimension;
+  PPL_EACH_BLOCK(i, dimension)
+    ppl_vstore_first(to + i, ppl_vload(chain->vectors.position + i), dimension - i);
+}
+
 #endif

@@ -9,7 +9,7 @@
 PPL_INLINE int ppl_depth_limit(const ppl_chain *chain) {
   const ppl_plan *plan = &chain->plan;
   if (!chain->state.window_end) return (int)plan->max_depth;
-  ppl_int progress = chain->state.tuned * ppl_imaximum(500 / plan->longest_warmup, 1);
+  ppl_int progress = ppl_since_start(&chain->state) * ppl_imaximum(500 / plan->longest_warmup, 1);
   ppl_int limit = 3;
   for (ppl_int next = 10; next <= progress; next *= 2) limit++;
   if (progress < 200) limit = ppl_iminimum(limit, plan->early_max_depth);
@@ -20,7 +20,8 @@ PPL_INLINE int ppl_depth_limit(const ppl_chain *chain) {
 PPL_INLINE void ppl_note_fall(ppl_chain *chain) {
   const ppl_tree *tree = &chain->tree;
   double kinetic_energy = tree->energies[tree->choice] + tree->logps[tree->choice];
-  if (kinetic_energy > (double)chain->plan.dimension + 20) chain->state.last_fall = chain->state.tuned;
+  if (kinetic_energy > (double)chain->plan.dimension + 20)
+    chain->state.last_fall = chain->state.tuned;
 }
 
 /* Large energy errors come before divergences and are less rare, so warm-up can count them. Each
@@ -69,9 +70,16 @@ PPL_INLINE void ppl_store_in_window(ppl_chain *chain) {
 PPL_INLINE void ppl_begin_warmup(ppl_chain *chain) {
   const ppl_plan *plan = &chain->plan;
   ppl_state *state = &chain->state;
+  state->starts++;
+  state->next_start = PPL_NO_NEW_START;
+  state->last_start = state->last_fall = state->window_start = state->tuned;
   state->step_size = plan->first_step_size;
-  state->window_end = plan->longest_warmup >= 10 ? 3 : 0;
+  state->caution = state->least_time = 0;
+  state->step_size_updates = state->rank = state->is_dense = 0;
+  state->window_end = plan->longest_warmup >= 10 ? state->tuned + 3 : 0;
   state->window_stride = 1;
+  state->window_rows = state->window_older_rows = 0;
+  state->gradients_before_window = state->gradients;
   PPL_EACH_BLOCK(i, plan->width) {
     ppl_vd steepness = ppl_vabs(ppl_vload(chain->vectors.gradient + i)), one = ppl_vsplat(1);
     ppl_vd scale = state->window_end ? 1 / ppl_vsqrt(ppl_vat_least(steepness, one)) : one;

@@ -31,10 +31,7 @@ PPL_INLINE double keep_draw(ppl_run *run, ppl_runner *runner) {
     if (status && ppl_fail(run, status)) run->variables_failed = 1;
     if (status) return 0;
   } else {
-    const ppl_int dimension = chain->plan.dimension;
-    double *to = trace->values[0] + cell * dimension;
-    PPL_EACH_BLOCK(i, dimension)
-      ppl_vstore_first(to + i, ppl_vload(chain->vectors.position + i), dimension - i);
+    ppl_record_position(chain, trace, cell);
   }
   ++*kept;
   return run->variables_cost;

@@ -1,0 +1,150 @@
+"""Some chains in a GPU's memory, with a copy on the host of what Python reads and writes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ppl_core.cuda import DeviceArray, DeviceKernel, Module
+from ppl_core.cuda.launching import LANES
+from samplers.chains import Chains
+from samplers.cuda.programs import WARPS_PER_MULTIPROCESSOR
+from samplers.cuda.traces import DeviceTrace
+from samplers.job import ChainState, Job
+from samplers.library import record, structs
+from samplers.plan import plan_fields
+
+
+def _start_of(struct: str, field: str) -> int:
+    return structs()[struct].fields[field][1]  # type: ignore[index]
+
+
+class DeviceBatch(Chains):
+    """Owns a `ppl_run` on the GPU, at `address`, and all that it points to.
+
+    The host copies each chain's memory up to its workspaces. Arrays behind those are large and
+    mostly unused, so they are copied one by one, as far as they are used.
+    """
+
+    def __init__(
+        self,
+        job: Job,
+        modules: Mapping[str, Module],
+        kernels: tuple[DeviceKernel, DeviceKernel | None],
+        states: Sequence[ChainState],
+        transitions: int,
+        lengths: tuple[int, int],
+    ) -> None:
+        plan = plan_fields(job, LANES)
+        super().__init__(job, kernels, plan, states, lengths)
+        density, variables = kernels
+        self._device, self._upkeep = density.device, modules["upkeep"]
+        self._pointed_to: list[DeviceArray] = []
+        self._far_vectors: dict[tuple[int, str], np.ndarray] = {}
+        self._set_run(
+            plan=self._copy_in(record("plan", **plan)).address,
+            density=density.address,
+            variables=variables.address if variables else 0,
+            density_work=density.kernel.workspace_size,
+            input_count=len(job.inputs),
+            input_sizes=self._table([np.size(value) for value in job.inputs]).address,
+            output_count=len(job.outputs),
+            output_sizes=self._table([spec.size for spec in job.outputs]).address,
+            transitions=transitions,
+        )
+        self._device_run = self._copy_in(self.run)
+        self.address = self._device_run.address
+        chain_size, refit_size = self._measure()
+        self._place_chains(chain_size)
+        self._buffers = {
+            phase: DeviceTrace(self._device, job, trace)
+            for phase, trace in enumerate(self._traces)
+            if trace is not None
+        }
+        for phase, buffer in self._buffers.items() if variables else ():
+            buffer.attach_variables(modules["variables"], self.address, phase)
+        traces = [self._buffers[p].fields if p in self._buffers else [0] * 5 for p in (0, 1)]
+        self._set_run(traces=self._table(traces[0] + traces[1]).address)
+        self._device_run.upload(self.run)
+        self._prepare_refits(refit_size)
+        self._upkeep.launch("ppl_prepare", len(states), self.address)()
+
+    def _copy_in(self, values: np.ndarray) -> DeviceArray:
+        self._pointed_to.append(DeviceArray.of(self._device, values))
+        return self._pointed_to[-1]
+
+    def _table(self, numbers: Sequence[int]) -> DeviceArray:
+        return self._copy_in(np.array(numbers, np.int64))
+
+    def _measure(self) -> list[int]:
+        """Lay a chain out. Return its size and that of a refit's workspace."""
+        layout, sizes = (record("runner"), record("vectors")), np.zeros(2, np.int64)
+        copies = [self._copy_in(struct) for struct in layout]
+        survey = self._table([0, 0, self.address, *[copy.address for copy in copies]])
+        self._upkeep.launch("ppl_measure", 1, survey.address)()
+        for array, values in zip([*copies, survey], [*layout, sizes], strict=True):
+            array.download(values)
+        self._note_layout(*layout)
+        return [-(-size // LANES) * LANES for size in sizes.tolist()]
+
+    def _place_chains(self, size: int) -> None:
+        chains, self._pitch = len(self._first_states), 8 * size
+        self._chains = DeviceArray(self._device, chains * self._pitch, f"{chains:,} chains")
+        self._set_run(memory=self._chains.address, chain_size=size)
+        self._allocate(self._offsets["density_work"])
+        self._chains.upload_rows(self._memory, 0, self._pitch)
+        for (row, name), vector in self._far_vectors.items():
+            self._chains.upload(vector, row * self._pitch + 8 * self._offsets[name])
+        self._far_vectors.clear()
+
+    def _prepare_refits(self, size: int) -> None:
+        """Chains take turns at the workspaces if there is no room for one each."""
+        device = self._device
+        wanted = sum(not s.is_current or bool(s.arrays["window_end"]) for s in self._first_states)
+        filling = WARPS_PER_MULTIPROCESSOR * device.multiprocessors
+        warps = max(min(wanted, filling, device.free_memory() // 3 // (8 * size)), 1)
+        self._refit_work = DeviceArray(device, 8 * size * warps, "refitting the metric")
+        task = self._table([self.address, self._refit_work.address])
+        self.refit = self._upkeep.launch("ppl_refit", warps, task.address, size)
+
+    def _vector(self, row: int, name: str, size: int) -> np.ndarray:
+        if self._offsets[name] < self._memory.shape[1]:
+            return super()._vector(row, name, size)
+        vector = self._far_vectors.get((row, name))
+        if vector is None or len(vector) < size:
+            vector = self._far_vectors[row, name] = np.empty(size)
+            self._chains.download(vector, row * self._pitch + 8 * self._offsets[name])
+        return vector[:size]
+
+    def send_requests(self) -> None:
+        """Pass `wind_up` on to the GPU."""
+        self._device_run.upload(np.array(self.run["wind_up"]), _start_of("run", "wind_up"))
+
+    def refresh(self) -> None:
+        """Wait for the GPU, and read the status and each chain's counters."""
+        counters = self._offsets["chain"] + self.scalars.itemsize // 8
+        self._chains.download_rows(self._memory[:, :counters], 0, self._pitch)
+        self._device_run.download(self.run["status"], _start_of("run", "status"))
+
+    @property
+    def is_over(self) -> bool:
+        return bool(self.run["status"] or self.run["stop"] or self._runners["is_finished"].all())
+
+    def make_room(self) -> None:
+        """Take the draws if no chain can go on without that. Chains then move in whole blocks."""
+        if (self._runners["is_finished"] | self._runners["awaits_room"]).all():
+            self._take_draws()
+            cleared = np.zeros((len(self._runners), 1), np.int64)
+            self._chains.upload_rows(cleared, _start_of("runner", "awaits_room"), self._pitch)
+
+    def _take_draws(self) -> None:
+        for phase, buffer in self._buffers.items():
+            buffer.take(self._runners[("kept_warmup", "kept_draws")[phase]])
+
+    def finish(self) -> None:
+        """Bring the host up to date, wherever the chains were stopped."""
+        self.refit()
+        self._chains.download_rows(self._memory, 0, self._pitch)
+        self._take_draws()
+        self.refresh()

@@ -1,0 +1,85 @@
+"""A job loaded onto a GPU, and the two schedules that drive its chains."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Sequence
+
+from ppl_core.cuda import DeviceKernel, Graph
+from ppl_core.cuda.launching import MOST_WARPS
+from samplers.cuda import programs
+from samplers.cuda.batch import DeviceBatch
+from samplers.engine import Engine
+from samplers.job import ChainState, Job
+
+SLICE_CYCLES = 50_000_000
+"""About 30 ms, after which Python shows progress and hears Ctrl-C."""
+_SLICE_SECONDS = 0.03
+_STEPS_PER_GRAPH = 8
+_MOST_REPLAYS = 64
+
+
+class DeviceJob(Engine[DeviceBatch]):
+    """A chain's bits depend neither on the schedule nor on which chains run beside it."""
+
+    def __init__(self, job: Job, schedule: programs.Schedule | None = None) -> None:
+        self.job = job
+        density = DeviceKernel(job.density)
+        self._kernels = density, DeviceKernel(job.variables) if job.variables else None
+        self._device, chains = density.device, len(job.settings.chain_ids)
+        self.schedule = schedule or programs.choose_schedule(job.density, chains, self._device)
+        self._modules = programs.load_modules(job, self.schedule, self._device)
+
+    def _new_batch(
+        self, states: Sequence[ChainState], transitions: int, lengths: tuple[int, int]
+    ) -> DeviceBatch:
+        return DeviceBatch(self.job, self._modules, self._kernels, states, transitions, lengths)
+
+    def _drive(self, batch: DeviceBatch, cores: int, poll: Callable[[], None]) -> None:
+        schedule = self._own_warps if self.schedule == "own warps" else self._shared_grid
+        try:
+            run_slice = schedule(batch)
+            while not batch.is_over:
+                batch.send_requests()
+                run_slice()
+                batch.make_room()
+                poll()
+        except KeyboardInterrupt:
+            batch.finish()
+            raise
+        batch.finish()
+
+    def _own_warps(self, batch: DeviceBatch) -> Callable[[], None]:
+        chains = len(batch.scalars)
+        waves = math.ceil(chains / programs.WARPS_PER_MULTIPROCESSOR / self._device.multiprocessors)
+        module = self._modules["own_warps"]
+        advance = module.launch("ppl_advance", chains, batch.address, SLICE_CYCLES // waves)
+
+        def run_slice() -> None:
+            advance()
+            batch.refit()
+            batch.refresh()
+
+        return run_slice
+
+    def _shared_grid(self, batch: DeviceBatch) -> Callable[[], None]:
+        chains, module = len(batch.scalars), self._modules["shared_grid"]
+        step = [
+            module.launch("ppl_phase", chunks * chains, batch.address, phase, block=MOST_WARPS)
+            for phase, chunks in enumerate(self.job.density.chunk_counts)
+        ]
+        step.append(self._modules["step"].launch("ppl_step", chains, batch.address))
+        graph = Graph([*step * _STEPS_PER_GRAPH, batch.refit])
+        replays = 1
+
+        def run_slice() -> None:
+            nonlocal replays
+            started = time.perf_counter()
+            for _ in range(replays):
+                graph()
+            batch.refresh()
+            fitting = replays * _SLICE_SECONDS / (time.perf_counter() - started + 1e-9)
+            replays = max(int(min(fitting, 2 * replays, _MOST_REPLAYS)), 1)
+
+        return run_slice

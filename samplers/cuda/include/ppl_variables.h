@@ -1,0 +1,30 @@
+/* From the positions in a trace to the user's variables. Include it after the kernel for those. */
+#include "ppl_warp.h"
+
+typedef struct {
+  ppl_run *run;
+  ppl_int phase; /* 0 for warm-up, 1 for draws */
+  double *const *outputs;
+  double *work;
+} ppl_variables;
+
+/* Each warp has `work_size` elements of the workspace: a kernel's own, then room for its io. */
+PPL_KERNEL ppl_find_variables(const ppl_variables *task, ppl_int work_size) {
+  ppl_run *run = task->run;
+  const ppl_trace *trace = &run->traces[task->phase];
+  const ppl_int inputs = 1 + run->input_count, cells = run->chain_count * trace->length;
+  double *work = task->work + ppl_warp() * work_size;
+  void **io = (void **)(work + work_size) - (inputs + run->output_count);
+  for (ppl_int cell = ppl_warp(); cell < cells; cell += ppl_warp_count()) {
+    const ppl_runner *runner = ppl_runner_at(run, cell / trace->length);
+    const ppl_int kept = task->phase ? runner->kept_draws : runner->kept_warmup;
+    if (!kept || cell % trace->length > (kept - 1) % trace->length) continue;
+    ppl_wait_for_lanes();
+    for (ppl_int k = ppl_lane(); k < inputs; k += PPL_LANES)
+      io[k] = k ? runner->variables_io[k] : trace->values[0] + cell * run->plan->dimension;
+    for (ppl_int k = ppl_lane(); k < run->output_count; k += PPL_LANES)
+      io[inputs + k] = task->outputs[k] + cell * run->output_sizes[k];
+    ppl_wait_for_lanes();
+    ppl_report(run, ppl_run_phases(run->variables, io, work));
+  }
+}

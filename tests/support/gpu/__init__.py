@@ -1,0 +1,92 @@
+"""A GPU for tests: the machine's own if it has one, and else the emulator in this folder.
+
+Under the emulator, ppl's host code, NVIDIA's bindings and the CUDA source all run unchanged. Only
+the two ends differ: a C++ compiler stands in for NVRTC, and `driver.c` for libcuda.
+"""
+
+import contextlib
+import ctypes
+import ctypes.util
+import functools
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from ppl_core import native
+from ppl_core.cuda import CudaError, nvrtc, open_device
+from ppl_core.native.compiler import Request
+
+HERE = Path(__file__).parent
+_OPTIONS = ["-shared", "-fPIC", "-w", "-U_FORTIFY_SOURCE"]
+_LIKE_A_GPU = ["-std=c++17", "-ffp-contract=off", "-march=native", "-fno-strict-aliasing"]
+
+
+@functools.cache
+def has_driver():
+    """Whether NVIDIA's own driver is installed, in which case the emulator stays out."""
+    return ctypes.util.find_library("nvcuda" if sys.platform == "win32" else "cuda") is not None
+
+
+@functools.cache
+def has_card():
+    try:
+        return has_driver() and bool(open_device("cuda"))
+    except CudaError:
+        return False
+
+
+def _build(command, source, *inputs):
+    """Return the path of a library, built unless another test has built it."""
+    folder = Path(os.environ["PPL_CACHE_DIR"], "emulator")
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / f"{native.cache_key(*map(str, command), source, *inputs)}.so"
+    if not path.exists():
+        partial = path.with_suffix(f".{os.urandom(4).hex()}")
+        done = subprocess.run(
+            [*command, *_OPTIONS, "-o", partial], input=source, text=True, capture_output=True
+        )
+        assert done.returncode == 0, done.stderr
+        partial.replace(path)
+    return path
+
+
+@functools.cache
+def _driver():
+    command = ["gcc", "-O2", "-Wl,-soname,libcuda.so.1", "-xc", "-"]
+    return ctypes.CDLL(_build(command, (HERE / "driver.c").read_text()), ctypes.RTLD_GLOBAL)
+
+
+class Emulator:
+    """Its attributes are the variables at the top of `driver.c`."""
+
+    def __getattr__(self, name):
+        return ctypes.c_longlong.in_dll(_driver(), name).value
+
+    def __setattr__(self, name, value):
+        ctypes.c_longlong.in_dll(_driver(), name).value = value
+
+
+def build_for_cpu(source, architecture, include_dirs=(), options=()):
+    folders = [f"-I{folder}" for folder in (*include_dirs, native.INCLUDE_DIR)]
+    command = ["g++", "-O1", *_LIKE_A_GPU, *options, *folders, "-xc++", "-"]
+    digests = [folder.digest for folder in Request("", include_dirs=include_dirs).headers()]
+    return bytes(_build(command, (HERE / "threads.h").read_text() + source, *digests))
+
+
+@contextlib.contextmanager
+def emulated():
+    pytest.importorskip("cuda.bindings")
+    if has_driver() or sys.platform != "linux" or not shutil.which("g++"):
+        pytest.skip("the emulator needs Linux, g++, and no NVIDIA driver")
+    _driver()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(nvrtc, "cubin", build_for_cpu)
+        yield Emulator()
+
+
+def card_or_emulator():
+    return contextlib.nullcontext() if has_card() else emulated()
