@@ -7,7 +7,6 @@ from ppl import distributions, math, stats
 from ppl.absent import no_such_name as _no_such_name
 from ppl.distributions import *  # noqa: F403
 from ppl.distributions.density import icdf, logccdf, logcdf, logp
-from ppl.distributions.forward import draw
 from ppl.errors import ConvergenceWarning, ImputationWarning, SamplingError
 from ppl.math import (
     expand_packed_triangular,
@@ -37,7 +36,7 @@ from ppl.prediction.pointwise import (
     compute_log_likelihood,
     compute_log_prior,
 )
-from ppl.prediction.predictive import sample_posterior_predictive, sample_prior_predictive
+from ppl.prediction.predictive import draw, sample_posterior_predictive, sample_prior_predictive
 from ppl.sampling.sample import sample
 from ppl_core import __version__
 from ppl_core.function import function, grad

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 _ADVICE = {
     "fit ADVI FullRankADVI SVGD ASVGD MeanField FullRank Empirical Group sample_approx variational "
-    "callbacks adam adamax adagrad adagrad_window adadelta rmsprop sgd momentum nesterov_momentum": (
+    "callbacks adam adamax adagrad adagrad_window adadelta rmsprop sgd momentum": (
         "ppl has no variational inference: use `ppl.sample`"
     ),
     "Metropolis DEMetropolis DEMetropolisZ Slice BinaryMetropolis BinaryGibbsMetropolis "

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import numbers
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 
 from ppl.distributions.base import Distribution, Size
 from ppl.distributions.density import validity
-from ppl.distributions.domains import TRUE, Component
+from ppl.distributions.domains import Component
 from ppl.distributions.leaves import Rewriter, distribution_of, is_random, random_variable
 from ppl.distributions.shapes import fits
 from ppl.errors import about
@@ -120,13 +119,12 @@ class _Draw:
                     "give it `dims`, or `shape=x.shape`, so that it follows the data"
                 )
             valid = validity(random_variable(distribution))
-        self._is_checked = valid is not TRUE
-        self.parameters = StackEvaluator([valid, *_tensors_of(distribution)])
+            self.parameters = StackEvaluator([valid, *_tensors_of(distribution)])
 
     def __call__(self, stacks: Stacks, count: int, rng: np.random.Generator) -> np.ndarray:
         with about(self.name):
             valid, *arrays = self.parameters(stacks, count)
-            if self._is_checked and not valid.all():
+            if not valid.all():
                 raise ValueError(f"some draws of the parameters are invalid: {self.distribution}")
             batch: Any = self.distribution.batch_shape
             params = _bind(self.distribution, iter(arrays), len(batch))
@@ -183,14 +181,3 @@ class ForwardSampler:
         for step in self._draws:
             stacks[step.slot] = step(stacks, count, rng)
         return self._evaluate(stacks, count)
-
-
-def draw(vars: Any, draws: int = 1, random_seed: Any = None) -> Any:
-    """Draw from a tensor, or jointly from a list of them. Several draws add a first axis."""
-    if isinstance(draws, bool) or not isinstance(draws, numbers.Integral) or draws < 0:
-        raise ValueError(f"draws must be a whole number from 0 up, not {draws!r}")
-    several = isinstance(vars, list | tuple)
-    sampler = ForwardSampler([as_tensor(x) for x in (vars if several else [vars])])
-    stacks = sampler(int(draws), np.random.default_rng(random_seed))
-    arrays = [np.array(stack[0] if draws == 1 else stack) for stack in stacks]
-    return arrays if several else arrays[0]

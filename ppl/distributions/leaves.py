@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ppl_core import ops
 from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.node import CONSTANT, VARIABLE, Node, Slot
 from ppl_core.graph.walk import toposort, variables_of
@@ -25,7 +26,7 @@ class RandomSlot(Slot):
     @staticmethod
     def draw(node: Node) -> np.ndarray:
         """What `eval` gives for an expression in this variable."""
-        from ppl.distributions.forward import draw
+        from ppl.prediction.predictive import draw
 
         return draw(node)
 
@@ -98,4 +99,7 @@ class Rewriter:
                 old = x.attr.distribution
                 distribution = old.rewritten(self)
                 return x if distribution is old else random_variable(distribution)
-        return x.with_inputs([self.replacements[y] for y in x.inputs])
+        new = x.with_inputs([self.replacements[y] for y in x.inputs])
+        if self._specialise and new.op is ops.wrap_index and new.is_data:
+            evaluate([new])  # an index out of range raises here, where its variable is known
+        return new

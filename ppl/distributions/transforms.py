@@ -315,3 +315,19 @@ circular = CircularTransform()
 ordered = Ordered()
 simplex = SimplexTransform()
 sum_to_1 = SumTo1()
+
+_OF_MULTIVARIATE = (
+    "CholeskyCorrTransform",
+    "CholeskyCovPacked",
+    "CholeskyCovTransform",
+    "ZeroSumTransform",
+)
+
+
+def __getattr__(name: str) -> Any:
+    """Hand out the transforms that live beside their families, and build on this module."""
+    if name in _OF_MULTIVARIATE:
+        from ppl.distributions.multivariate import transforms
+
+        return getattr(transforms, name)
+    raise AttributeError(f"there is no transform {name!r}, only {[*__all__, *_OF_MULTIVARIATE]}")

@@ -97,7 +97,8 @@ def _density_fault(name: str, at: _At) -> str | None:
 
 
 def _gradient_fault(name: str, at: _At) -> str | None:
-    (cost,) = rewrite.simplify([sum(ops.sum(term) for term in at.lowered.all_terms([name]))])
+    first, *others = [ops.sum(term) for term in at.lowered.all_terms([name])]
+    (cost,) = rewrite.simplify([sum(others, first)])
     leaves = [x for x in variables_of([cost]) if x.dtype == FLOAT]
     for leaf, slope in zip(leaves, at(*grad(cost, leaves)) if leaves else (), strict=True):
         if not (finite := np.isfinite(slope)).all():

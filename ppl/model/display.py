@@ -11,17 +11,10 @@ from ppl.distributions.leaves import distribution_of, is_random
 from ppl.distributions.shapes import now
 from ppl.model.ancestry import named_in, parents_of
 from ppl.model.core import Model
-from ppl.model.entries import Computed, Entry, Factor, Free, Given, Observed, Random
+from ppl.model.entries import Entry, Factor, Given, Random
 from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.node import Node
 
-_ROLES = {
-    Free: "free",
-    Observed: "observed",
-    Computed: "deterministic",
-    Factor: "potential",
-    Given: "data",
-}
 _MOST_SHOWN = 4
 
 
@@ -67,7 +60,7 @@ def axes_of(entry: Entry, lengths: bool = True) -> list[str]:
 
 def _rows(model: Model) -> list[tuple[str, ...]]:
     return [
-        (entry.name, *definition(entry), _ROLES[type(entry)], " x ".join(axes_of(entry)))
+        (entry.name, *definition(entry), entry.role, " x ".join(axes_of(entry)))
         for entry in model.written.values()
     ]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 from ppl.distributions.base import Distribution
 from ppl.distributions.leaves import distribution_of
@@ -27,6 +27,7 @@ UNSET = Unset.UNSET
 
 @dataclass(eq=False, kw_only=True)
 class Entry:
+    role: ClassVar[str]
     name: str
     node: Node
     """The tensor that the user holds."""
@@ -50,6 +51,8 @@ class Random(Entry):
 @dataclass(eq=False, kw_only=True)
 class Free(Random):
     """An unknown."""
+
+    role = "free"
 
     @property
     def transform(self) -> Transform | None:
@@ -79,6 +82,7 @@ class Free(Random):
 class Observed(Random):
     """A variable with observations, in which NaN is a gap."""
 
+    role = "observed"
     observations: Node
     reported: Node | None = None
     """What a result shows as its data, where `observations` has unknowns in its gaps."""
@@ -90,6 +94,7 @@ class Observed(Random):
 class Computed(Entry):
     """A `Deterministic`."""
 
+    role = "deterministic"
     expression: Node
 
 
@@ -97,7 +102,11 @@ class Computed(Entry):
 class Factor(Entry):
     """A `Potential`."""
 
+    role = "potential"
+
 
 @dataclass(eq=False, kw_only=True)
 class Given(Entry):
     """A `Data`."""
+
+    role = "data"

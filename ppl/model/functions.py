@@ -22,7 +22,7 @@ def _names(model: Model, variables: Any) -> list[str]:
     """Name variables that are given by name, as tensors, or as their values."""
     own = {x.name: name for name, x in model.lowered.values.items()}
     keys = variables if isinstance(variables, list | tuple) else [variables]
-    names = [key.name if isinstance(key, Node) else key for key in keys]
+    names = [str(key.name) if isinstance(key, Node) else key for key in keys]
     return [model.entry(own.get(name, name)).name for name in names]
 
 

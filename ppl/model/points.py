@@ -46,7 +46,7 @@ def check_initval(entry: Free, initval: Any) -> None:
 def by_name(point: Mapping[Any, Any]) -> dict[str, Any]:
     if not isinstance(point, Mapping):
         raise TypeError(f"expected a dict from variables' names to values, not {point!r}")
-    return {key.name if isinstance(key, Node) else key: value for key, value in point.items()}
+    return {str(key.name) if isinstance(key, Node) else key: value for key, value in point.items()}
 
 
 class Start:

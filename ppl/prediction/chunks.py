@@ -16,7 +16,7 @@ from ppl_core.native import system
 CHUNK_ELEMENTS = 2**17
 _SECONDS_BEFORE_PROGRESS = 1.0
 _REMEDY = (
-    "Name fewer variables in `var_names=`, or thin the draws first, "
+    "Name fewer variables in `var_names=`, take fewer draws, or thin a posterior first, "
     "as in `fit.sel(draw=slice(None, None, 10))`."
 )
 

@@ -20,13 +20,13 @@ from ppl.sampling.options import dismiss
 from ppl_core.graph.node import Node
 
 
-def _select(model: Model, var_names: Any, kind: type[Entry], what: str) -> list[Entry]:
+def select_kind(model: Model, var_names: Any, kind: type[Entry]) -> list[Entry]:
     if var_names is None:
         return model.of_kind(kind)
     entries = model.select(var_names)
     for entry in entries:
         if not isinstance(entry, kind):
-            raise ValueError(f"`var_names` takes {what} here, and {entry.name!r} is not one")
+            raise ValueError(f"expected {kind.role} variables, and {entry.name!r} is {entry.role}")
     return entries
 
 
@@ -92,7 +92,7 @@ def compute_log_likelihood(
     """
     dismiss("compute_log_likelihood", kwargs)
     model = modelcontext(model)
-    entries = _select(model, var_names, Observed, "observed variables")
+    entries = select_kind(model, var_names, Observed)
     return _log_densities(
         "log_likelihood", entries, idata, model, extend_inferencedata, sample_dims, progressbar
     )
@@ -111,7 +111,7 @@ def compute_log_prior(
     """Add the log density of each free variable on its own scale, as the group `log_prior`."""
     dismiss("compute_log_prior", kwargs)
     model = modelcontext(model)
-    entries = _select(model, var_names, Free, "free variables")
+    entries = select_kind(model, var_names, Free)
     return _log_densities(
         "log_prior", entries, idata, model, extend_inferencedata, sample_dims, progressbar
     )
@@ -137,7 +137,7 @@ def compute_deterministics(
     model = modelcontext(model)
     group = group or "posterior"
     draws = Draws(dataset, sample_dims, group)
-    outputs = {e.name: e.node for e in _select(model, var_names, Computed, "deterministics")}
+    outputs = {e.name: e.node for e in select_kind(model, var_names, Computed)}
     computed = _evaluate(model, draws, outputs, "deterministics", progressbar)
     if not (merge_dataset or extend_dataset):
         return computed

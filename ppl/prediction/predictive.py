@@ -8,19 +8,35 @@ from typing import Any
 
 import numpy as np
 
+from ppl.distributions.forward import ForwardSampler
 from ppl.errors import user_stacklevel
 from ppl.model.ancestry import descendants
 from ppl.model.context import modelcontext
 from ppl.model.core import Model
 from ppl.model.entries import Computed, Entry, Free, Observed, Random
+from ppl.prediction.chunks import run_in_chunks
 from ppl.prediction.draws import Draws
 from ppl.prediction.simulation import Simulation
 from ppl.results import container
 from ppl.results.layout import layout_of
 from ppl.sampling import options
+from ppl_core.tensor import as_tensor
 
-_PRIOR, _POSTERIOR, _COMPLETION = range(3)
+_DRAW, _PRIOR, _POSTERIOR, _COMPLETION = range(4)
 """Parts of a seed, so that one `random_seed` gives each use its own random numbers."""
+
+
+def draw(vars: Any, draws: int = 1, random_seed: Any = None, **kwargs: Any) -> Any:
+    """Draw from a tensor, or jointly from a list of them. Several draws add a first axis."""
+    options.dismiss("draw", kwargs)
+    count = options.check_count("draws", draws, 0)
+    several = isinstance(vars, list | tuple)
+    sampler = ForwardSampler([as_tensor(x) for x in (vars if several else [vars])])
+    names = [f"vars[{number}]" for number in range(len(sampler.outputs))]
+    seed = (options.resolve_seed(random_seed), _DRAW)
+    stacks = run_in_chunks(sampler, names, {}, count, seed=seed, title="draw", progressbar=True)
+    arrays = [stack[0, ...] if count == 1 else stack for stack in stacks.values()]
+    return arrays if several else arrays[0]
 
 
 def _warn_of_potentials(model: Model) -> None:
@@ -105,11 +121,11 @@ def _changed_data(model: Model, draws: Draws) -> set[str]:
 
 
 def _warn_of_stale(
-    model: Model, draws: Draws, reused: Sequence[Entry], redrawn: set[str], frozen: set[str]
+    model: Model, draws: Draws, reused: Sequence[Entry], changed: set[str], frozen: set[str]
 ) -> None:
     """Point out reused variables that were fitted to something that has since changed."""
     free = [entry for entry in reused if isinstance(entry, Free) and entry.name not in frozen]
-    downstream = descendants(model, _changed_data(model, draws) | redrawn, through_random=False)
+    downstream = descendants(model, changed, through_random=False)
     stale = [
         entry.name
         for entry in free
@@ -169,7 +185,7 @@ def sample_posterior_predictive(
 
     changed = _changed_data(model, draws)
     simulation = Simulation(model, names, draws, redrawn=redrawn, frozen=frozen, changed=changed)
-    _warn_of_stale(model, draws, simulation.reused, redrawn, frozen)
+    _warn_of_stale(model, draws, simulation.reused, redrawn | changed, frozen)
     group = "predictions" if predictions else "posterior_predictive"
     seed = (options.resolve_seed(random_seed), _POSTERIOR)
     arrays = simulation.run(draws.count, seed, group.replace("_", " "), progressbar)

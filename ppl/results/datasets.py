@@ -24,6 +24,20 @@ def takes_finished_parts() -> bool:
     return _KNOWN_RELEASES[0] <= (int(year), int(month)) <= _KNOWN_RELEASES[1]
 
 
+def _index(dim: str, labels: np.ndarray | range) -> tuple[Any, Any]:
+    """Return xarray's index of a dimension, and the data of its coordinate."""
+    import pandas
+    from xarray.core.indexing import PandasIndexingAdapter
+    from xarray.indexes import PandasIndex
+
+    if isinstance(labels, range):
+        own = pandas.RangeIndex.from_range(labels, dim)
+        index = PandasIndex(own, dim, own.dtype, fastpath=True)
+    else:
+        index = PandasIndex(labels, dim, labels.dtype if labels.dtype.kind == "U" else None)
+    return index, PandasIndexingAdapter(index.index, index.coord_dtype)
+
+
 class Labeller:
     """Makes datasets that share their indexes. `coords` has the labels of every named dimension."""
 
@@ -44,7 +58,7 @@ class Labeller:
 
     def _labels(self, dim: str, length: int, leading: Mapping[str, Any]) -> Any:
         labels = leading[dim] if dim in leading else self._coords.get(dim)
-        return labels if labels is not None and len(labels) == length else np.arange(length)
+        return labels if labels is not None and len(labels) == length else range(length)
 
     def dataset(
         self,
@@ -74,11 +88,10 @@ class Labeller:
         indexes = {}
         for dim, length in sizes.items():
             if (dim, length) not in self._indexes:
-                index = xarray.indexes.PandasIndex(self._labels(dim, length, leading), dim)
-                self._indexes[dim, length] = index, index.create_variables()[dim]
-            indexes[dim], coordinate = self._indexes[dim, length]
+                self._indexes[dim, length] = _index(dim, self._labels(dim, length, leading))
+            indexes[dim], labels = self._indexes[dim, length]
             # A variable for each dataset, since its attributes can be changed in place.
-            variables[dim] = xarray.IndexVariable((dim,), coordinate._data, fastpath=True)
+            variables[dim] = xarray.IndexVariable((dim,), labels, fastpath=True)
         return xarray.Dataset._construct_direct(
             variables, set(sizes), sizes, dict(attrs or {}), indexes
         )
@@ -90,9 +103,10 @@ def tree_of(groups: Mapping[str, Any]) -> Any:
 
     if not takes_finished_parts():
         return xarray.DataTree.from_dict(groups)
-    root = xarray.DataTree()
+    empty = xarray.Dataset._construct_direct({}, set(), {})
+    root = xarray.DataTree(empty)
     for name, dataset in groups.items():
-        child = xarray.DataTree(name=name)
+        child = xarray.DataTree(empty, name=name)
         child._set_node_data(dataset)
         child._parent = root
         root._children[name] = child

@@ -41,10 +41,12 @@ def _rectangle(counts: np.ndarray) -> tuple[Any, int]:
 
 def _phase(
     trace: Trace, rows: Any, length: int, result: Result, layout: Layout
-) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray], dict[str, np.ndarray]]:
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray], dict[str, Any]]:
     values = {name: a[rows, :length] for name, a in zip(layout.names, trace.values, strict=True)}
     stats = {name: a[rows, :length] for name, a in trace.stats.items()}
-    return values, stats, {"chain": np.array(result.chain_ids)[rows], "draw": np.arange(length)}
+    ids = np.array(result.chain_ids)[rows]
+    chains = range(len(ids)) if ids.tolist() == list(range(len(ids))) else ids
+    return values, stats, {"chain": chains, "draw": range(length)}
 
 
 def build_result(result: Result, layout: Layout, attrs: Mapping[str, Any] | None = None) -> Any:
@@ -56,7 +58,7 @@ def build_result(result: Result, layout: Layout, attrs: Mapping[str, Any] | None
         cause = "sampling was interrupted" if result.interrupted else "the run is not finished"
         warnings.warn(
             f"{cause}: the chains have {counts.tolist()} draws, and the result holds the first "
-            f"{length:,} of chains {leading['chain'].tolist()}",
+            f"{length:,} of chains {[int(i) for i in leading['chain']]}",
             stacklevel=user_stacklevel(),
         )
     labeller = layout.labeller()

@@ -1,0 +1,115 @@
+import arviz as az
+import cloudpickle
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+import xarray as xr
+
+import ppl
+from ppl.results import datasets
+from tests.support.fits import groups_of, quick_fit, regression
+from tests.support.processes import run_python
+
+pytestmark = pytest.mark.results
+IS_OLD = az.__version__.startswith("0.")
+
+
+@pytest.fixture(scope="module")
+def model():
+    return regression()
+
+
+@pytest.fixture(scope="module")
+def fit(model):
+    fit = quick_fit(model, idata_kwargs={"log_likelihood": True})
+    return ppl.sample_posterior_predictive(fit, model, extend_inferencedata=True, random_seed=1)
+
+
+def test_the_groups_of_a_result(fit):
+    assert isinstance(fit, az.InferenceData if IS_OLD else xr.DataTree)
+    assert groups_of(fit) == {
+        *("posterior", "sample_stats", "observed_data", "constant_data"),
+        *("log_likelihood", "posterior_predictive"),
+    }
+    assert list(fit.posterior.data_vars) == ["a", "b", "sigma", "mu"]
+    assert fit.sample_stats["diverging"].dtype == bool
+    assert fit.constant_data["group"].dims == fit.observed_data["y"].dims == ("row",)
+
+
+def test_summary_loo_and_compare(fit):
+    summary = az.summary(fit, var_names=["a", "b"], round_to=3)
+    assert list(summary.index) == ["a[north]", "a[south]", "b"]
+    np.testing.assert_allclose(summary["mean"], [1, 3, 2], atol=0.1)
+    with ppl.Model(coords={"row": range(30)}):
+        ppl.Normal("y", ppl.Normal("mu", 0, 5), 2, observed=fit.observed_data["y"], dims="row")
+        flat = ppl.compute_log_likelihood(quick_fit())
+    assert az.loo(fit, pointwise=True).pareto_k.dims == ("row",)
+    assert list(az.compare({"flat": flat, "line": fit}).index) == ["line", "flat"]
+
+
+@pytest.mark.parametrize(
+    ("plot", "keywords", "text"),
+    [
+        ("plot_trace", {"var_names": ["b"]}, "b"),
+        ("plot_forest", {"var_names": ["a"]}, "south"),
+        ("plot_energy", {}, "arginal"),
+        (
+            "plot_ppc" if IS_OLD else "plot_ppc_dist",
+            {"num_pp_samples" if IS_OLD else "num_samples": 5},
+            "y",
+        ),
+    ],
+)
+def test_plots_are_labelled(fit, plot, keywords, text):
+    getattr(az, plot)(fit, **keywords)
+    labels = [x.get_text() for x in plt.gcf().findobj(plt.Text)]
+    plt.close("all")
+    assert any(text in label for label in labels)
+
+
+def test_a_saved_result_and_model_predict_in_a_new_process(model, fit, tmp_path):
+    fit.to_netcdf(tmp_path / "fit.nc")
+    (tmp_path / "model.pickle").write_bytes(cloudpickle.dumps(model))
+    code = """
+        import pickle, pathlib, arviz, numpy, ppl
+        with pickle.loads(pathlib.Path("model.pickle").read_bytes()):
+            again = ppl.sample_posterior_predictive(arviz.from_netcdf("fit.nc"), random_seed=1)
+        numpy.save("y.npy", again.posterior_predictive["y"].values)
+    """
+    run_python(code, cwd=tmp_path)
+    assert np.array_equal(np.load(tmp_path / "y.npy"), fit.posterior_predictive["y"])
+
+
+@pytest.mark.skipif(IS_OLD, reason="the older container is ArviZ's own class")
+def test_a_fit_without_checks_does_not_import_arviz():
+    code = """
+        import sys
+        from tests.support.fits import quick_fit, regression
+        quick_fit(regression())
+        print([name for name in sys.modules if name.startswith(("arviz", "matplotlib"))])
+    """
+    assert run_python(code).strip() == "[]"
+
+
+def test_the_short_way_builds_what_the_constructors_do(monkeypatch):
+    coords = {"site": np.array(["n", "s"]), "day": np.array(["2020-01-01"], "M8[ns]")}
+    arrays = {"a": np.ones((2, 4, 2, 1)), "b": np.ones((2, 4, 3), int), "c": np.ones((2, 4), bool)}
+
+    def build():
+        labeller = datasets.Labeller({"a": ("site", "day"), "b": ("site",)}, coords)
+        leading = {"chain": np.array([3, 5]), "draw": range(4)}
+        draws = labeller.dataset(arrays, leading, {"note": "text"})
+        data = labeller.dataset({"a": np.ones((2, 1)), "scalar": np.array(1.0)})
+        return datasets.tree_of({"draws": draws, "data": data})
+
+    short = build()
+    monkeypatch.setattr(datasets, "takes_finished_parts", lambda: False)
+    long = build()
+    xr.testing.assert_identical(short, long)
+    for name in ("draws", "data"):
+        assert short[name].to_dataset().dtypes == long[name].to_dataset().dtypes
+        assert short[name]["site"].dtype == long[name]["site"].dtype
+    assert short["draws"].path == "/draws" and short["draws"]["b"].dims[-1] == "b_dim_0"
+    assert np.shares_memory(short["draws"]["a"].values, arrays["a"])
+    short["draws"]["site"].attrs["unit"] = "km"
+    assert short["data"]["site"].attrs == {}
