@@ -71,11 +71,12 @@ PPL_FUNCTION int ppl_cholesky_large(double *out, const double *a, PPL_RESOURCES,
 }
 
 /* The recurrence of ppl_cholesky_adjoint, a block of columns at a time. Pointers are to the block
- * on the diagonal, of order m; `below` rows follow it, whose part of S is complete and symmetric. */
+ * on the diagonal, of order m; `below` rows follow it, whose part of S is done and symmetric. */
 PPL_FUNCTION void ppl_adjoint_block(double *s, const double *l, const double *g, PPL_RESOURCES,
                                     ppl_int n, ppl_int m, ppl_int below) {
   double *small_l = scratch, *small_g = small_l + m * m, *small_s = small_g + m * m;
-  PPL_EACH(i, 0, m) ppl_copy(small_l + i * m, l + i * n, m), ppl_copy(small_g + i * m, g + i * n, m);
+  PPL_EACH(i, 0, m) ppl_copy(small_l + i * m, l + i * n, m);
+  PPL_EACH(i, 0, m) ppl_copy(small_g + i * m, g + i * n, m);
   if (below) {
     double *panel = s + m * n;
     const double *l_panel = l + m * n;

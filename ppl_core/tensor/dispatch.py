@@ -31,7 +31,7 @@ _OUR_NAMES = {
     "real": "identity",
     "remainder": "mod",
 }
-_OUR_KEYWORDS = {"a_max": "max", "a_min": "min", "newshape": "shape"}
+_OUR_KEYWORDS = {"a_max": "max", "a_min": "min"}
 _OTHER_MEANING = {"atleast_3d", "fill_diagonal", "split"}
 """Where PyTensor's function, which ours follows, is not NumPy's."""
 _FOLDS = {
@@ -77,6 +77,8 @@ def call_function(function: Callable[..., Any], args: tuple, options: dict[str, 
         args, options = args[:2], dict(zip(names, args[2:], strict=False)) | options
     if function.__name__ == "take_along_axis" and len(args) < 3:
         options = {"axis": -1} | options
+    if function.__name__ == "reshape" and "shape" in options:
+        return ours(*args, options["shape"])
     given = {_OUR_KEYWORDS.get(key, key): x for key, x in options.items()}
     given = {key: x for key, x in given.items() if x is not None or key not in ("dtype", "out")}
     return ours(*args, **given)

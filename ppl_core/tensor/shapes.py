@@ -41,9 +41,9 @@ def size(x: TensorLike, axis: Axis = None) -> Extent:
     return product([x.shape[a] for a in as_axes(axis, x.ndim)])
 
 
-def reshape(x: TensorLike, shape: Any, *, ndim: int | None = None) -> Node:
+def reshape(x: TensorLike, newshape: Any, *, ndim: int | None = None) -> Node:
     """One length may be -1. `ndim` is implied by the shape, and ignored."""
-    x, extents = as_tensor(x), list(as_extents(shape))
+    x, extents = as_tensor(x), list(as_extents(newshape))
     if extents.count(-1) > 1:
         raise ShapeError("only one length can be -1")
     if -1 in extents:

@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pytest
 
+import ppl
 import ppl.math as pt
 from ppl_core.compile import compile_graph
 from ppl_core.function import function, grad
@@ -63,3 +64,16 @@ def test_mistakes_are_explained():
     with pytest.raises(TypeError, match="must return 2 derivatives"):
         grad(pt.wrap_python(np.dot, lambda a, b: (b,))(x, x), x).eval(given)
     assert np.isnan(grad(pt.wrap_python(np.sum, lambda x: None)(x), x).eval(given)).all()
+
+
+def test_an_exception_during_sampling_reaches_the_caller():
+    def fragile(x):
+        if x > 1.5:
+            raise LookupError("too far", 7)
+        return 0.0
+
+    with ppl.Model():
+        ppl.Potential("p", pt.wrap_python(fragile, lambda x: 0.0)(ppl.Normal("x")))
+        with pytest.raises(LookupError) as caught:
+            ppl.sample(chains=2, random_seed=0, progressbar=False)
+    assert caught.value.args == ("too far", 7)

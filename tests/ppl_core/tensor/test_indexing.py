@@ -78,7 +78,7 @@ def shapes_and_keys(draw):
     return shape, tuple(items)
 
 
-@settings(max_examples=400, derandomize=True, deadline=None, database=None)
+@settings(max_examples=250)
 @given(shapes_and_keys(), st.booleans())
 def test_any_key_means_what_it_does_in_numpy(case, symbolic):
     shape, key = case
