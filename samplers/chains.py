@@ -90,6 +90,7 @@ class Chains:
         rank, window_rows = int(scalars["rank"]), int(scalars["window_rows"])
         views = {
             "position": self._vector(row, "position", dimension),
+            "rival": self._vector(row, "rival", dimension),
             "momentum": self._vector(row, "momentum", dimension),
             "scale": self._vector(row, "scale", dimension),
             "stretches": self._vector(row, "stretches", rank),
@@ -114,6 +115,13 @@ class Chains:
         key = hashlib.blake2b(name, digest_size=16).digest()
         runner["key_0"] = int.from_bytes(key[:8], "little", signed=True)
         runner["key_1"] = int.from_bytes(key[8:], "little", signed=True)
+        starts = {"origin": job.initial_points, "jitter": job.jitter}
+        if not state.is_current and "position" in state.arrays:
+            starts = {"origin": state.arrays["position"]}
+        for name, values in starts.items():
+            if np.ndim(values) == 2:
+                values = np.asarray(values)[job.settings.chain_ids.index(state.chain_id)]
+            self._vector(row, name, job.dimension)[:] = values
         if state.is_current:
             self._restore(row, state.arrays)
             return
@@ -122,13 +130,6 @@ class Chains:
         if state.arrays:  # from another release: warm up again, from where it stood
             self.scalars[row]["drawn"] = state.drawn
             self.scalars[row]["divergences"] = state.divergences
-        starts = {"position": job.initial_points, "jitter": job.jitter}
-        if "position" in state.arrays:
-            starts = {"position": state.arrays["position"]}
-        for name, values in starts.items():
-            if np.ndim(values) == 2:
-                values = np.asarray(values)[job.settings.chain_ids.index(state.chain_id)]
-            self._vector(row, name, job.dimension)[:] = values
         for index, value in enumerate(job.inputs):
             name = f"input_{index}"
             self._state_arrays(row)[name][...] = state.arrays.get(name, value)

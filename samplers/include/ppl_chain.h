@@ -12,7 +12,7 @@
 
 #include "ppl_lanes.h"
 
-#define PPL_EACH_BLOCK(i, size) for (ppl_int i = 0; i < (size); i += PPL_LANES)
+#define PPL_EACH_BLOCK(i, size) PPL_ROLLED for (ppl_int i = 0; i < (size); i += PPL_LANES)
 
 enum { PPL_MAX_DEPTH = 20, PPL_MAX_POINTS = 64 };
 enum { PPL_METRIC_AUTO, PPL_METRIC_DIAG, PPL_METRIC_LOW_RANK, PPL_METRIC_DENSE };

@@ -68,7 +68,8 @@ PPL_FUNCTION void ppl_find_subspace(ppl_matrix basis, ppl_matrix columns, ppl_ma
 PPL_FUNCTION int ppl_solve(ppl_matrix vectors, double *logs, ppl_matrix x, ppl_matrix g,
                            ppl_arena arena) {
   const ppl_int size = vectors.rows, width = vectors.width;
-  ppl_matrix x_root = ppl_new_matrix(&arena, size, width), g_root = ppl_new_matrix(&arena, size, width);
+  ppl_matrix x_root = ppl_new_matrix(&arena, size, width);
+  ppl_matrix g_root = ppl_new_matrix(&arena, size, width);
   ppl_matrix product = ppl_new_matrix(&arena, size, width);
   ppl_cross(x_root, x, x);
   ppl_cross(g_root, g, g);
@@ -82,7 +83,8 @@ PPL_FUNCTION int ppl_solve(ppl_matrix vectors, double *logs, ppl_matrix x, ppl_m
   for (ppl_int k = 0; k < size; k++) {
     double singular = ppl_sqrt(logs[k]);
     spread += singular;
-    ppl_scale_row(ppl_row(product, k), 1 / (singular * ppl_sqrt(singular)), ppl_row(product, k), width);
+    double *row = ppl_row(product, k);
+    ppl_scale_row(row, 1 / (singular * ppl_sqrt(singular)), row, width);
   }
   ppl_multiply(vectors, product, x_root);
   ppl_orthogonalise(vectors, logs, 1e-7);

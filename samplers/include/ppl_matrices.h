@@ -55,7 +55,8 @@ PPL_INLINE void ppl_cross(ppl_matrix to, ppl_matrix a, ppl_matrix b) {
 PPL_FUNCTION void ppl_transpose(ppl_matrix to, ppl_matrix from) {
   for (ppl_int i = 0; i < to.rows; i++)
     PPL_EACH_BLOCK(j, to.width)
-      ppl_vstore(ppl_row(to, i) + j, ppl_vload_strided(ppl_row(from, j) + i, from.width, from.rows - j));
+      ppl_vstore(ppl_row(to, i) + j,
+                 ppl_vload_strided(ppl_row(from, j) + i, from.width, from.rows - j));
 }
 
 /* Replace a covariance, with a slight ridge, by the upper R with R' R equal to it.
@@ -103,7 +104,8 @@ PPL_FUNCTION void ppl_orthogonalise(ppl_matrix m, double *squares, double tolera
         if (!(overlap * overlap > tolerance * tolerance * squares[i] * squares[j])) continue;
         is_done = 0;
         double gap = 0.5 * (squares[j] - squares[i]);
-        double tangent = overlap / (gap + ppl_copysign(ppl_sqrt(gap * gap + overlap * overlap), gap));
+        double radius = ppl_sqrt(gap * gap + overlap * overlap);
+        double tangent = overlap / (gap + ppl_copysign(radius, gap));
         double cosine = 1 / ppl_sqrt(1 + tangent * tangent), sine = cosine * tangent;
         ppl_store(squares + i, squares[i] - tangent * overlap);
         ppl_store(squares + j, squares[j] + tangent * overlap);

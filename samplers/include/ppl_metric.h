@@ -37,8 +37,10 @@ PPL_INLINE void ppl_unwhiten(const ppl_chain *chain, double *to, const double *o
     ppl_stretch(chain, chain->vectors.scratch, offset);
     offset = chain->vectors.scratch;
   }
-  PPL_EACH_BLOCK(i, width)
-    ppl_vstore(to + i, ppl_vfma(ppl_vload(scale + i), ppl_vload(offset + i), ppl_vload(position + i)));
+  PPL_EACH_BLOCK(i, width) {
+    ppl_vd start = ppl_vload(position + i);
+    ppl_vstore(to + i, ppl_vfma(ppl_vload(scale + i), ppl_vload(offset + i), start));
+  }
 }
 
 /* force = B (scale * gradient) */

@@ -81,7 +81,7 @@ PPL_FUNCTION int ppl_turns(const ppl_chain *chain, int first, int last) {
   const double *a = ppl_point(chain, first, 0), *b = ppl_point(chain, last, 0);
   ppl_vd at_first = ppl_vsplat(0), at_last = at_first;
   double step = ppl_signed_step(&chain->tree);
-  PPL_EACH_BLOCK(i, width) {
+  for (ppl_int i = 0; i < width; i += PPL_LANES) { /* with no store, it is worth unrolling */
     ppl_vd chord = ppl_vload(b + i) - ppl_vload(a + i);
     at_first = ppl_vfma(chord, ppl_vload(a + PPL_MOMENTUM * width + i), at_first);
     at_last = ppl_vfma(chord, ppl_vload(b + PPL_MOMENTUM * width + i), at_last);

@@ -10,14 +10,16 @@
 
 PPL_EXPORT ppl_int ppl_refit_work(const ppl_plan *plan) {
   ppl_int rank = ppl_padded(plan->max_rank), rows = plan->window_capacity;
-  return (2 * rows + 3 * rank + 8) * plan->width + (2 * rows + 4 * rank + 2) * rank + 16 * PPL_PADDING;
+  ppl_int full_rows = 2 * rows + 3 * rank + 8, subspace_rows = 2 * rows + 4 * rank + 2;
+  return full_rows * plan->width + subspace_rows * rank + 16 * PPL_PADDING;
 }
 
 /* Subtract each column's mean, and put its sum of squares into `squares`. */
 PPL_FUNCTION void centre(ppl_matrix to, const double *from, double *squares) {
   PPL_EACH_BLOCK(i, to.width) {
     ppl_vd first = ppl_vload(from + i), mean = ppl_vsplat(0), sum = mean;
-    for (ppl_int row = 0; row < to.rows; row++) mean += ppl_vload(from + row * to.width + i) - first;
+    for (ppl_int row = 0; row < to.rows; row++)
+      mean += ppl_vload(from + row * to.width + i) - first;
     mean = first + mean / (double)to.rows;
     for (ppl_int row = 0; row < to.rows; row++) {
       ppl_vd deviation = ppl_vload(from + row * to.width + i) - mean;
@@ -37,7 +39,8 @@ PPL_FUNCTION double effective_rows(const double *series, ppl_int stride, ppl_int
     sum += value, squares += value * value, jumps += jump * jump;
   }
   squares -= sum * sum / (double)rows;
-  return squares > 0 ? (double)rows * jumps / ppl_maximum(4 * squares - jumps, jumps) : (double)rows;
+  if (!(squares > 0)) return (double)rows;
+  return (double)rows * jumps / ppl_maximum(4 * squares - jumps, jumps);
 }
 
 typedef struct {
@@ -97,7 +100,8 @@ PPL_FUNCTION double stiffness(const ppl_chain *chain, ppl_matrix g, ppl_arena ar
   double *change = ppl_new_matrix(&arena, 1, g.width).values, sum = 0;
   double *force = ppl_new_matrix(&arena, 1, g.width).values;
   for (ppl_int row = ppl_imaximum(g.rows - 32, g.rows / 2); row < g.rows; row++) {
-    ppl_add_multiple(change, gradients + row * g.width, -1, gradients + (row - 1) * g.width, g.width);
+    const double *later = gradients + row * g.width;
+    ppl_add_multiple(change, later, -1, later - g.width, g.width);
     ppl_whiten(chain, force, change);
     sum += ppl_row_dot(force, force, g.width);
   }
@@ -115,7 +119,8 @@ PPL_INLINE void fit_diagonal(ppl_chain *chain, ppl_matrix x, ppl_matrix g, ppl_a
     ppl_vd scale = ppl_vsqrt(x_norm / ppl_vsqrt(ppl_vload(g_squares + i)));
     /* Where the density is straight, gradients set no bound, so grow by steps. */
     scale = ppl_vat_most(scale, x_norm * (30 / ppl_sqrt((double)x.rows)));
-    ppl_vb is_usable = ppl_vband(ppl_vlt(ppl_vsplat(1e-100), scale), ppl_vlt(scale, ppl_vsplat(1e100)));
+    ppl_vb is_usable =
+        ppl_vband(ppl_vlt(ppl_vsplat(1e-100), scale), ppl_vlt(scale, ppl_vsplat(1e100)));
     scale = ppl_vselect(is_usable, scale, ppl_vload(chain->vectors.scale + i));
     ppl_vstore(chain->vectors.scale + i, scale);
     ppl_vd inverse = ppl_vselect(is_usable, 1 / scale, ppl_vsplat(0));
@@ -134,7 +139,8 @@ PPL_INLINE double refit_metric(ppl_chain *chain, double budget, ppl_arena arena)
   /* A correction that made steps cheap leaves no budget to fit its like again. It stays. */
   if (rows < 3 || (size < state->rank && 4 * size < rows)) return 0;
 
-  ppl_matrix x = ppl_new_matrix(&arena, rows, plan->width), g = ppl_new_matrix(&arena, rows, plan->width);
+  ppl_matrix x = ppl_new_matrix(&arena, rows, plan->width);
+  ppl_matrix g = ppl_new_matrix(&arena, rows, plan->width);
   double before = stiffness(chain, g, arena);
   fit_diagonal(chain, x, g, arena);
   state->rank = state->is_dense = 0;
@@ -175,8 +181,8 @@ PPL_INLINE void open_window(ppl_chain *chain) {
   ppl_int room = plan->window_capacity - (length / state->window_stride + 1);
   ppl_int kept = ppl_iminimum(state->window_rows - state->window_older_rows, room);
   ppl_int dropped = state->window_rows - kept, width = plan->width;
-  ppl_scale_row(vectors->window_positions, 1, vectors->window_positions + dropped * width, kept * width);
-  ppl_scale_row(vectors->window_gradients, 1, vectors->window_gradients + dropped * width, kept * width);
+  ppl_copy(vectors->window_positions, vectors->window_positions + dropped * width, kept * width);
+  ppl_copy(vectors->window_gradients, vectors->window_gradients + dropped * width, kept * width);
   for (ppl_int row = 0; row < kept; row++)
     ppl_store(vectors->window_logps + row, vectors->window_logps[dropped + row]);
   state->window_rows = state->window_older_rows = kept;

@@ -25,8 +25,9 @@ PPL_INLINE double keep_draw(ppl_run *run, ppl_runner *runner) {
   ppl_int cell = runner->row * trace->length + *kept;
   ppl_record_statistics(chain, trace, cell, run->chain_count * trace->length);
   if (run->variables) {
+    void **outputs = runner->variables_io + 1 + run->input_count;
     for (ppl_int k = 0; k < run->output_count; k++)
-      runner->variables_io[run->input_count + 1 + k] = trace->values[k] + cell * run->output_sizes[k];
+      outputs[k] = trace->values[k] + cell * run->output_sizes[k];
     int status = run->variables->run(run->variables, runner->variables_io, runner->variables_work);
     if (status && ppl_fail(run, status)) run->variables_failed = 1;
     if (status) return 0;
@@ -150,7 +151,8 @@ PPL_EXPORT int ppl_lead(ppl_run *run, double *refit_work, double budget) {
       if (PPL_READ(run->stop)) return 0;
       run->task_count = run->chain_count;
       if (shares_chunks(run))
-        run->task_count = ppl_iminimum(run->density->chunk_counts[run->phase], 32 * run->thread_count);
+        run->task_count =
+            ppl_iminimum(run->density->chunk_counts[run->phase], 32 * run->thread_count);
       if (run->task_count == 1) {
         run_task(run, 0, refit_work);
         continue;

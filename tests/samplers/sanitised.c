@@ -14,14 +14,15 @@ static void run_chain(ppl_plan *plan, ppl_int family, int as_team) {
   double *a = malloc(8 * dimension), *b = calloc(dimension * dimension, 8);
   for (ppl_int i = 0; i < dimension; i++) {
     a[i] = 3;
-    for (ppl_int j = 0; j < dimension; j++) b[i * dimension + j] = (i == j ? 0.01 : 1.0 / (1 + i + j));
-    b[i * dimension + i] += 1.0 / (1 + 2 * i);
+    for (ppl_int j = 0; j < dimension; j++) b[i * dimension + j] = 1.0 / (1 + i + j);
+    b[i * dimension + i] += 0.01;
   }
   void *arrays[] = {a, b};
   ppl_kernel kernel = {ppl_run_density, ppl_run_chunks, sizes, arrays, 0, as_team ? 2 : 1,
                        (ppl_int[]){one, one}};
   double *values = malloc(8 * DRAWS * dimension);
-  ppl_trace traces[] = {{0}, {DRAWS, malloc(8 * 7 * DRAWS), malloc(8 * 4 * DRAWS), malloc(3 * DRAWS), &values}};
+  ppl_trace kept = {DRAWS, malloc(56 * DRAWS), malloc(32 * DRAWS), malloc(3 * DRAWS), &values};
+  ppl_trace traces[] = {{0}, kept};
   ppl_run run = {.plan = plan, .density = &kernel, .density_work = dimension, .traces = traces,
                  .close_window = (void *)ppl_close_window, .draws = DRAWS, .transitions = 5000,
                  .chain_count = 1, .thread_count = 1};
@@ -51,7 +52,7 @@ static void run_chain(ppl_plan *plan, ppl_int family, int as_team) {
   while ((as_team ? ppl_lead : ppl_work)(&run, work, 1e6)) continue;
   printf("%lld %lld\n", runner->kept_draws, runner->chain->state.rank);
 
-  void *owned[] = {a, b, values, traces[1].reals, traces[1].integers, traces[1].flags, run.memory, work};
+  void *owned[] = {a, b, values, kept.reals, kept.integers, kept.flags, run.memory, work};
   for (size_t k = 0; k < sizeof owned / sizeof *owned; k++) free(owned[k]);
   for (int k = 0; k < VECTORS; k++) free(arrays_apart[k]);
 }

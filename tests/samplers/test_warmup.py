@@ -81,6 +81,16 @@ def test_a_far_start_is_left_quickly(seed):
     assert all(state.gradients < 12_000 for state in result.states)
 
 
+def test_a_second_start_leaves_a_negligible_mode_but_not_a_rival():
+    def share_in_the_lower_mode(depth):
+        kernel = hand_kernels.density("modes", 1, [depth])
+        chains = tuple(range(500))  # a fifth of the starts are negative
+        result = fit(kernel, start=12, jitter=20, draws=1, chain_ids=chains)
+        return np.mean(result.draws.values[0] < 0)
+
+    assert share_in_the_lower_mode(100) < 0.1 < share_in_the_lower_mode(5)
+
+
 def test_warmup_ends_early_only_for_a_chain_that_mixes():
     easy = fit(hand_kernels.standard_normal(5), draws=1).states
     hard = fit(hand_kernels.density("funnel", 10, [1.5]), draws=1).states

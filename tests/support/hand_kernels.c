@@ -1,7 +1,9 @@
 /* Densities whose moments are known, in one kernel. sizes = {family, dimension, chunks}. */
 #include "ppl_lanes.h"
 
-enum { GAUSSIAN, LOG_GAMMA, HALF_NORMAL, SHIFTED, REGRESSION, NOWHERE, BAD_INDEX, SLOW, FUNNEL };
+enum {
+  GAUSSIAN, LOG_GAMMA, HALF_NORMAL, SHIFTED, REGRESSION, NOWHERE, BAD_INDEX, SLOW, FUNNEL, MODES
+};
 
 /* A normal mean for each column of the data. Phase 0 sums chunks of rows; phase 1 combines them. */
 PPL_EXPORT int ppl_run_chunks(const ppl_kernel *kernel, void *const *io, double *work,
@@ -45,6 +47,9 @@ PPL_EXPORT int ppl_run(const ppl_kernel *kernel, void *const *io, double *work) 
       logp -= 0.5 * x[i] * x[i] * precision + (i ? x[0] : 0);
       gradient[i] = -x[i] * precision;
       if (i) gradient[0] += x[i] * x[i] * precision - 1;
+    } else if (family == MODES) { /* at 20 and, lower by a[0], at -20 */
+      gradient[i] = (x[i] < 0 ? -20 : 20) - x[i];
+      logp -= 0.5 * gradient[i] * gradient[i] + (x[i] < 0 ? a[0] : 0);
     } else {
       double z = family == SHIFTED ? x[i] - (double)shift[i] : x[i];
       logp -= family == HALF_NORMAL && z < 0 ? PPL_INF : 0.5 * z * z;

@@ -10,7 +10,7 @@ from samplers import Job, Settings
 SOURCE = Path(__file__).with_suffix(".c").read_text()
 FAMILIES = (
     *("gaussian", "log_gamma", "half_normal", "shifted", "regression"),
-    *("nowhere", "bad_index", "slow", "funnel"),
+    *("nowhere", "bad_index", "slow", "funnel", "modes"),
 )
 
 
