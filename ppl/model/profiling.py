@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import timeit
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,7 @@ from ppl_core.kernel import Kernel
 
 MOST_TIMED = 8
 _SECONDS_EACH = 0.05
+_ROUNDS = 10
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,10 +43,16 @@ class Profile:
         print(self)
 
 
-def _seconds(kernel: Kernel, inputs: list[Any], calls: int) -> float:
-    timer = timeit.Timer(kernel.load().prepared(*inputs))
-    number = max(1, min(calls // 5, int(_SECONDS_EACH / 5 / max(timer.timeit(1), 1e-9))))
-    return min(timer.repeat(5, number)) / number
+def _seconds(kernels: Sequence[Kernel], inputs: list[Any], calls: int) -> list[float]:
+    """Time kernels in turn, round after round, so that a busy moment spoils none of them."""
+    for kernel in kernels:
+        native.prefetch(kernel.source)
+    timers = [timeit.Timer(kernel.load().prepared(*inputs)) for kernel in kernels]
+    affordable = [int(_SECONDS_EACH / max(timer.timeit(1), 1e-9)) for timer in timers]
+    numbers = [max(1, min(calls, n) // _ROUNDS) for n in affordable]
+    pairs = list(zip(timers, numbers, strict=True))
+    rounds = [[timer.timeit(number) / number for timer, number in pairs] for _ in range(_ROUNDS)]
+    return [min(times) for times in zip(*rounds, strict=True)]
 
 
 def profile(model: Model, calls: int, point: Mapping[Any, Any] | None) -> Profile:
@@ -55,12 +62,7 @@ def profile(model: Model, calls: int, point: Mapping[Any, Any] | None) -> Profil
     kernels = {name: position.density(lowered.all_terms([name])).bind() for name in lowered.terms}
     costly = sorted(kernels, key=lambda name: -kernels[name].cost)[:MOST_TIMED]
     whole, empty = lowered.density_program().bind(), position.density([]).bind()
-    for kernel in (whole, empty, *[kernels[name] for name in costly]):
-        native.prefetch(kernel.source)
-    overhead = _seconds(empty, inputs, calls)
-    times = {name: max(_seconds(kernels[name], inputs, calls) - overhead, 0.0) for name in costly}
-    return Profile(
-        max(_seconds(whole, inputs, calls) - overhead, 0.0),
-        dict(sorted(times.items(), key=lambda item: -item[1])),
-        len(kernels) - len(costly),
-    )
+    overhead, *gross = _seconds([empty, whole, *[kernels[name] for name in costly]], inputs, calls)
+    total, *times = [max(seconds - overhead, 0.0) for seconds in gross]
+    ranked = sorted(zip(costly, times, strict=True), key=lambda item: -item[1])
+    return Profile(total, dict(ranked), len(kernels) - len(costly))

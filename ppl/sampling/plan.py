@@ -50,7 +50,12 @@ class Plan:
     """
 
     def __init__(
-        self, model: Model, var_names: Sequence[str] | None, keep_free: bool, transformed: bool, device: str
+        self,
+        model: Model,
+        var_names: Sequence[str] | None,
+        keep_free: bool,
+        transformed: bool,
+        device: str,
     ) -> None:
         lowered = self.lowered = model.lowered
         left_out = drawn_afterwards(lowered)
