@@ -10,22 +10,19 @@ import numpy as np
 
 import samplers
 from ppl.distributions.shapes import now
-from ppl.distributions.transforms import Transform
 from ppl.model import context, gaps
 from ppl.model.checks import DataChecker
 from ppl.model.coords import Dimension, check_name, to_labels
 from ppl.model.entries import (
     UNSET,
-    Computed,
     Dims,
     Entry,
-    Factor,
     Free,
-    Given,
     Observed,
     Unset,
 )
 from ppl.model.lowering import Lowered
+from ppl.model.views import Views
 from ppl_core.graph.node import Node, ShapeError
 
 if TYPE_CHECKING:
@@ -37,7 +34,7 @@ Point = Mapping[Any, Any]
 _MOST_KEPT = 8
 
 
-class Model:
+class Model(Views):
     """A container for the variables defined in its `with` block.
 
     `coords` maps each dimension's name to its labels. A model made inside another adds its
@@ -133,8 +130,13 @@ class Model:
     def lowered(self) -> Lowered:
         return self.kept("lowered", lambda: Lowered(self.entries.values()))
 
-    def of_kind(self, kind: type[E]) -> list[E]:
-        return [entry for entry in self.entries.values() if isinstance(entry, kind)]
+    def of_kind(self, kind: type[E], keys: Any = None) -> list[E]:
+        """Return all variables of a kind, or those of `keys`, which must be of that kind."""
+        entries = self.entries.values() if keys is None else self.select(keys)
+        for entry in entries:
+            if keys is not None and not isinstance(entry, kind):
+                raise ValueError(f"expected {kind.role} variables: {entry.name!r} is {entry.role}")
+        return [entry for entry in entries if isinstance(entry, kind)]
 
     def entry(self, key: str | Node) -> Entry:
         """Find a variable by its name or its tensor."""
@@ -258,84 +260,6 @@ class Model:
         from ppl.model.rewrites import rebuild
 
         return rebuild(self, {})
-
-    # PyMC's views of the model.
-
-    @property
-    def coords(self) -> dict[str, tuple[Any, ...] | None]:
-        def as_tuple(labels: np.ndarray) -> tuple[Any, ...]:
-            return tuple(labels if labels.dtype.kind in "Mm" else labels.tolist())
-
-        return {
-            k: None if d.labels is None else as_tuple(d.labels) for k, d in self.dimensions.items()
-        }
-
-    @property
-    def dim_lengths(self) -> dict[str, Node]:
-        return {name: dimension.extent for name, dimension in self.dimensions.items()}
-
-    @property
-    def named_vars(self) -> dict[str, Node]:
-        return {name: entry.node for name, entry in self.entries.items()}
-
-    @property
-    def named_vars_to_dims(self) -> dict[str, Dims]:
-        return {name: e.dims for name, e in self.entries.items() if e.dims is not None}
-
-    @property
-    def free_RVs(self) -> list[Node]:
-        return [entry.node for entry in self.of_kind(Free)]
-
-    @property
-    def observed_RVs(self) -> list[Node]:
-        return [entry.node for entry in self.of_kind(Observed)]
-
-    @property
-    def deterministics(self) -> list[Node]:
-        return [entry.node for entry in self.of_kind(Computed)]
-
-    @property
-    def potentials(self) -> list[Node]:
-        return [entry.node for entry in self.of_kind(Factor)]
-
-    @property
-    def data_vars(self) -> list[Node]:
-        return [entry.node for entry in self.of_kind(Given)]
-
-    @property
-    def basic_RVs(self) -> list[Node]:
-        return self.free_RVs + self.observed_RVs
-
-    @property
-    def unobserved_RVs(self) -> list[Node]:
-        return self.free_RVs + self.deterministics
-
-    @property
-    def value_vars(self) -> list[Node]:
-        """The free variables on the unbounded scale, under names such as `sigma_log__`."""
-        return list(self.lowered.values.values())
-
-    @property
-    def continuous_value_vars(self) -> list[Node]:
-        return [x for x in self.value_vars if x.dtype == "float64"]
-
-    @property
-    def discrete_value_vars(self) -> list[Node]:
-        return [x for x in self.value_vars if x.dtype != "float64"]
-
-    @property
-    def rvs_to_values(self) -> dict[Node, Node]:
-        free = {entry.node: self.lowered.values[entry.name] for entry in self.of_kind(Free)}
-        return free | {entry.node: entry.observations for entry in self.of_kind(Observed)}
-
-    @property
-    def rvs_to_transforms(self) -> dict[Node, Transform | None]:
-        free = {entry.node: entry.transform for entry in self.of_kind(Free)}
-        return free | dict.fromkeys(self.observed_RVs)
-
-    def eval_rv_shapes(self) -> dict[str, tuple[int | None, ...]]:
-        named = [*self.value_vars, *self.free_RVs]
-        return {str(x.name): now(x.shape) for x in named}
 
     # The log density.
 

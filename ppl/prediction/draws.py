@@ -53,6 +53,9 @@ class Draws:
     ) -> None:
         self.dataset = _dataset_of(source, group)
         self.constant_data = group_of(source, "constant_data")
+        """The data that they were fitted to, or None if a bare group cannot tell."""
+        if self.constant_data is None and group_of(source, group) is not None:
+            self.constant_data = {}
         self.observed_data = group_of(source, "observed_data")
         dims = SAMPLE_DIMS if sample_dims is None else sample_dims
         self.dims = (dims,) if isinstance(dims, str) else tuple(dims)

@@ -20,16 +20,6 @@ from ppl.sampling.options import dismiss
 from ppl_core.graph.node import Node
 
 
-def select_kind(model: Model, var_names: Any, kind: type[Entry]) -> list[Entry]:
-    if var_names is None:
-        return model.of_kind(kind)
-    entries = model.select(var_names)
-    for entry in entries:
-        if not isinstance(entry, kind):
-            raise ValueError(f"expected {kind.role} variables, and {entry.name!r} is {entry.role}")
-    return entries
-
-
 def _evaluate(
     model: Model, draws: Draws, outputs: Mapping[str, Node], title: str, progressbar: bool
 ) -> Any:
@@ -92,7 +82,7 @@ def compute_log_likelihood(
     """
     dismiss("compute_log_likelihood", kwargs)
     model = modelcontext(model)
-    entries = select_kind(model, var_names, Observed)
+    entries = model.of_kind(Observed, var_names)
     return _log_densities(
         "log_likelihood", entries, idata, model, extend_inferencedata, sample_dims, progressbar
     )
@@ -111,7 +101,7 @@ def compute_log_prior(
     """Add the log density of each free variable on its own scale, as the group `log_prior`."""
     dismiss("compute_log_prior", kwargs)
     model = modelcontext(model)
-    entries = select_kind(model, var_names, Free)
+    entries = model.of_kind(Free, var_names)
     return _log_densities(
         "log_prior", entries, idata, model, extend_inferencedata, sample_dims, progressbar
     )
@@ -137,7 +127,7 @@ def compute_deterministics(
     model = modelcontext(model)
     group = group or "posterior"
     draws = Draws(dataset, sample_dims, group)
-    outputs = {e.name: e.node for e in select_kind(model, var_names, Computed)}
+    outputs = {e.name: e.node for e in model.of_kind(Computed, var_names)}
     computed = _evaluate(model, draws, outputs, "deterministics", progressbar)
     if not (merge_dataset or extend_dataset):
         return computed

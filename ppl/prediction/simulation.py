@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
@@ -9,9 +10,9 @@ import numpy as np
 from ppl.distributions.forward import ForwardSampler
 from ppl.distributions.leaves import Rewriter, random_variable
 from ppl.distributions.shapes import now
-from ppl.errors import about
+from ppl.errors import about, user_stacklevel
 from ppl.model import gaps
-from ppl.model.ancestry import descendants
+from ppl.model.ancestry import ancestors, descendants
 from ppl.model.checks import DataChecker
 from ppl.model.core import Model
 from ppl.model.entries import Computed, Entry, Free, Observed, Random
@@ -44,6 +45,7 @@ class Simulation:
         self._model, self._names, self._draws = model, names, draws
         self._reusable: dict[Slot, Entry] = {}
         self._parts: dict[str, Node] = {}
+        self._outdated: set[str] = set()
         if keep_observed:
             self._rewrite = conditioned(model.entries.values())
             self._reusable = {e.node.attr: e for e in model.of_kind(Free) if self._has(e.name)}
@@ -59,6 +61,13 @@ class Simulation:
         self.reused = [self._reusable[leaf.attr] for leaf in self._sampler.given]
 
         checker, drawn = DataChecker(), {slot.name for slot in self._sampler.drawn}
+        if unfitted := drawn & self._outdated:
+            warnings.warn(
+                f"{sorted(map(str, unfitted))} are drawn from their priors, since the draws hold "
+                "only deterministics of them, which no longer apply: keep them in `var_names=` "
+                "when you sample",
+                stacklevel=user_stacklevel(),
+            )
         for entry in model.written.values():
             if entry.name in drawn:
                 with about(entry.name, entry.origin):
@@ -74,6 +83,12 @@ class Simulation:
         # A deterministic that was kept without its parents, by `var_names=`, is still known.
         known = descendants(model, lacking, through_random=False) if self._draws else set()
         volatile = descendants(model, redrawn | changed | observed, through_random=False) | redrawn
+        outdated = [
+            name
+            for name in (known & volatile) - frozen - redrawn
+            if isinstance(written[name], Computed) and self._has(name)
+        ]
+        self._outdated = (ancestors(model, outdated) & lacking) - redrawn
         for name, entry in written.items():
             value = entry.node
             if isinstance(entry, Free) and self._has(name) and name not in redrawn:

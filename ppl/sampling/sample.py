@@ -16,11 +16,8 @@ import samplers
 from ppl.errors import SamplingError, user_stacklevel
 from ppl.model.context import modelcontext
 from ppl.model.core import Model
-from ppl.model.debugging import first_fault
-from ppl.model.entries import Free, Observed
+from ppl.model.entries import Entry, Free, Observed
 from ppl.model.points import Start
-from ppl.prediction.pointwise import compute_log_likelihood, compute_log_prior, select_kind
-from ppl.prediction.predictive import complete_posterior
 from ppl.results import container
 from ppl.results.fit import build_result
 from ppl.results.layout import layout_of
@@ -32,10 +29,7 @@ from ppl_core.graph.node import Node
 from samplers.errors import WorkerError
 from samplers.result import STATS
 
-_POINTWISE = {
-    "log_likelihood": (compute_log_likelihood, Observed),
-    "log_prior": (compute_log_prior, Free),
-}
+_POINTWISE: dict[str, type[Entry]] = {"log_likelihood": Observed, "log_prior": Free}
 
 
 def sample(
@@ -200,10 +194,10 @@ def _check_size(
     model: Model, plan: Plan, settings: samplers.Settings, extras: Mapping[str, Any]
 ) -> None:
     shapes = {**plan.shapes, "sample_stats": (len(STATS),)}
-    for group, (_, kind) in _POINTWISE.items():
+    for group, kind in _POINTWISE.items():
         if group in extras:
             named = None if extras[group] is True else extras[group]
-            for entry in select_kind(model, named, kind):
+            for entry in model.of_kind(kind, named):
                 shapes[f"{group} of {entry.name}"] = plan.lowered.terms[entry.name].static_shape
     length = settings.draws + settings.keep_warmup * settings.longest_warmup
     remedy = "Keep only the variables you need with `var_names=`, or take fewer draws."
@@ -211,6 +205,8 @@ def _check_size(
 
 
 def _explain_start(plan: Plan, position: np.ndarray) -> str:
+    from ppl.model.debugging import first_fault
+
     values = Start(plan.lowered).values(0) | plan.position.unpack(position)
     fault = first_fault(plan.lowered, values, plan.terms)
     advice = "Give `initvals=`, or look at the model with `model.debug()`."
@@ -221,11 +217,17 @@ def _add_extras(
     fit: Any, model: Model, plan: Plan, seed: int, extras: Mapping[str, Any], progressbar: bool
 ) -> None:
     """Add what is computed from the draws, then drop what was kept only for that."""
+    if not (plan.later or extras):
+        return
+    from ppl.prediction import pointwise
+    from ppl.prediction.predictive import complete_posterior
+
     if plan.later:
         complete_posterior(fit, model, plan.later, seed)
-    for name, (compute, _) in _POINTWISE.items():
+    for name in _POINTWISE:
         if name in extras:
             names = None if extras[name] is True else extras[name]
+            compute = getattr(pointwise, f"compute_{name}")
             compute(fit, var_names=names, model=model, progressbar=progressbar)
     if plan.later or len(plan.layout.names) > len(plan.wanted):
         container.set_group(fit, "posterior", container.group_of(fit, "posterior")[plan.wanted])

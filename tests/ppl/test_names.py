@@ -5,6 +5,7 @@ from tests.support.processes import run_python
 
 
 def test_every_public_name_exists():
+    assert {"Normal", "AR", "sample", "draw", "load"} <= set(ppl.__all__) == set(dir(ppl))
     assert [name for name in ppl.__all__ if not hasattr(ppl, name)] == []
 
 

@@ -124,6 +124,9 @@ def test_a_deterministic_kept_without_its_parents_is_used():
     fit = quick_fit(regression(), var_names=["mu", "sigma"])
     y = ppl.sample_posterior_predictive(fit, regression()).posterior_predictive["y"]
     assert abs(y - fit.posterior["mu"]).max() < 1
+    with regression(), pytest.warns(UserWarning, match=r"\['a', 'b'\] are drawn from their priors"):
+        ppl.set_data({"x": np.ones(30)})
+        ppl.sample_posterior_predictive(fit)
 
 
 def test_draws_may_be_thinned_stacked_transposed_or_points(fit):
