@@ -148,18 +148,23 @@ def serve_parent() -> None:
         os.dup2(nothing.fileno(), 0)
         os.dup2((sys.stderr or nothing).fileno(), 1)
     sys.stdout = sys.stderr
-    # Ending by an exception stops a running compiler and removes its files.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     calls: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_receive, args=(requests, calls), daemon=True).start()
     threading.Thread(target=_watch, args=(os.getppid(),), daemon=True).start()
     with contextlib.suppress(KeyboardInterrupt, BrokenPipeError):
+        signal.signal(signal.SIGTERM, _unwind)
         replies.write(_READY)
         replies.flush()
         while True:
             function, args = calls.get()
             _send(replies, function(*args))
     os._exit(128 + signal.SIGTERM)
+
+
+def _unwind(*_: object) -> None:
+    """Ending by an exception stops a running compiler and removes its files."""
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second request must not cut that short
+    raise KeyboardInterrupt
 
 
 def _receive(requests: IO[bytes], calls: queue.SimpleQueue[Any]) -> None:

@@ -13,7 +13,7 @@ from tests.support.processes import ROOT, environment_with
 
 
 @contextlib.contextmanager
-def dask_client(workers, threads=1):
+def dask_client(workers, threads=1, **variables):
     distributed = pytest.importorskip("distributed")
     with (
         distributed.LocalCluster(
@@ -24,7 +24,7 @@ def dask_client(workers, threads=1):
             scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
             worker_dashboard_address="127.0.0.1:0",
             memory_limit=0,
-            env={"PYTHONPATH": str(ROOT)},
+            env={"PYTHONPATH": str(ROOT), **variables},
         ) as cluster,
         distributed.Client(cluster, timeout=300, set_as_default=False) as client,
     ):
@@ -32,7 +32,7 @@ def dask_client(workers, threads=1):
 
 
 def run_with_mpi(script, ranks, **variables):
-    """Run a script as rank 0 of `mpi4py.futures`, and return the finished process."""
+    """Run a script as rank 0 of `mpi4py.futures`, which must succeed, and return its output."""
     pytest.importorskip("mpi4py")
     if not shutil.which("mpiexec"):
         pytest.skip("needs mpiexec")
@@ -46,7 +46,7 @@ def run_with_mpi(script, ranks, **variables):
         "OMPI_MCA_btl_tcp_if_include": "lo",
         "OMPI_MCA_oob_tcp_if_include": "lo",
     }
-    return subprocess.run(
+    done = subprocess.run(
         ["mpiexec", "-n", str(ranks), sys.executable, "-m", "mpi4py.futures", script.name],
         cwd=script.parent,
         env=environment_with(**open_mpi, **variables),
@@ -55,6 +55,8 @@ def run_with_mpi(script, ranks, **variables):
         text=True,
         timeout=600,
     )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
 
 
 def run_beside_slurm(shell_script, folder):

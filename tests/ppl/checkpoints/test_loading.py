@@ -92,7 +92,7 @@ def test_a_run_in_warm_up_loads_with_no_draws_and_says_so(fit, tmp_path, monkeyp
 
 def test_a_run_with_no_chain_saved_loads_empty_and_a_refusal_says_to_remove_it(tmp_path):
     with pm.Model():
-        pm.Potential("never", -np.inf * pm.HalfNormal("x"))
+        pm.Potential("never", pm.math.log(-pm.HalfNormal("x")))
         with pytest.raises(pm.SamplingError):
             pm.sample(checkpoint=tmp_path, progressbar=False)
     with warnings.catch_warnings(record=True) as caught:

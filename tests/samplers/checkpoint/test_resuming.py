@@ -307,3 +307,33 @@ def test_memory_while_sampling_does_not_grow_with_the_draws(tmp_path, monkeypatc
     finally:
         tracemalloc.stop()
     assert peaks[-1] < size / 4
+
+
+@pytest.mark.parametrize("executor", ["threads", "processes"])
+def test_state_of_another_release_continues_validly(tmp_path, executor):
+    job = normal_job(draws=1000, tune=None, keep_warmup=True)
+    before, checkpoint = run(job, tmp_path), Checkpoint.open(tmp_path)
+    lasting = ("position", "tuned", "drawn", "warmup_length", "divergences", "gradients")
+    for chain in map(checkpoint.chain, range(3)):
+        arrays = {name: chain.state.arrays[name] for name in lasting}
+        arrays |= {"layout": np.array(-1), "unheard_of": np.ones((2, 2))}
+        nothing = samplers.Draws(0, (), {"lp": np.zeros(0)})
+        piece = samplers.Slice(samplers.ChainState(chain.chain_id, arrays), nothing, nothing)
+        assert chain.append([piece], {})
+    job = normal_job(draws=3000, tune=None, keep_warmup=True)
+    after = run(job, tmp_path, executor=executor, cores=1)
+    assert_begins(before.draws, after.draws)
+    old, new = before.draws.values[0], after.draws.values[0][:, 1000:]
+    assert new.shape == (3, 2000, 3) and np.isin(new, old).mean() < 0.002
+    np.testing.assert_allclose(new.mean(axis=(0, 1)), [0, 1, 2], atol=0.1)
+    np.testing.assert_allclose(new.std(axis=(0, 1)), 1, atol=0.1)
+
+
+def test_a_statistic_that_some_release_lacks_is_left_out(tmp_path):
+    job = normal_job(draws=10, chain_ids=(0,))
+    (piece,) = samplers.LoadedJob(job).advance(job.initial_states(), transitions=1000)
+    piece.draws.stats["unheard_of"] = piece.draws.stats.pop("energy")
+    assert Checkpoint.join(tmp_path, job.settings).chain(0).append([piece], {})
+    result = run(normal_job(), tmp_path)
+    assert result.draws.stats.keys() == run(job).draws.stats.keys() - {"energy"}
+    np.testing.assert_array_equal(result.draws.values[0], run(normal_job()).draws.values[0])
