@@ -41,6 +41,7 @@ class Hook:
     """Calls `action(n)` at a process's nth gradient, and `action(0)` when it loads the job."""
 
     action: object
+    uses_blas = False
 
     def link(self, errors):
         calls = itertools.count(1)

@@ -26,7 +26,7 @@ def test_peak_memory_does_not_depend_on_the_length_of_warm_up():
     with pm.Model():
         pm.Normal("x", shape=20_000)
         for tune in (200, 5000):
-            pm.sample(100, tune=tune, chains=1, random_seed=0, max_treedepth=4, **{QUIET})
+            pm.sample(100, tune=tune, chains=1, random_seed=0, max_treedepth=2, **{QUIET})
             print(re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1])
     """
     short, long = map(int, run_python(code).split())
@@ -73,7 +73,7 @@ def test_cores_and_the_memory_check_follow_the_jobs_limits(monkeypatch):
 
     monkeypatch.setattr(samplers.LoadedJob, "run", noting_cores)
     with pm.Model():
-        pm.Deterministic("wide", pm.Normal("x") * np.arange(150_000))
+        pm.Deterministic("wide", pm.Normal("x") * np.arange(150_000.0))
         with pytest.raises(MemoryError, match=r"4.80 GB, but 4.00 GB .* `var_names=`"):
             pm.sample(**QUIET)
         pm.sample(10, chains=8, var_names=["x"], **QUIET)

@@ -301,12 +301,13 @@ def test_memory_while_sampling_does_not_grow_with_the_draws(tmp_path, monkeypatc
     monkeypatch.setattr(Saver, "result", measure_then_read)
     options = {"dimension": 500, "chain_ids": (0,), "metric": "diag"}
     run(normal_job(draws=1, **options), tmp_path)
-    tracemalloc.start()
-    try:
-        size = run(normal_job(draws=15_000, **options), tmp_path).draws.values[0].nbytes
-    finally:
-        tracemalloc.stop()
-    assert peaks[-1] < size / 4
+    for draws in (1500, 10_000):
+        tracemalloc.start()
+        try:
+            run(normal_job(draws=draws, **options), tmp_path)
+        finally:
+            tracemalloc.stop()
+    assert peaks[-1] - peaks[-2] < 4e6  # the second call makes 34e6 bytes of draws
 
 
 @pytest.mark.parametrize("executor", ["threads", "processes"])
