@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -28,6 +29,7 @@ class Batch(Chains):
     ) -> None:
         plan = plan_fields(job, library.lanes)
         super().__init__(job, kernels, plan, states, lengths)
+        self._loaded = kernels
         self._pointed_to: list[np.ndarray] = []
         self.step_cost = plan["gradient_cost"]
         plan_address = self._pointer(record("plan", **plan))
@@ -56,6 +58,13 @@ class Batch(Chains):
         self._allocate(size)
         self._set_run(memory=address_of(self._memory), chain_size=size)
         library.prepare(self.address)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Each thread holds this while it runs the kernels."""
+        density, variables = self._loaded
+        with density.running(), (variables or density).running():
+            yield
 
     def new_refit_work(self) -> int:
         """Return the address of a workspace for one thread."""

@@ -1,4 +1,4 @@
-"""Some chains laid out as the C sampler has them: from their states, and back to states and draws."""
+"""Some chains as the C sampler lays them out: from states, and back to states and draws."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ class Chains:
             return None
         shape = (len(self._first_states), length)
         values = tuple(np.zeros(shape + spec.shape, spec.storage) for spec in self._job.outputs)
-        stats = {}
+        stats: dict[str, np.ndarray] = {}
         for dtype, names in STAT_TABLES.items():
             stats.update(zip(names, np.zeros((len(names), *shape), dtype), strict=True))
         return Trace(values, stats, np.zeros(shape[0], np.int64))
@@ -111,8 +111,8 @@ class Chains:
 
     def _put_state(self, row: int, state: ChainState) -> None:
         job, runner = self._job, self._runners[row]
-        name = f"{job.settings.seed:x} {state.chain_id:x}".encode()
-        key = hashlib.blake2b(name, digest_size=16).digest()
+        label = f"{job.settings.seed:x} {state.chain_id:x}".encode()
+        key = hashlib.blake2b(label, digest_size=16).digest()
         runner["key_0"] = int.from_bytes(key[:8], "little", signed=True)
         runner["key_1"] = int.from_bytes(key[8:], "little", signed=True)
         starts = {"origin": job.initial_points, "jitter": job.jitter}

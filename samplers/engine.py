@@ -15,7 +15,6 @@ from samplers.job import ChainState, Job
 from samplers.progress import Progress
 from samplers.result import Result, Slice
 
-
 BatchT = TypeVar("BatchT", bound=Chains)
 
 
@@ -131,8 +130,7 @@ class LoadedJob(Engine[Batch]):
     def _drive(self, batch: Batch, cores: int, poll: Callable[[], None]) -> None:
         chains = len(batch.scalars)
         team = threads.team_size(self.job.density, chains, cores)
-        density, variables = self._kernels
-        with density.running(), (variables or density).running():
+        with batch.running():
             threads.run_batch(batch, self._library, team, team or min(cores, chains), poll)
 
 

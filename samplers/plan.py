@@ -5,9 +5,10 @@ from __future__ import annotations
 from samplers.job import Job
 from samplers.settings import HMC, METRICS
 
-MAX_DENSE_DIMENSION = 512
+MAX_DENSE_DIMENSION = 400
 """Fitting a larger dense metric would keep Ctrl-C waiting."""
 MAX_LOW_RANK = 64
+_FULL_RANK_UP_TO = {"auto": 256, "low_rank": MAX_LOW_RANK, "dense": MAX_DENSE_DIMENSION}
 _WINDOW_ELEMENTS = 2**19
 _FEWEST_WINDOW_ROWS = 64
 
@@ -25,7 +26,7 @@ def plan_fields(job: Job, lanes: int) -> dict[str, float]:
     window = max(min(_WINDOW_ELEMENTS // dimension, max(2 * dimension, 256)), _FEWEST_WINDOW_ROWS)
     if settings.metric == "diag":
         max_rank = 0
-    elif dimension <= (MAX_LOW_RANK if settings.metric == "low_rank" else MAX_DENSE_DIMENSION):
+    elif dimension <= _FULL_RANK_UP_TO[settings.metric]:
         max_rank = width
     else:
         max_rank = min(MAX_LOW_RANK, window // 4)

@@ -24,7 +24,8 @@ class Progress:
         self._chains = dict.fromkeys(settings.chain_ids, (0, self._warmup + self._draws, 0))
         self._totals = tuple(map(sum, zip(*self._chains.values(), strict=True)))
         self._bar: Any = None
-        self._started = self._last_line_time = time.monotonic()
+        self._started = time.monotonic()
+        self._last_line_time: float | None = None
         self._last_line_part = 0
 
     def __enter__(self) -> Self:
@@ -62,6 +63,8 @@ class Progress:
             self._bar.update(done - self._bar.n)
             return
         part, now = _PLAIN_LINES * done // max(total, 1), time.monotonic()
+        if self._last_line_time is None:  # the time before was spent compiling
+            self._last_line_time = now
         is_due = self._last_line_part < part < _PLAIN_LINES
         if is_due and now - self._last_line_time >= _PLAIN_SECONDS:
             self._last_line_part, self._last_line_time = part, now

@@ -38,7 +38,8 @@ def run_batch(
 
     def help_out(lock: _thread.LockType, work: int) -> None:
         try:
-            others(batch.address, work, math.inf)
+            with batch.running():  # some BLAS builds keep a limit for each thread
+                others(batch.address, work, math.inf)
         finally:
             lock.release()
 

@@ -28,7 +28,8 @@ PPL_INLINE void ppl_note_fall(ppl_chain *chain) {
  * makes the chain more cautious, and a long calm undoes that. Returns the change. */
 PPL_INLINE double ppl_update_caution(ppl_chain *chain) {
   ppl_state *state = &chain->state;
-  if (state->step_size_updates < 8) return 0;
+  int hit_wall = chain->tree.logps[chain->tree.newest] == -PPL_INF; /* as any step size would */
+  if (state->step_size_updates < 8 || hit_wall) return 0;
   double large = ppl_maximum(25 * (1 - chain->plan.target_accept), 5), before = state->caution;
   state->caution += 0.15 * ((chain->tree.worst_error > large) + 2 * chain->tree.diverged - 0.002);
   state->caution = ppl_minimum(ppl_maximum(state->caution, 0), 2);

@@ -59,12 +59,14 @@ PPL_INLINE effective_sizes measure_mixing(const ppl_chain *chain) {
 
 /* Many quick coordinates turn a trajectory before a slow one has got anywhere. Longer ones help
  * it, unless it is waiting on the energy, in which case the log density is slow too. */
-PPL_INLINE void tune_least_time(ppl_state *state, effective_sizes sizes) {
-  double rate = sizes.slowest_coordinate / (double)(state->window_rows * state->window_stride);
-  int is_held_back = rate < 0.2 && 1.5 * sizes.slowest_coordinate < sizes.logp && sizes.logp > 10;
-  if (is_held_back)
+PPL_INLINE void tune_least_time(ppl_chain *chain, effective_sizes sizes) {
+  ppl_state *state = &chain->state;
+  const double rows = (double)state->window_rows, slowest = sizes.slowest_coordinate;
+  /* Among many coordinates and few rows, one looks slow by chance. */
+  int is_slow = slowest < 0.2 * rows && rows > 7 * PPL_LIBM(log)((double)chain->plan.dimension);
+  if (is_slow && sizes.logp > ppl_maximum(1.5 * slowest, 10))
     state->least_time = ppl_minimum(2 * state->least_time, 4 * HALF_CYCLE);
-  else if (rate > 0.7)
+  else if (slowest > 0.7 * rows * (double)state->window_stride)
     state->least_time = ppl_maximum(state->least_time / 2, HALF_CYCLE);
 }
 
@@ -77,7 +79,8 @@ PPL_INLINE int has_settled(const ppl_chain *chain, effective_sizes sizes, double
   int could_be_dense = plan->max_rank >= plan->dimension && plan->metric != PPL_METRIC_LOW_RANK;
   int awaits_dense = plan->metric == PPL_METRIC_DENSE || steps_per_draw > 40;
   if (could_be_dense && awaits_dense && 2 * state->window_rows < 3 * plan->dimension) return 0;
-  return ppl_minimum(sizes.logp, sizes.slowest_coordinate) * (double)state->window_stride >= 20;
+  double enough = (double)ppl_iminimum(20, plan->window_capacity / 6);
+  return ppl_minimum(sizes.logp, sizes.slowest_coordinate) >= enough;
 }
 
 /* The size of the largest subspace that the draws can tell about and the budget can pay for. */
@@ -179,7 +182,10 @@ PPL_INLINE void open_window(ppl_chain *chain) {
   state->window_stride = 1 + length * 4 / (plan->window_capacity * 3);
 
   ppl_int room = plan->window_capacity - (length / state->window_stride + 1);
-  ppl_int kept = ppl_iminimum(state->window_rows - state->window_older_rows, room);
+  ppl_int kept = state->window_rows - state->window_older_rows;
+  if (plan->metric == PPL_METRIC_DENSE) /* needs more rows than dimensions, even if stale */
+    kept = ppl_imaximum(kept, ppl_iminimum(plan->dimension, ppl_age(state)));
+  kept = ppl_iminimum(ppl_iminimum(kept, state->window_rows), room);
   ppl_int dropped = state->window_rows - kept, width = plan->width;
   ppl_copy(vectors->window_positions, vectors->window_positions + dropped * width, kept * width);
   ppl_copy(vectors->window_gradients, vectors->window_gradients + dropped * width, kept * width);
@@ -220,7 +226,7 @@ PPL_EXPORT double ppl_close_window(ppl_chain *chain, double *work) {
   if (ppl_since_start(state) >= 12) state->least_time = ppl_maximum(state->least_time, HALF_CYCLE);
   if (ppl_age(state) > 70 && state->window_rows > 20) {
     effective_sizes sizes = measure_mixing(chain);
-    tune_least_time(state, sizes);
+    tune_least_time(chain, sizes);
     if (!is_last && plan->ends_warmup_early && has_settled(chain, sizes, steps_per_draw)) {
       is_last = 1;
       state->warmup_length = state->tuned + closing_length(state->tuned);

@@ -134,8 +134,8 @@ def test_a_state_does_not_grow_with_warmup():
 
 
 def test_a_dense_metric_has_a_stated_limit():
-    with pytest.raises(ValueError, match="at most 512 parameters"):
-        fit(hand_kernels.standard_normal(513), metric="dense")
+    with pytest.raises(ValueError, match="at most 400 parameters"):
+        fit(hand_kernels.standard_normal(401), metric="dense")
 
 
 def test_means_mix_faster_than_independent_draws_and_variances_well():
