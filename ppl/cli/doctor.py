@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import importlib.util
 import os
+import shutil
 import sys
 import tempfile
 import textwrap
@@ -67,6 +69,9 @@ def checks(empty_cache: str) -> Iterator[Check]:
     yield Check(
         "ArviZ", probe("arviz"), "Run `pip install --upgrade arviz xarray h5netcdf h5py`.", cold
     )
+    if importlib.util.find_spec("cuda") or shutil.which("nvidia-smi"):
+        fix = 'Only `device="cuda"` needs it. The error above says what to do.'
+        yield Check("GPU", probe("gpu"), fix, cold, essential=False)
 
 
 def run() -> int:

@@ -99,23 +99,34 @@ def arviz() -> None:
     print("summarised a fit and saved it as NetCDF")
 
 
-def _fit_known_posterior() -> Any:
+def gpu() -> None:
+    from ppl_core.cuda import nvrtc, open_device
+
+    device = open_device("cuda")
+    print(f"{device.name}, sm_{device.architecture}, {device.free_memory() / 2**30:.1f} GiB free")
+    print("driver for CUDA {}.{}, NVRTC {}.{}".format(*device.driver_version, *nvrtc.version()))
+    _fit_known_posterior("cuda")
+    print("sampled a known posterior correctly")
+
+
+def _fit_known_posterior(device: str = "cpu") -> Any:
     counts = np.arange(37) % 5
     exposure = np.linspace(0.5, 1.5, len(counts))
     with ppl.Model():
         rate = ppl.Gamma("rate", 2, 1)
         ppl.Poisson("counts", rate * exposure, observed=counts)
-        fit = _sample(draws=500)
+        fit = _sample(draws=500, device=device)
     shape, inverse_scale = 2 + counts.sum(), 1 + exposure.sum()
     _compare(fit.posterior["rate"].values, shape / inverse_scale, np.sqrt(shape) / inverse_scale)
     return fit
 
 
-def _sample(draws: int) -> Any:
+def _sample(draws: int, device: str = "cpu") -> Any:
     return ppl.sample(
         draws,
         tune=draws,
         chains=2,
+        device=device,
         random_seed=1,
         progressbar=False,
         compute_convergence_checks=False,
@@ -132,7 +143,7 @@ def _compare(draws: np.ndarray, mean: float, sd: float) -> None:
 
 
 _PROBES: dict[str, Callable[..., None]] = {
-    probe.__name__: probe for probe in (machine, cache, compiler, sampling, blas, arviz)
+    probe.__name__: probe for probe in (machine, cache, compiler, sampling, blas, arviz, gpu)
 }
 
 if __name__ == "__main__":

@@ -42,12 +42,16 @@ class DeviceArray:
         """Copy a C-ordered array to `start` bytes in."""
         assert values.flags.c_contiguous and start + values.nbytes <= self.size
         if values.nbytes:
-            self.device.call("cuMemcpyHtoD", self.address + start, address_of(values), values.nbytes)
+            self.device.call(
+                "cuMemcpyHtoD", self.address + start, address_of(values), values.nbytes
+            )
 
     def download(self, values: np.ndarray, start: int = 0) -> None:
         assert values.flags.c_contiguous and start + values.nbytes <= self.size
         if values.nbytes:
-            self.device.call("cuMemcpyDtoH", address_of(values), self.address + start, values.nbytes)
+            self.device.call(
+                "cuMemcpyDtoH", address_of(values), self.address + start, values.nbytes
+            )
 
     def upload_rows(self, rows: np.ndarray, start: int, pitch: int) -> None:
         """Copy each of `rows`, which is C-ordered in itself, to places `pitch` bytes apart."""

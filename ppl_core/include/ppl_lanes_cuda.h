@@ -23,6 +23,7 @@
 #define PPL_INF __longlong_as_double(0x7ff0000000000000LL)
 #define PPL_NAN __longlong_as_double(0x7ff8000000000000LL)
 #define PPL_UNROLL _Pragma("unroll")
+#define PPL_ROLLED _Pragma("unroll 1")
 #define PPL_LOWEST_BIT(bits) (__ffsll((long long)(bits)) - 1)
 #define restrict /* it would let the compiler assume that no other lane writes */
 

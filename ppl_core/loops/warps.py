@@ -20,7 +20,6 @@ from ppl_core.ops.reduction import Reduction
 MOST_CHUNKS = 1056
 """Fills an H100 with warps that use every register. It is fixed, as it decides the sums' order."""
 FEWEST_CHUNKS = 8
-FEWEST_CHUNK_ROWS = 128
 LEAST_CHUNK_COST = 2**14
 _COST_OF_REDUCING, _COST_OF_MERGING = 512, 32
 """What a chunk must do for each element of its results, for their overhead not to matter."""
@@ -30,8 +29,9 @@ def refusal(node: Node, site: ops.CallSite) -> str:
     """Say why a call that needs the host's routines cannot run."""
     if not site.routines[0].uses_blas:
         reason = "it calls back into Python"
-    elif (order := node.inputs[0].static_shape[-1]) > LARGEST_INLINE and "_large" in site.function:
-        reason = f"there it takes matrices of up to {LARGEST_INLINE} rows, and this has {order}"
+    elif site.function.endswith("_large"):
+        order = node.inputs[0].static_shape[-1]
+        reason = f"with {order} rows it needs LAPACK, which up to {LARGEST_INLINE} rows do not"
     else:
         reason = "it needs LAPACK"
     return f'`{node.op.name}` cannot run on a GPU: {reason}. Use `device="cpu"`.'
@@ -46,7 +46,7 @@ def chunk_rows(group: Group, block: int) -> int | None:
         for x in folded(group)
     )
     affordable = cost_of(group) // max(LEAST_CHUNK_COST, overhead)
-    count = min(affordable, group.rows // FEWEST_CHUNK_ROWS, MOST_CHUNKS)
+    count = min(affordable, group.rows // block, MOST_CHUNKS)
     return math.ceil(group.rows / count / block) * block if count >= FEWEST_CHUNKS else None
 
 

@@ -9,13 +9,22 @@ from collections.abc import Iterator, Sequence
 
 from ppl_core import ops
 from ppl_core.graph.node import FLOAT
-from ppl_core.loops.ir import Buffer, For, Instruction, Pointer, Statement, Value, instructions_in
+from ppl_core.loops.ir import (
+    Buffer,
+    For,
+    Instruction,
+    Pointer,
+    Statement,
+    Value,
+    buffers_in,
+    instructions_in,
+)
 from ppl_core.loops.target import CUDA
 from ppl_core.render.plan import Function, Plan
 from ppl_core.render.source import ARGUMENTS, PARAMETERS, FunctionText, render_functions
 
 MOST_UNROLLED = 800
-"""Operations. Only unrolled loops can keep a thread's arrays in registers."""
+"""Operations. Only unrolled loops keep a thread's arrays, and its row of data, in registers."""
 _SHORT_LOOP = 40
 
 
@@ -31,6 +40,8 @@ def _unrolled_size(loop: For) -> float | None:
     """The size of a loop written out in full, if that is possible and worth it."""
     if loop.kind == "lanes" or loop.start.literal is None or loop.stop.literal is None:
         return None
+    if not any(buffer.is_private or buffer.row_size for buffer in buffers_in(loop.body)):
+        return None
     size = (loop.stop.literal - loop.start.literal) * _size(loop.body)
     return size if size <= MOST_UNROLLED else None
 
@@ -42,6 +53,14 @@ def _size(body: Sequence[Statement]) -> float:
         else (x.op.cost if isinstance(x.op, ops.Elementwise) else 1)
         for x in body
     )
+
+
+def _unrolling(loop: For) -> str:
+    if _unrolled_size(loop):
+        return "#pragma unroll"
+    # Unrolling lets loads overlap, but none can pass a store.
+    stores = any(x.result is None and _pointers(x) for x in instructions_in(loop.body))
+    return f"#pragma unroll {1 if stores or _size(loop.body) > _SHORT_LOOP else 4}"
 
 
 class _CudaText(FunctionText):
@@ -64,8 +83,7 @@ class _CudaText(FunctionText):
             if not isinstance(statement, For):
                 yield from super()._block([statement], indent)
                 continue
-            times = " 4" if _size(statement.body) < _SHORT_LOOP else " 1"
-            yield f"{indent}#pragma unroll{'' if _unrolled_size(statement) else times}"
+            yield indent + _unrolling(statement)
             lines = super()._block([statement], indent)
             yield next(lines)
             yield from (f"{indent}  {line}" for line in self._prefetches(statement))

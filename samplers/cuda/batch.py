@@ -117,6 +117,10 @@ class DeviceBatch(Chains):
             self._chains.download(vector, row * self._pitch + 8 * self._offsets[name])
         return vector[:size]
 
+    def touch_host_memory(self, cores: int) -> None:
+        for buffer in self._buffers.values():
+            buffer.touch_host_memory(cores)
+
     def send_requests(self) -> None:
         """Pass `wind_up` on to the GPU."""
         self._device_run.upload(np.array(self.run["wind_up"]), _start_of("run", "wind_up"))

@@ -40,6 +40,7 @@ class DeviceJob(Engine[DeviceBatch]):
         schedule = self._own_warps if self.schedule == "own warps" else self._shared_grid
         try:
             run_slice = schedule(batch)
+            batch.touch_host_memory(cores)
             while not batch.is_over:
                 batch.send_requests()
                 run_slice()

@@ -16,7 +16,7 @@ Schedule = Literal["own warps", "shared grid"]
 INCLUDE_DIRS = (Path(__file__).parent / "include", library.INCLUDE_DIR)
 WARPS_PER_MULTIPROCESSOR = 8
 """As many as fit when each uses every register."""
-_COST_OF_LAUNCHES = 400_000
+_COST_OF_LAUNCHES = 120_000
 """The operations that one warp does while a step's kernels are launched; an estimate."""
 
 
@@ -32,6 +32,11 @@ def choose_schedule(density: Kernel, chains: int, device: Device) -> Schedule:
     return "shared grid" if saved > _COST_OF_LAUNCHES else "own warps"
 
 
+def unit(name: str, source: str = "") -> str:
+    """Put a generated kernel, if any, before the header that launches it."""
+    return f'{source}\n#include "ppl_{name}.h"\n'
+
+
 def sources(job: Job, schedule: Schedule) -> dict[str, str]:
     """Return the translation units by name. Those with no model in them are compiled only once."""
     units = {"upkeep": ""}
@@ -41,7 +46,7 @@ def sources(job: Job, schedule: Schedule) -> dict[str, str]:
         units |= {"shared_grid": job.density.source, "step": ""}
     if job.variables is not None:
         units["variables"] = job.variables.source
-    return {name: f'{source}\n#include "ppl_{name}.h"\n' for name, source in units.items()}
+    return {name: unit(name, source) for name, source in units.items()}
 
 
 def load_modules(job: Job, schedule: Schedule, device: Device) -> dict[str, Module]:

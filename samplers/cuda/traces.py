@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from samplers.job import Job
 from samplers.result import STATS, Trace
 
 MOST_BYTES = 512 << 20
+_BYTES_PER_TOUCH = 64 << 20
 _SHARE_OF_MEMORY = 8
 """A buffer and its workspace each take at most one part in this many of the free memory."""
 
@@ -37,6 +39,7 @@ class DeviceTrace:
         self._addresses = DeviceArray.of(device, np.array([x.address for x in self._values]))
         self.fields = [self._length, *[x.address for x in (*self._tables, self._addresses)]]
         self._taken = np.zeros(chains, np.int64)
+        self._touches: list[Future[None]] = []
 
     def _new_array(self, bytes_per_draw: int) -> DeviceArray:
         return DeviceArray(self._device, self._cells * bytes_per_draw, "a draw of every chain")
@@ -54,12 +57,22 @@ class DeviceTrace:
         self._task = DeviceArray.of(device, np.array(fields, np.int64))
         self._find_variables = module.launch("ppl_find_variables", warps, self._task.address, size)
 
+    def touch_host_memory(self, cores: int) -> None:
+        """Have idle cores fault a large trace in, which takes longer than copying to it."""
+        pool = ThreadPoolExecutor(cores)
+        for array in self._host.values:
+            if parts := array.nbytes // _BYTES_PER_TOUCH:
+                pieces = np.array_split(array.reshape(-1), parts)
+                self._touches += [pool.submit(piece.fill, 0) for piece in pieces]
+        pool.shutdown(wait=False)
+
     def take(self, kept: np.ndarray) -> None:
         """Bring the host's trace up to `kept` draws of each chain. Repeating this does no harm."""
         if np.array_equal(kept, self._taken):
             return
         if self._job.variables:
             self._find_variables()
+        wait(self._touches)
         row = 0
         pairs = zip(self._taken.tolist(), kept.tolist(), strict=True)
         for (start, stop), group in itertools.groupby(pairs):

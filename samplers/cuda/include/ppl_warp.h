@@ -3,14 +3,7 @@
 #ifndef PPL_WARP_H
 #define PPL_WARP_H
 
-#include "ppl_maths.h"
-
-/* With the state machine inlined, the compiler sees that no store can change a lane's copy. */
-#undef PPL_FUNCTION
-#define PPL_FUNCTION PPL_INLINE
 #include "ppl_layout.h"
-#undef PPL_FUNCTION
-#define PPL_FUNCTION static __device__ __noinline__
 
 PPL_INLINE void ppl_report(ppl_run *run, int status) {
   if (status) atomicOr((ppl_unsigned *)&run->status, (ppl_unsigned)status);
@@ -24,7 +17,7 @@ PPL_INLINE void ppl_put_down(const ppl_run *run, const ppl_runner *runner, const
   PPL_ON_ONE_LANE(*runner->chain = *chain, *ppl_runner_at(run, runner->row) = *runner);
 }
 
-/* The trace holds the latest positions. Once it is full, the chain waits for Python to take them. */
+/* The trace holds the latest positions. When it is full, the chain waits for Python. */
 PPL_INLINE void ppl_keep_position(const ppl_run *run, ppl_runner *runner, const ppl_chain *chain) {
   const ppl_trace *trace = &run->traces[!chain->was_tuning];
   if (!trace->length) return;

@@ -6,7 +6,6 @@ the two ends differ: a C++ compiler stands in for NVRTC, and `driver.c` for libc
 
 import contextlib
 import ctypes
-import ctypes.util
 import functools
 import os
 import shutil
@@ -14,21 +13,27 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from ppl_core import native
-from ppl_core.cuda import CudaError, nvrtc, open_device
+from ppl_core.cuda import CudaError, DeviceFunction, nvrtc, open_device
 from ppl_core.native.compiler import Request
 
 HERE = Path(__file__).parent
 _OPTIONS = ["-shared", "-fPIC", "-w", "-U_FORTIFY_SOURCE"]
+_SETTINGS = ["device_count", "driver_version", "capability", "memory_size", "sticky_error"]
+_real_cubin = nvrtc.cubin
 _LIKE_A_GPU = ["-std=c++17", "-ffp-contract=off", "-march=native", "-fno-strict-aliasing"]
 
 
 @functools.cache
 def has_driver():
     """Whether NVIDIA's own driver is installed, in which case the emulator stays out."""
-    return ctypes.util.find_library("nvcuda" if sys.platform == "win32" else "cuda") is not None
+    try:
+        return bool(ctypes.CDLL("nvcuda" if sys.platform == "win32" else "libcuda.so.1"))
+    except OSError:
+        return False
 
 
 @functools.cache
@@ -82,11 +87,58 @@ def emulated():
     pytest.importorskip("cuda.bindings")
     if has_driver() or sys.platform != "linux" or not shutil.which("g++"):
         pytest.skip("the emulator needs Linux, g++, and no NVIDIA driver")
-    _driver()
+    controls = Emulator()
+    before = {name: getattr(controls, name) for name in _SETTINGS}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(nvrtc, "cubin", build_for_cpu)
-        yield Emulator()
+        try:
+            yield controls
+        finally:
+            for name, value in before.items():
+                setattr(controls, name, value)
 
 
-def card_or_emulator():
-    return contextlib.nullcontext() if has_card() else emulated()
+@pytest.fixture
+def emulator():
+    with emulated() as controls:
+        yield controls
+
+
+@pytest.fixture
+def card():
+    if not has_card():
+        pytest.skip("needs an NVIDIA GPU")
+
+
+@pytest.fixture(params=["emulator", pytest.param("card", marks=pytest.mark.gpu)])
+def device(request):
+    """Runs a test on whichever of the two this machine has."""
+    request.getfixturevalue(request.param)
+    return "cuda"
+
+
+def compile_for_h100(source, include_dirs=()):
+    """Build a cubin with the real NVRTC."""
+    pytest.importorskip("cuda.bindings")
+    image = _real_cubin(source, 90, include_dirs)
+    assert image.startswith(b"\x7fELF")
+    return image
+
+
+def assert_close(actual, expected, subject=""):
+    """To 1e-10 of each element, or 1e-13 of the largest, for sums that cancel."""
+    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype), subject
+    if expected.dtype != float:
+        np.testing.assert_array_equal(actual, expected, subject)
+        return
+    largest = np.abs(expected[np.isfinite(expected)]).max(initial=1)
+    np.testing.assert_allclose(actual, expected, 1e-10, 1e-13 * largest, err_msg=subject)
+
+
+def assert_same_as_cpu(compile_for, *values):
+    """Run `compile_for(device)` on both devices, and return the GPU's kernel."""
+    kernel = compile_for("cuda").bind()
+    expected = compile_for("cpu").bind().load()(*values)
+    for number, pair in enumerate(zip(DeviceFunction(kernel)(*values), expected, strict=True)):
+        assert_close(*pair, f"output {number}")
+    return kernel

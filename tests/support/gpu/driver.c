@@ -25,7 +25,7 @@ enum {
 
 /* Tests set and read these. */
 long long device_count = 1, driver_version = 13090, capability = 90, memory_size = 1LL << 32;
-long long memory_used, peak_memory_used, kernels_run, graphs_run, sticky_error;
+long long memory_used, peak_memory_used, sticky_error;
 
 static int is_initialised;
 static __thread int contexts_pushed;
@@ -246,7 +246,7 @@ static void run_warps(void) {
 /* As on a GPU, a fault shows only at a later call. */
 static void run(const launch *work) {
   struct sigaction before, handler = {.sa_handler = fault};
-  running = work, gridDim.x = work->blocks, blockDim.x = work->threads, kernels_run++;
+  running = work, gridDim.x = work->blocks, blockDim.x = work->threads;
   sigaction(SIGSEGV, &handler, &before);
   int error = sigsetjmp(on_fault, 1);
   if (error) sticky_error = error;
@@ -298,14 +298,14 @@ int cuGraphInstantiateWithFlags(stream **executable, stream *graph, unsigned lon
 int cuGraphLaunch(stream *graph, stream *into) {
   NEEDS_CONTEXT;
   for (int i = 0; i < graph->count; i++) run(graph->launches + i);
-  return graphs_run++, SUCCESS;
+  return SUCCESS;
 }
 int cuStreamDestroy(stream *old) { return free(old), SUCCESS; }
 int cuGraphDestroy(stream *old) { return free(old), SUCCESS; }
 int cuGraphExecDestroy(stream *old) { return free(old), SUCCESS; }
 
 /* The bindings find every function through this. */
-int cuGetProcAddress_v2(const char *name, void **function, int version, uint64_t flags, int *found) {
+int cuGetProcAddress_v2(const char *name, void **function, int cuda, uint64_t flags, int *found) {
   *function = dlsym(dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD), name);
   if (found) *found = !*function;
   return SUCCESS;

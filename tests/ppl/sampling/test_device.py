@@ -1,0 +1,55 @@
+"""`sample(device="cuda")` as a user meets it."""
+
+import numpy as np
+import pytest
+
+import ppl
+from ppl.cli import probes
+from samplers.cuda import engine
+from samplers.executors import coordinator
+
+OPTIONS = {"chains": 2, "random_seed": 1, "quiet": True, "compute_convergence_checks": False}
+
+
+def test_the_doctor_samples_a_known_posterior(device, capsys):
+    probes.gpu()
+    assert "sampled a known posterior correctly" in capsys.readouterr().out
+
+
+def regression(rows):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(rows, 3))
+    y = rng.uniform(size=rows) < 1 / (1 + np.exp(-x @ [1, -0.5, 0]))
+    with ppl.Model() as model:
+        slopes = ppl.Normal("slopes", 0, 2, shape=3)
+        ppl.Deterministic("odds", ppl.math.exp(slopes))
+        ppl.Bernoulli("y", logit_p=x @ slopes, observed=y)
+    return model
+
+
+def test_big_data_shares_the_grid_and_agrees_with_the_cpu(device, monkeypatch):
+    graphs = []
+    monkeypatch.setattr(engine, "Graph", lambda x, new=engine.Graph: graphs.append(x) or new(x))
+    with regression(8000):
+        on_gpu = ppl.sample(150, tune=60, device=device, **OPTIONS).posterior
+        on_cpu = ppl.sample(2000, **OPTIONS).posterior["slopes"].values
+    assert graphs
+    slopes = on_gpu["slopes"].values
+    np.testing.assert_allclose(on_gpu["odds"].values, np.exp(slopes), rtol=1e-13)
+    z = (slopes - on_cpu.mean((0, 1))) / on_cpu.std((0, 1))
+    # Five standard errors, were only half the draws effective.
+    assert np.abs(z.mean((0, 1))).max() < 5 / 150**0.5
+    assert abs(z.var() - 1) < 5 * (2 / 450) ** 0.5
+
+
+def test_a_checkpoint_resumes_to_the_same_bits_or_on_the_cpu(device, tmp_path, monkeypatch):
+    monkeypatch.setattr(coordinator, "SLICE_BYTES", 5000)
+    with regression(50):
+        whole = ppl.sample(40, tune=50, device=device, **OPTIONS).posterior["slopes"].values
+        ppl.sample(15, tune=50, device=device, checkpoint=tmp_path, **OPTIONS)
+        resumed = ppl.sample(30, tune=50, device=device, checkpoint=tmp_path, **OPTIONS)
+        np.testing.assert_array_equal(resumed.posterior["slopes"].values, whole[:, :30])
+        with pytest.warns(UserWarning, match="device .* with NVRTC .* is now cpu"):
+            moved = ppl.sample(40, tune=50, checkpoint=tmp_path, **OPTIONS)
+    np.testing.assert_array_equal(moved.posterior["slopes"].values[:, :30], whole[:, :30])
+    assert moved.posterior.sizes["draw"] == 40

@@ -1,0 +1,99 @@
+"""Loops, chunks and stores on warps, against the C back end."""
+
+import functools
+import pickle
+
+import numpy as np
+import pytest
+
+import ppl
+import ppl.math as pt
+from ppl_core import ops
+from ppl_core.compile import compile_density, compile_graph
+from ppl_core.cuda import DeviceFunction, nvrtc
+from ppl_core.graph.gradient import gradient
+from ppl_core.graph.node import variable
+from tests.support.gpu import assert_same_as_cpu, build_for_cpu
+from tests.support.random_graphs import RandomGraph
+
+LENGTHS = [0, 1, 2, 3, 4, 5, 9, 13, 31, 32, 33, 70]
+
+
+def check_random_graph(seed):
+    graph = RandomGraph(seed, np.random.default_rng(seed).choice(LENGTHS, 4).tolist())
+    inputs = [variable(None, graph.small_shape()) for _ in range(3)]
+    values = [graph.rng.normal(size=x.shape) for x in inputs]
+    graph.pool += inputs
+    graph.grow(14)
+    picked = [graph.pool[-1], graph.pick(graph.pool), graph.pick(graph.pool)]
+    cost = graph.cost(picked)
+    outputs = [*picked, cost, *gradient(cost, inputs)]
+    assert_same_as_cpu(lambda on: compile_graph(inputs, outputs, on), *values)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_random_graphs(device, seed):
+    check_random_graph(seed)
+
+
+def logistic(rows, columns, groups=0):
+    rng = np.random.default_rng(0)
+    q = variable("q", [1 + columns + groups])
+    logit = q[0] + rng.normal(size=(rows, columns)) @ q[1 : 1 + columns]
+    if groups:
+        logit += q[1 + columns :][rng.integers(0, groups, rows)]
+    term = -ops.softplus(rng.choice([-1, 1], rows) * logit)
+    return functools.partial(compile_density, q, [term], ()), np.linspace(-0.3, 0.3, q.shape[0])
+
+
+@pytest.mark.parametrize(("columns", "groups"), [(50, 0), (70, 5), (3, 900)])
+def test_a_long_loop_is_shared_between_warps(device, columns, groups):
+    compile_for, point = logistic(20_001, columns, groups)
+    kernel = assert_same_as_cpu(compile_for, point)
+    assert sum(count > 4 for count in kernel.chunk_counts) >= 2  # the rows, and the merge
+    function = DeviceFunction(kernel)
+    for first, second in zip(function(point), function(point), strict=True):
+        np.testing.assert_array_equal(first, second)
+
+
+def test_chunks_of_scatters_extremes_products_and_stores(device):
+    rng = np.random.default_rng(3)
+    x = variable("x", [4003, 11])
+    y = ops.tanh(x - pt.logsumexp(x, axis=1, keepdims=True))
+    few, many = (pt.as_tensor(rng.integers(0, n, 4003)) for n in (3, 200))
+    outputs = [y, y.max(axis=0), y.min(), (1 + y / 9000).prod(), (y > -0.9).sum()]
+    outputs += [ops.scatter(y, [few], [3]) + ops.scatter(y * y, [few], [3])]
+    outputs += [ops.scatter(y[:, 0], [many], [200])]
+    kernel = assert_same_as_cpu(
+        lambda on: compile_graph([x], outputs, on), rng.normal(size=x.shape)
+    )
+    assert max(kernel.chunk_counts) > 8
+
+
+def test_a_regression_reads_its_matrix_in_one_loop_and_keeps_its_sums_in_registers():
+    kernel = logistic(200_000, 50)[0]("cuda").template
+    assert kernel.source.count("ppl_vexp(") == 1
+    assert "double own" in kernel.source and "ppl_prefetch(" in kernel.source
+    assert kernel.workspace_size < 200 * max(kernel.chunk_counts)
+
+
+def test_the_emulator_notices_missing_barriers(emulator, monkeypatch):
+    x = variable("x", [40])
+    doubled = ops.exp(x)
+    compile_for = functools.partial(compile_graph, [x], [doubled * doubled[::-1]])
+    assert_same_as_cpu(compile_for, np.linspace(0, 1, 40))
+    broken = functools.partial(build_for_cpu, options=["-DWITHOUT_BARRIERS"])
+    monkeypatch.setattr(nvrtc, "cubin", broken)
+    with pytest.raises(AssertionError, match="Not equal"):
+        assert_same_as_cpu(compile_for, np.linspace(0, 1, 40))
+
+
+def test_a_function_takes_integers_checks_indices_and_pickles(device):
+    x, index = pt.vector("x"), pt.vector("index", dtype="int32")
+    function = ppl.function([x, index], [x[index + 1] * index, index // 2 > 0], device=device)
+    function = pickle.loads(pickle.dumps(function))
+    with pytest.raises(IndexError, match="out of range"):
+        function(np.arange(6), [0, 1, 2, 3, 5])
+    products, flags = function(np.arange(6), [0, 1, 2, 3, -3])
+    assert products.tolist() == [0, 2, 6, 12, -12]
+    assert flags.tolist() == [False, False, True, True, False]
