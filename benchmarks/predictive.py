@@ -4,7 +4,8 @@
 
 The model is a regression with an intercept for each group, on generated data. Both libraries
 get the same 4 chains of draws. PyMC builds and compiles a function in every call, so the time
-of a call on one draw is taken off its figure; nothing is taken off ppl's.
+of a call on one draw is taken off its figure; nothing is taken off ppl's, whose best call
+finds its kernel in the cache.
 """
 
 from __future__ import annotations

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -14,7 +15,8 @@ from ppl.distributions.domains import Component
 from ppl.distributions.leaves import Rewriter, distribution_of, is_random, random_variable
 from ppl.distributions.shapes import fits
 from ppl.errors import about
-from ppl_core import rewrite
+from ppl_core import ops, rewrite
+from ppl_core.compile import compile_graph
 from ppl_core.graph.evaluate import Evaluator, evaluate
 from ppl_core.graph.node import Node, ShapeError, Slot, UnboundError, variable
 from ppl_core.graph.vectorize import vectorize
@@ -35,7 +37,7 @@ class StackEvaluator:
         self.leaves = variables_of(outputs)
         frontier = [x for x in toposort(self._outputs, is_data) if x.is_data and x.inputs]
         self._data = dict(zip(frontier, evaluate(frontier), strict=True))
-        self._by_count: dict[int, Evaluator] = {}
+        self._by_count: dict[int, Callable[..., Sequence[np.ndarray]]] = {}
 
     @property
     def widest(self) -> int:
@@ -47,12 +49,23 @@ class StackEvaluator:
     def has_loop(self) -> bool:
         return any(x.loops for x in toposort(self._outputs, is_data))
 
+    def _stacked(self, count: int) -> tuple[list[Node], list[Node]]:
+        inputs = {x: variable(x.name, (count, *x.shape), x.dtype) for x in self.leaves}
+        return list(inputs.values()), vectorize(self._outputs, inputs, count)
+
+    def fuse(self, count: int) -> None:
+        """Compile for stacks of `count`, if the time goes into NumPy's passes over memory."""
+        calls_routines = any(isinstance(x.op, ops.Call) for x in toposort(self._outputs, is_data))
+        computes = any(x.varies and x not in self.leaves for x in self._outputs)
+        if computes and not calls_routines and not self.has_loop:
+            self._by_count[count] = compile_graph(*self._stacked(count)).bind().load()
+
     def __call__(self, stacks: Stacks, count: int) -> list[np.ndarray]:
         if count not in self._by_count:
-            inputs = {x: variable(x.name, (count, *x.shape), x.dtype) for x in self.leaves}
-            outputs = vectorize(self._outputs, inputs, count)
-            self._by_count[count] = Evaluator(outputs, [*inputs.values(), *self._data])
-        return self._by_count[count](*[stacks[x.attr] for x in self.leaves], *self._data.values())
+            inputs, outputs = self._stacked(count)
+            evaluator = Evaluator(outputs, [*self._data, *inputs])
+            self._by_count[count] = functools.partial(evaluator, *self._data.values())
+        return list(self._by_count[count](*[stacks[x.attr] for x in self.leaves]))
 
 
 def _tensors_of(distribution: Distribution) -> Iterator[Node]:
@@ -164,6 +177,11 @@ class ForwardSampler:
     @property
     def drawn(self) -> list[Slot]:
         return [step.slot for step in self._draws]
+
+    def fuse(self, count: int) -> None:
+        """Compile the outputs for `count` draws at a time, if they involve no random numbers."""
+        if not self._draws:
+            self._evaluate.fuse(count)
 
     def chunk_length(self, elements: int) -> int:
         """Return how many draws to make at once, for no array to exceed about `elements`."""

@@ -14,6 +14,7 @@ from ppl_core.blas_threads import single_threaded_blas
 from ppl_core.native import system
 
 CHUNK_ELEMENTS = 2**17
+CHUNKS_WORTH_COMPILING = 128
 _SECONDS_BEFORE_PROGRESS = 1.0
 _REMEDY = (
     "Name fewer variables in `var_names=`, take fewer draws, or thin a posterior first, "
@@ -67,6 +68,8 @@ def run_in_chunks(
     if len(starts) == 1:
         work(0)
         return results
+    if len(starts) >= CHUNKS_WORTH_COMPILING:
+        sampler.fuse(step)
 
     from concurrent.futures import ThreadPoolExecutor
 

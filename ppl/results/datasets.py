@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-_KNOWN_RELEASES = ((2024, 11), (2026, 12))
+_KNOWN_RELEASES = ((2025, 1), (2026, 12))
 Dims = Mapping[str, tuple[str | None, ...]]
 
 

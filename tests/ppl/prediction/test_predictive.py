@@ -6,6 +6,8 @@ import pytest
 from scipy import stats
 
 import ppl
+from ppl.prediction import chunks
+from ppl_core import native
 from ppl_core.native import system
 from tests.support.fits import groups_of, posterior_of, quick_fit, regression
 
@@ -184,3 +186,28 @@ def test_large_work_is_chunked_and_the_same_on_any_cores(monkeypatch):
     monkeypatch.setattr(system, "available_memory", lambda: 10**7)
     with pytest.raises(MemoryError, match="'y'.*thin"):
         predict(1)
+
+
+def test_a_compiled_log_likelihood_equals_numpys(monkeypatch):
+    rng = np.random.default_rng(0)
+    x, group, rows = rng.normal(size=(37, 3)), rng.integers(4, size=37), rng.poisson(2, 37)
+    with ppl.Model() as model:
+        eta = x @ ppl.Normal("b", shape=3) + ppl.Normal("a", shape=4)[group]
+        scale = ppl.Normal("scale")
+        ppl.NegativeBinomial("counts", mu=ppl.math.exp(eta), alpha=2, observed=rows)
+        ppl.NormalMixture("mixed", w=[0.3, 0.7], mu=[0, 1], sigma=scale, observed=x)
+        ppl.Categorical("kind", logit_p=eta[:, None] * np.arange(4), observed=group)
+    draws = {name: rng.normal(size=(53, *x.shape)) for name, x in model.initial_point().items()}
+
+    def compute():
+        options = {"model": model, "extend_inferencedata": False}
+        return ppl.compute_log_likelihood(posterior_of(**draws), **options)
+
+    expected = compute()
+    monkeypatch.setattr(chunks, "CHUNK_ELEMENTS", 1200)
+    monkeypatch.setattr(chunks, "CHUNKS_WORTH_COMPILING", 2)
+    before = native.statistics()
+    compiled = compute()
+    assert native.statistics() != before and np.isneginf(expected["mixed"]).any()
+    for name in expected:
+        np.testing.assert_allclose(compiled[name], expected[name], rtol=1e-10, atol=1e-12)
