@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _imp
 import contextlib
 import datetime
 import functools
@@ -37,7 +38,14 @@ def importing_meanwhile() -> Iterator[None]:
         return
     thread = threading.Thread(target=_import_libraries, name="ppl-imports")
     thread.start()
-    yield
+    try:
+        yield
+    except KeyboardInterrupt:
+        # Ctrl-C inside an import of this thread's can leave it holding CPython's import lock,
+        # for which the other thread would wait for ever.
+        with contextlib.suppress(RuntimeError):  # raised if it is not held
+            _imp.release_lock()
+        raise
     thread.join()
 
 

@@ -113,3 +113,20 @@ def test_the_short_way_builds_what_the_constructors_do(monkeypatch):
     assert np.shares_memory(short["draws"]["a"].values, arrays["a"])
     short["draws"]["site"].attrs["unit"] = "km"
     assert short["data"]["site"].attrs == {}
+
+
+def test_an_interrupt_inside_an_import_does_not_strand_the_importing_thread():
+    code = """
+        import _imp
+        from ppl.results.container import importing_meanwhile
+        try:
+            with importing_meanwhile():
+                _imp.acquire_lock()
+                raise KeyboardInterrupt
+        except KeyboardInterrupt:
+            try:
+                _imp.release_lock()
+            except RuntimeError:
+                print("released")
+    """
+    assert run_python(code).strip() == "released"
