@@ -26,15 +26,24 @@ def _libraries(has_scipy: bool) -> list[Any]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
+def _set_limit(library: Any, count: int) -> None:
+    # From 3.8, threadpoolctl silently ignores all threads but the first that set OpenBLAS's limit.
+    free_control = getattr(library, "clear_controlling_thread", lambda force: None)
+    free_control(force=True)
+    library.set_num_threads(count)
+    free_control(force=True)
+
+
 @contextlib.contextmanager
 def single_threaded_blas() -> Iterator[None]:
-    """The limit is the whole process's, so the first user sets it and the last one lifts it."""
+    """Hold this on every thread that calls BLAS. The last user lifts the limit."""
     with _lock:
-        libraries = _libraries("scipy.linalg" in sys.modules)
+        # An extension is listed only once it is loaded; its package is listed before that.
+        libraries = _libraries("scipy.linalg._fblas" in sys.modules)
         for library in libraries:
             if not _users[library.filepath]:
                 _original_limits[library.filepath] = library.num_threads
-                library.set_num_threads(1)
+            _set_limit(library, 1)  # by every user, since MKL and OpenMP keep a limit per thread
             _users[library.filepath] += 1
     try:
         yield
@@ -43,4 +52,4 @@ def single_threaded_blas() -> Iterator[None]:
             for library in libraries:
                 _users[library.filepath] -= 1
                 if not _users[library.filepath]:
-                    library.set_num_threads(_original_limits[library.filepath])
+                    _set_limit(library, _original_limits[library.filepath])
