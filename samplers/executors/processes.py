@@ -23,6 +23,8 @@ from ppl_core.native import system
 
 _READY = b"ppl worker ready\n"
 _EXIT_SECONDS = 0.3
+_ORPHAN_SECONDS = 3
+"""How long a worker may take to tidy up, when its parent is waiting and when it has gone."""
 _BOOT = (
     "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); "
     "from samplers.executors.processes import serve_parent; serve_parent()"
@@ -158,11 +160,11 @@ def serve_parent() -> None:
         while True:
             function, args = calls.get()
             _send(replies, function(*args))
-    os._exit(128 + signal.SIGTERM)
+    sys.exit(128 + signal.SIGTERM)
 
 
 def _unwind(*_: object) -> None:
-    """Ending by an exception stops a running compiler and removes its files."""
+    """Ending by an exception stops running compilers and removes their files."""
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second request must not cut that short
     raise KeyboardInterrupt
 
@@ -186,5 +188,5 @@ def _watch(parent: int) -> None:
 
 def _leave() -> None:
     os.kill(os.getpid(), signal.SIGTERM)
-    time.sleep(_EXIT_SECONDS)
+    time.sleep(_ORPHAN_SECONDS)
     os._exit(128 + signal.SIGTERM)

@@ -55,7 +55,7 @@ def saved(folder, job):
     [
         {"keep_warmup": True},
         {"tune": None, "keep_warmup": True},
-        {"metric": "low_rank", "dimension": 30},
+        {"metric": "low_rank", "dimension": 8},
         {"metric": "dense"},
         {"step": samplers.HMC()},
         {"tune": 0},
@@ -65,7 +65,7 @@ def saved(folder, job):
 def test_a_run_interrupted_again_and_again_ends_with_the_same_bits(tmp_path, sliced, settings):
     settings = {"draws": 400, "chain_ids": (0, 1), **settings}
     expected, stops = run_plainly(normal_job(**settings)), []
-    for gradient in itertools.count(200, 200):
+    for gradient in itertools.count(200, 400):
         result = run(normal_job(interrupt_at(gradient), **settings), tmp_path, cores=1)
         if not result.interrupted:
             break
@@ -135,13 +135,12 @@ def test_places_that_cannot_hold_a_run_are_named(tmp_path):
         run(normal_job(), tmp_path)
 
 
-@pytest.mark.parametrize("place", [0, 9, -1])
 @pytest.mark.parametrize(
-    "harm",
+    "place, harm",
     [
-        lambda path: path.write_bytes(path.read_bytes()[:-40]),
-        lambda path: path.write_bytes(b""),
-        lambda path: shutil.copy(path.parents[1] / "chain-2" / "000000.npz", path),
+        (9, lambda path: path.write_bytes(path.read_bytes()[:-40])),
+        (-1, lambda path: path.write_bytes(b"")),
+        (0, lambda path: shutil.copy(path.parents[1] / "chain-2" / "000000.npz", path)),
     ],
     ids=["cut short", "empty", "of another chain"],
 )

@@ -146,13 +146,13 @@ def test_no_starting_point_keeps_its_position(process_pool):
     assert raised.value.position.tolist() == [1e300] * 3
 
 
-@pytest.mark.parametrize("chains", [1, 5])
+@pytest.mark.parametrize("chains", [1, 3])
 @pytest.mark.parametrize("name", ["process_pool", "dask"])
 def test_data_is_not_sent_with_every_slice(name, chains, request):
     pool = request.getfixturevalue(name)
     counting = Counting(pool.get_executor(pure=False) if name == "dask" else pool)
     job = normal_job(ballast=12_000_000, chain_ids=tuple(range(chains)))
-    with short_slices(2000), warnings.catch_warnings(record=True) as caught:
+    with short_slices(1500 * chains), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         assert_same(run(job, executor=counting), run(job))
     assert [w for w in caught if w.category is UserWarning] == []

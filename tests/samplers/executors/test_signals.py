@@ -43,6 +43,7 @@ def endless(tmp_path, executor, folder=None, setup="", **variables):
 
 def wait_for_draws(process, tmp_path):
     wait_until(lambda: (tmp_path / "drawing").exists() or process.poll() is not None)
+    assert process.poll() is None, process.stdout.read()
 
 
 @pytest.mark.parametrize("executor", ["'threads'", "'processes'"])
@@ -123,9 +124,12 @@ signal.signal(signal.SIGUSR1, fork)
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_a_workers_compiler_ends_with_the_run(tmp_path, ending):
     compiler = write_script(
-        tmp_path / "cc", f"touch {tmp_path}/pid-$$-0 {tmp_path}/pid-$PPID-0\nexec sleep 3600"
+        tmp_path / "cc",
+        f"sleep 1\ntouch {tmp_path}/pid-$$-0 {tmp_path}/pid-$PPID-0\nexec sleep 3600",
     )
-    with endless(tmp_path, "'processes'", CC=compiler, PPL_CACHE_DIR=tmp_path / "cache") as process:
+    patient = "samplers.executors.processes._EXIT_SECONDS = 100"
+    variables = {"CC": compiler, "PPL_CACHE_DIR": tmp_path / "cache"}
+    with endless(tmp_path, "'processes'", setup=patient, **variables) as process:
         wait_until(lambda: len(noted_pids(tmp_path)) >= 2)
         process.send_signal(ending)
         process.wait(120)
