@@ -37,7 +37,7 @@ def test_nothing_touches_cuda_until_asked_and_then_a_missing_driver_is_named():
         with ppl.Model() as model:
             ppl.Normal("x")
             assert "ppl_run_phases" in model.kernel_source(device="cuda")
-            assert "cuda" not in sys.modules
+            assert "cuda.bindings" not in sys.modules
             try:
                 ppl.sample(device="cuda")
             except RuntimeError as error:
@@ -82,7 +82,7 @@ def test_a_failed_launch(emulator, body, words):
     gpu = open_device("cuda")
     array = DeviceArray(gpu, 8, "a number")
     module = Module(gpu, HEADER + f"PPL_KERNEL bad(double *p, ppl_int n) {{ {body} }}")
-    module.launch("bad", 1, array.address, 2)()
+    module.launch("bad", 1, array.address, 3)()
     with pytest.raises(CudaError, match=words):
         array.download(np.empty(1))
 

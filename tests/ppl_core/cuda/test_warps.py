@@ -8,12 +8,12 @@ import pytest
 
 import ppl
 import ppl.math as pt
-from ppl_core import ops
+from ppl_core import native, ops
 from ppl_core.compile import compile_density, compile_graph
-from ppl_core.cuda import DeviceFunction, nvrtc
+from ppl_core.cuda import DeviceArray, DeviceFunction, Module, open_device
 from ppl_core.graph.gradient import gradient
 from ppl_core.graph.node import variable
-from tests.support.gpu import assert_same_as_cpu, build_for_cpu
+from tests.support.gpu import assert_same_as_cpu
 from tests.support.random_graphs import RandomGraph
 
 LENGTHS = [0, 1, 2, 3, 4, 5, 9, 13, 31, 32, 33, 70]
@@ -77,15 +77,22 @@ def test_a_regression_reads_its_matrix_in_one_loop_and_keeps_its_sums_in_registe
     assert kernel.workspace_size < 200 * max(kernel.chunk_counts)
 
 
-def test_the_emulator_notices_missing_barriers(emulator, monkeypatch):
-    x = variable("x", [40])
-    doubled = ops.exp(x)
-    compile_for = functools.partial(compile_graph, [x], [doubled * doubled[::-1]])
-    assert_same_as_cpu(compile_for, np.linspace(0, 1, 40))
-    broken = functools.partial(build_for_cpu, options=["-DWITHOUT_BARRIERS"])
-    monkeypatch.setattr(nvrtc, "cubin", broken)
-    with pytest.raises(AssertionError, match="Not equal"):
-        assert_same_as_cpu(compile_for, np.linspace(0, 1, 40))
+@pytest.mark.parametrize("without", ["", "before", "after"])
+def test_the_emulator_notices_one_missing_barrier(emulator, without):
+    """Each lane overwrites what its neighbour reads, time after time."""
+    lines = ["ppl_wait_for_lanes();", "if (is_active) *p = value;", "ppl_wait_for_lanes();"]
+    header = (native.INCLUDE_DIR / "ppl_lanes_cuda.h").read_text()
+    whole = "\n  ".join(lines)
+    assert whole in header
+    kept = lines[without == "before" : 3 - (without == "after")]
+    source = f"""#include "ppl_abi.h"
+        {header.replace(whole, " ".join(kept))}
+        PPL_KERNEL shift(double *p, ppl_int n) {{ while (n--) ppl_vstore(p, ppl_vload(p + 1)); }}"""
+    values = np.arange(33.0)
+    array = DeviceArray.of(open_device("cuda"), values)
+    Module(array.device, source).launch("shift", 1, array.address, 5)()
+    array.download(values)
+    assert np.array_equal(values, np.minimum(np.arange(33) + 5, 32)) == (not without)
 
 
 def test_a_function_takes_integers_checks_indices_and_pickles(device):

@@ -75,9 +75,9 @@ class Emulator:
         ctypes.c_longlong.in_dll(_driver(), name).value = value
 
 
-def build_for_cpu(source, architecture, include_dirs=(), options=()):
+def build_for_cpu(source, architecture, include_dirs=()):
     folders = [f"-I{folder}" for folder in (*include_dirs, native.INCLUDE_DIR)]
-    command = ["g++", "-O1", *_LIKE_A_GPU, *options, *folders, "-xc++", "-"]
+    command = ["g++", "-O1", *_LIKE_A_GPU, *folders, "-xc++", "-"]
     digests = [folder.digest for folder in Request("", include_dirs=include_dirs).headers()]
     return bytes(_build(command, (HERE / "threads.h").read_text() + source, *digests))
 

@@ -111,7 +111,7 @@ int cuMemAlloc(char **pointer, size_t size) {
   if (mapping == MAP_FAILED) return OUT_OF_MEMORY;
   mprotect(mapping + page, room, PROT_READ | PROT_WRITE);
   memset(mapping + page, 0xff, room);
-  *pointer = mapping + page + (room - size) / 8 * 8;
+  *pointer = mapping + page + (room - size) / 16 * 16;
   allocations[allocation_count++] = (typeof(*allocations)){*pointer, mapping, size, mapped};
   if ((memory_used += size) > peak_memory_used) peak_memory_used = memory_used;
   return SUCCESS;

@@ -21,7 +21,16 @@ double copysign(double, double), fma(double, double, double);
 #define __noinline__ __attribute__((noinline))
 #define __launch_bounds__(...)
 #define __builtin_assume(condition)
+#define __CUDA_ARCH__ 900
 #undef __SSE2__
+
+/* The only assembly is ppl_prefetch's, which needs whole units of 16 bytes that exist. */
+inline void check_prefetch(const void *p, unsigned bytes) {
+  const volatile char *first = ((unsigned long long)p | bytes) % 16 ? 0 : (const char *)p;
+  (void)(first[0] + first[bytes - 1]);
+}
+#define asm
+#define volatile(...) check_prefetch(p, bytes)
 
 enum { SYNC, SHUFFLE, BUTTERFLY, VOTE, MATCH };
 
@@ -37,11 +46,7 @@ inline int __popc(unsigned x) { return __builtin_popcount(x); }
 inline int __ffsll(long long x) { return __builtin_ffsll(x); }
 inline void atomicOr(unsigned long long *p, unsigned long long x) { *p |= x; }
 
-#ifdef WITHOUT_BARRIERS
-inline void __syncwarp() {}
-#else
 inline void __syncwarp() { meet(SYNC, ~0u, 0); }
-#endif
 
 template <typename T> inline T __shfl_sync(unsigned mask, T v, int lane) {
   return same_bits<T>(meet(SHUFFLE, mask, same_bits<unsigned long long>(v))[lane & 31]);
