@@ -8,6 +8,7 @@ node, into the loop that computes its piece.
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -18,9 +19,12 @@ from ppl_core.graph.walk import is_data, toposort, use_counts
 from ppl_core.loops.indices import VIEWS, lane_axis, start_of
 from ppl_core.ops.indexing import SCATTER, scatter_indices
 from ppl_core.ops.loop import CARRY, HISTORY, LOOP, parts_of
-from ppl_core.ops.shape import BROADCAST, CONCATENATE, EMBED, REARRANGE, RESHAPE, SLICE
+from ppl_core.ops.shape import BROADCAST, CONCATENATE, EMBED, REARRANGE, RESHAPE, SLICE, with_extent
 
 Loops = frozenset[Hashable]
+
+MAX_LAYERS = 4
+"""Adding shifted pieces in place makes each load wait for a store, and a loop unsplittable."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,15 +127,16 @@ def _is_built_in_memory(node: Node) -> bool:
     return node.op is SCATTER
 
 
-def _join(like: Node, axis: int, pieces: Sequence[tuple[int, Node]]) -> Node | None:
-    """Put pieces at their starts and zeros between them, unless they overlap."""
+Piece = tuple[int, Node]
+"""A start on the joined axis, and what goes there."""
+
+
+def _join(like: Node, axis: int, pieces: Sequence[Piece]) -> Node:
+    """Put pieces, in order and apart, at their starts, and zeros between them."""
     target, writes, end = _allocate(like, like.loops), [], 0
-    length = like.static_shape[axis]
-    for start, piece in [*sorted(pieces, key=lambda pair: pair[0]), (length, None)]:
-        if start < end:
-            return None
+    for start, piece in [*pieces, (like.static_shape[axis], None)]:
         if start > end:
-            gap = ops.zeros((*like.shape[:axis], start - end, *like.shape[axis + 1 :]), like.dtype)
+            gap = ops.zeros(with_extent(like.shape, axis, start - end), like.dtype)
             writes.append(PUT(target, gap, attr=Window(axis, end)))
         if piece is not None:
             writes.append(PUT(target, piece, attr=Window(axis, start)))
@@ -139,20 +144,28 @@ def _join(like: Node, axis: int, pieces: Sequence[tuple[int, Node]]) -> Node | N
     return WRITTEN(target, *writes)
 
 
+def _layers(embeddings: Sequence[Node]) -> list[list[Piece]] | None:
+    """Share embeddings among a few arrays, so that none overlap; None if that takes too many."""
+    layers: list[list[Piece]] = []
+    for x in sorted(embeddings, key=start_of):
+        start, axis = start_of(x), x.attr[0]
+        free = [each for each in layers if each[-1][0] + each[-1][1].static_shape[axis] <= start]
+        if not free:
+            layers.append([])
+        (free[0] if free else layers[-1]).append((start, x.inputs[0]))
+        if len(layers) > MAX_LAYERS:
+            return None
+    return layers
+
+
 def _build(like: Node, parts: Sequence[Node]) -> Node:
-    """Build one concatenation, or the sum of embeddings and scatters, in one array."""
+    """Build one concatenation, or the sum of embeddings and scatters."""
     first = parts[0]
-    joined = None
     if first.op is CONCATENATE:
-        start, pieces = 0, []
-        for piece in first.inputs:
-            pieces.append((start, piece))
-            start += piece.static_shape[first.attr]
-        joined = _join(like, first.attr, pieces)
-    elif all(x.op is EMBED and x.attr[1] == 1 for x in parts):
-        joined = _join(like, first.attr[0], [(start_of(x), x.inputs[0]) for x in parts])
-    if joined is not None:
-        return joined
+        starts = itertools.accumulate([x.static_shape[first.attr] for x in first.inputs], initial=0)
+        return _join(like, first.attr, list(zip(starts, first.inputs, strict=False)))
+    if all(x.op is EMBED and x.attr[1] == 1 for x in parts) and (layers := _layers(parts)):
+        return functools.reduce(ops.add, [_join(like, first.attr[0], each) for each in layers])
     zeroed = copy_of(ops.zeros(like.shape, like.dtype), like.loops)
     writes = [
         SCATTER_INTO(zeroed, x.inputs[0], *scatter_indices(x), attr=x.attr)

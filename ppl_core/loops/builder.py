@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Hashable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any, Literal
 
 from ppl_core import ops
@@ -119,20 +119,24 @@ class Builder:
         yield
         self._scopes += suspended
 
-    def each_index(self, extents: Sequence[int]) -> Iterator[Index]:
-        """Yield every index, with short axes unrolled and inside loops over the others."""
-        unrolled = unrolled_axes(extents)
-        owner = object()
+    def counting_to(self, n: int) -> AbstractContextManager[Value]:
+        stop = self.literal(n) if n <= self._longest_literal else self.size(n, object())
+        return self.loop(self.literal(0), stop, "up")
+
+    def each_index(self, extents: Sequence[int], opened: Sequence[Value] = ()) -> Iterator[Index]:
+        """Yield every index, with short axes unrolled and inside loops over the others.
+
+        The first of those loops may be `opened` already.
+        """
+        unrolled, counters = unrolled_axes(extents), iter(opened)
         with ExitStack() as loops:
             choices = []
             for axis, n in enumerate(extents):
                 if axis in unrolled:
                     choices.append([Affine(i) for i in range(n)])
-                    continue
-                is_literal = n <= self._longest_literal
-                stop = self.literal(n) if is_literal else self.size(n, (owner, axis))
-                index = loops.enter_context(self.loop(self.literal(0), stop, "up"))
-                choices.append([Affine.of(index)])
+                else:
+                    counter = next(counters, None) or loops.enter_context(self.counting_to(n))
+                    choices.append([Affine.of(counter)])
             yield from itertools.product(*choices)
 
     def identity(self, number: float, dtype: str) -> Value:

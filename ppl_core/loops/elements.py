@@ -3,64 +3,32 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from ppl_core import ops
 from ppl_core.graph.node import BOOL, Node
 from ppl_core.loops.indices import (
     UNROLL_LIMIT,
-    ZERO,
     Affine,
     Index,
     lane_axis,
-    source_of,
     start_of,
     through_views,
     unrolled_axes,
 )
 from ppl_core.loops.ir import Value
 from ppl_core.loops.memory import Access, View
+from ppl_core.loops.nests import worth_keeping
 from ppl_core.loops.schedule import (
     Group,
     element_operands,
     index_operands,
     inner_shape,
-    is_sink,
-    space_of,
 )
 from ppl_core.ops.indexing import GATHER
 from ppl_core.ops.loop import STEP
 from ppl_core.ops.reduction import Reduction
 from ppl_core.ops.shape import CONCATENATE, EMBED
-
-CHEAP = 2
-"""An op that costs no more is computed twice rather than stored."""
-
-
-def _worth_keeping(group: Group) -> set[Node]:
-    """Find the members that several inner loops would each compute, or one loop many times."""
-    members = set(group.members)
-    readers: dict[Node, set[Hashable]] = defaultdict(set)
-    repeated, kept = set(), set()
-    for node in reversed(group.members):
-        space, nests = space_of(node), readers[node]
-        if node in group.exported:
-            nests.add(inner_shape(space if is_sink(node) else node.static_shape))
-        is_cheap = isinstance(node.op, ops.Elementwise) and node.op.cost <= CHEAP
-        is_shared = len(nests) > 1 + is_cheap or (node in repeated and not is_cheap)
-        if is_shared and math.prod(inner_shape(node.static_shape)) > 1:
-            kept.add(node)
-        if node in kept or (isinstance(node.op, Reduction) and not is_sink(node)):
-            nests = {node}
-        for operand, _ in element_operands(node, (ZERO,) * len(space)):
-            source = source_of(operand)
-            if source in members:
-                is_direct = source is operand and source.shape == space
-                readers[source] |= nests if is_direct else {(nest, operand) for nest in nests}
-                if source.static_size < math.prod(space) or (node in repeated - kept):
-                    repeated.add(source)
-    return kept
 
 
 def _pieces(node: Node) -> Iterator[tuple[Node, int, int, int]]:
@@ -87,7 +55,7 @@ class Elements:
         """`own` turns a view of scratch memory into the part that the running chunk owns."""
         self.access, self.builder = access, access.builder
         self._members = set(group.members)
-        self._kept = _worth_keeping(group)
+        self._kept = worth_keeping(group)
         self._steps, self._own = steps, own
         self._depth = self.builder.depth
         self._values: dict[tuple[Node, Index], Value] = {}

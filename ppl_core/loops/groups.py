@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from ppl_core import ops
 from ppl_core.graph.node import BOOL, FLOAT, INT, Node
@@ -14,6 +14,7 @@ from ppl_core.loops.elements import Elements, replace_at
 from ppl_core.loops.indices import ZERO, Affine, Index, lane_axis, unrolled_axes
 from ppl_core.loops.ir import Step, Value
 from ppl_core.loops.memory import Access, Memory, Rows, View
+from ppl_core.loops.nests import looped_axes, written_shape
 from ppl_core.loops.schedule import Group, inner_shape, is_sink, reduces_rows, space_of
 from ppl_core.ops.reduction import SUM_OF_LOGS, Reduction
 
@@ -176,18 +177,23 @@ class GroupEmitter:
     def _target(self, node: Node) -> View:
         return self.partials.get(node) or self.memory.views[node]
 
-    def _shape_written(self, node: Node) -> Sequence[int]:
-        return space_of(node) if is_sink(node) else node.static_shape
-
     def _emit_rows(self, access: Access) -> None:
-        elements = Elements(self.group, access, self.steps, self.own)
-        nests: dict[tuple[int, ...], list[Node]] = defaultdict(list)
-        for node in self.outputs:
-            nests[inner_shape(self._shape_written(node))].append(node)
-        for extents, nodes in nests.items():
-            for inner in self.builder.each_index(extents):
-                for node in nodes:
-                    self._write(node, elements, elements.with_row(self._shape_written(node), inner))
+        self._emit_nest(self.outputs, Elements(self.group, access, self.steps, self.own), ())
+
+    def _emit_nest(self, nodes: list[Node], elements: Elements, opened: tuple[Value, ...]) -> None:
+        """Nodes whose next inner loops have one length share that loop."""
+        deeper: dict[int, list[Node]] = defaultdict(list)
+        for node in nodes:
+            shape = written_shape(node)
+            extents = inner_shape(shape)
+            if left := looped_axes(extents)[len(opened) :]:
+                deeper[extents[left[0]]].append(node)
+                continue
+            for inner in self.builder.each_index(extents, opened):
+                self._write(node, elements, elements.with_row(shape, inner))
+        for length, sharers in deeper.items():
+            with self.builder.counting_to(length) as counter:
+                self._emit_nest(sharers, elements, (*opened, counter))
 
     def _write(self, node: Node, elements: Elements, index: Index) -> None:
         access, target = elements.access, self._target(node)

@@ -31,6 +31,8 @@ from ppl_core.ops.shape import CONCATENATE, EMBED, RESHAPE
 # Compilers are slower than linear in a function's length, and emitting a group recurses.
 MAX_GROUP_SIZE = 600
 MAX_GROUP_DEPTH = 90
+MAX_DELAYS = 8
+"""Two families can each wait for a part of the other, and would be delayed for ever."""
 
 _ROW = Affine.of(Value(INT))
 
@@ -172,20 +174,42 @@ def _families(graph: dict[Node, list[Edge]]) -> dict[Node, int]:
     return {node: root(i) for node, i in number.items()}
 
 
-def _levels(graph: dict[Node, list[Edge]], family: dict[Node, int]) -> dict[Node, int]:
-    """Run each node as late as its users allow, but rows no later than the last of their family.
-
-    So a term's value and gradient, whose users are far apart, still meet in one loop.
-    """
-    earliest: dict[Node, int] = {}
-    last_of_family: dict[int, int] = defaultdict(int)
+def _first_passes(graph: dict[Node, list[Edge]], family: dict[Node, int]) -> set[Node]:
+    """Find the nodes with rows that wait for no finished loop of their own family."""
+    bits: dict[int, int] = {}
+    awaited: dict[Node, int] = {}
+    own: dict[Node, int] = {}
     for node, edges in graph.items():
-        level = earliest[node] = max([earliest[x] + (not fuses) for x, fuses in edges], default=0)
-        last_of_family[family[node]] = max(last_of_family[family[node]], level)
+        has_rows = _is_fusible(node) and _rows_of(node)
+        own[node] = bits.setdefault(family[node], 1 << len(bits)) if has_rows else 0
+        awaited[node] = 0
+        for source, fuses in edges:
+            awaited[node] |= awaited[source] if fuses else awaited[source] | own[source]
+    return {node for node in graph if own[node] & ~awaited[node]}
+
+
+def _levels(graph: dict[Node, list[Edge]], family: dict[Node, int]) -> dict[Node, int]:
+    """Number the stages so that a term's value and gradient meet in one loop.
+
+    The first pass of a family waits for its latest member, which can delay other families in
+    turn. Then all else runs as late as its users allow, so that few values are alive at once.
+    """
+    first = _first_passes(graph, family)
+    earliest: dict[Node, int] = {}
+    meetings: dict[tuple[int, bool], int] = defaultdict(int)
+    for _ in range(MAX_DELAYS):
+        before = dict(meetings)
+        for node, edges in graph.items():
+            key = (family[node], node in first)
+            level = max([earliest[x] + (not fuses) for x, fuses in edges], default=0)
+            earliest[node] = max(level, before.get(key, 0)) if node in first else level
+            meetings[key] = max(meetings[key], level)
+        if all(earliest[node] == meetings[family[node], True] for node in first):
+            break
     levels = dict.fromkeys(graph, max(earliest.values(), default=0))
     for node, edges in reversed(graph.items()):
         if _is_fusible(node) and _rows_of(node):
-            levels[node] = min(levels[node], last_of_family[family[node]])
+            levels[node] = min(levels[node], meetings[family[node], node in first])
         for source, fuses in edges:
             levels[source] = min(levels[source], levels[node] - (not fuses))
     return levels

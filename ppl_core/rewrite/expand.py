@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from ppl_core import ops
 from ppl_core.graph.node import FLOAT, Node, scalar_of
 from ppl_core.graph.walk import is_data, rebuild, toposort, use_counts
+from ppl_core.loops.indices import MIN_ROWS
 from ppl_core.ops.linalg import GEMM
 from ppl_core.ops.reduction import MATMUL, SUM, SUM_OF_LOGS
 from ppl_core.ops.shape import REARRANGE
@@ -74,6 +75,10 @@ def share_reciprocals(outputs: Sequence[Node]) -> list[Node]:
     return rebuild(outputs, visit, is_data)
 
 
+def _is_long(x: Node) -> bool:
+    return x.static_size >= MIN_LOGS and max(x.static_shape) >= MIN_ROWS
+
+
 def multiply_before_logs(outputs: Sequence[Node]) -> list[Node]:
     """Turn a long sum of logarithms into the logarithm of a product.
 
@@ -82,7 +87,7 @@ def multiply_before_logs(outputs: Sequence[Node]) -> list[Node]:
     uses = use_counts(outputs)
 
     def visit(node: Node, old: Node) -> Node:
-        if node.op is not SUM or node.shape or max(node.inputs[0].static_shape) < MIN_LOGS:
+        if node.op is not SUM or node.shape or not _is_long(node.inputs[0]):
             return node
         total = _sum_with_logs(node.inputs[0], old.inputs[0], uses, MAX_SUMMAND_DEPTH)
         return node if total is None else total
@@ -90,20 +95,29 @@ def multiply_before_logs(outputs: Sequence[Node]) -> list[Node]:
     return rebuild(outputs, visit, is_data)
 
 
-def _sum_with_logs(x: Node, old: Node, uses: Counter[Node], depth: int) -> Node | None:
+def _sum_with_logs(
+    x: Node, old: Node, uses: Counter[Node], depth: int, mask: Node | None = None
+) -> Node | None:
+    """Return the sum of x where `mask` holds, or None if no summand is a logarithm."""
+
+    def masked(y: Node, neutral: float) -> Node:
+        return y if mask is None else ops.where(mask, y, neutral)
+
     if x.is_data or uses[old] > 1 or x.op is not old.op:
         return None
     if x.op in (ops.log, ops.log1p):
         factor = x.inputs[0] if x.op is ops.log else 1.0 + x.inputs[0]
-        return SUM_OF_LOGS(factor, attr=tuple(range(x.ndim)))
-    if (
-        x.op not in (ops.add, ops.subtract)
-        or not depth
-        or any(y.shape != x.shape for y in x.inputs)
-    ):
+        return SUM_OF_LOGS(masked(factor, 1.0), attr=tuple(range(x.ndim)))
+    if x.op is ops.where and mask is None and scalar_of(x.inputs[2]) == 0:
+        condition, taken, _ = x.inputs
+        is_whole = taken.shape == x.shape
+        return _sum_with_logs(taken, old.inputs[1], uses, depth, condition) if is_whole else None
+    is_sum = x.op in (ops.add, ops.subtract) and all(y.shape == x.shape for y in x.inputs)
+    if not is_sum or not depth:
         return None
     pairs = zip(x.inputs, old.inputs, strict=True)
-    totals = [_sum_with_logs(y, was, uses, depth - 1) for y, was in pairs]
+    totals = [_sum_with_logs(y, was, uses, depth - 1, mask) for y, was in pairs]
     if all(total is None for total in totals):
         return None
-    return x.op(*[ops.sum(y) if t is None else t for y, t in zip(x.inputs, totals, strict=True)])
+    summands = zip(x.inputs, totals, strict=True)
+    return x.op(*[ops.sum(masked(y, 0.0)) if total is None else total for y, total in summands])

@@ -126,11 +126,23 @@ def _gather(node: Node) -> Node | None:
     return ops.gather(x, rest, node.attr) if rest else x
 
 
+def _reduce_before_rearranging(op: Reduction, view: Node, axes: tuple[int, ...]) -> Node:
+    inner = sorted(view.attr[axis] for axis in axes if view.attr[axis] is not None)
+    kept = [axis for axis in range(view.inputs[0].ndim) if axis not in inner]
+    order = [a if a is None else kept.index(a) for i, a in enumerate(view.attr) if i not in axes]
+    return ops.rearrange(reduce(op, view.inputs[0], inner), order)
+
+
 def _reduce(node: Node) -> Node | None:
     op, axes, x = node.op, node.attr, node.inputs[0]
     assert isinstance(op, Reduction)
     if all(x.shape[axis] == 1 for axis in axes):
         return ops.drop_axes(x, axes)
+    if x.op is op:
+        kept = [axis for axis in range(x.inputs[0].ndim) if axis not in x.attr]
+        return reduce(op, x.inputs[0], [*x.attr, *[kept[axis] for axis in axes]])
+    if x.op is REARRANGE and x.inputs[0].op is op:
+        return _reduce_before_rearranging(op, x, axes)
     if x.op is not BROADCAST or not is_static(x) or not x.static_size:
         return None
     inner = _at_full_rank(x)

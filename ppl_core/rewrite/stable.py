@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from ppl_core import ops
-from ppl_core.graph.node import Node, scalar_of
+from ppl_core.graph.node import Node, as_node, scalar_of
 from ppl_core.ops import special
 from ppl_core.ops.indexing import GATHER
 from ppl_core.ops.reduction import SUM
@@ -26,6 +26,17 @@ def _under_moves(x: Node) -> Node:
 
 def _inside(move: Node, x: Node) -> Node:
     return move.with_inputs([x, *move.inputs[1:]])
+
+
+def _moved_like(x: Node, source: Node) -> Node:
+    """Pick from `source` the elements that x picks from what is under its moves."""
+    moves = []
+    while x.op in MOVES:
+        moves.append(x)
+        x = x.inputs[0]
+    for move in reversed(moves):
+        source = _inside(move, source)
+    return source
 
 
 def _has_stable_log(x: Node, depth: int = SEARCH_DEPTH) -> bool:
@@ -102,13 +113,7 @@ def complement(p: Node) -> Node | None:
         flipped = 0.5 * special.erfc(-halves[0].inputs[0])
     else:
         return None
-    moves = []
-    while p is not source:
-        moves.append(p)
-        p = p.inputs[0]
-    for move in reversed(moves):
-        flipped = _inside(move, flipped)
-    return flipped
+    return _moved_like(p, flipped)
 
 
 def _log1p(node: Node) -> Node | None:
@@ -157,6 +162,19 @@ def _logistic(node: Node) -> Node | None:
     return None
 
 
+def _over_exponential(node: Node) -> Node | None:
+    """The slope of a / exp(x) is 0 times infinity once the exponential overflows."""
+    a, b = node.inputs
+    source = _under_moves(b)
+    return a * _moved_like(b, ops.exp(-source.inputs[0])) if source.op is ops.exp else None
+
+
+def _above_zero(node: Node) -> Node | None:
+    """An exponential is positive, even where it underflows."""
+    zero, x = node.inputs
+    return as_node(True) if scalar_of(zero) == 0 and _has_stable_log(x) else None
+
+
 def _one_call_for_both_branches(node: Node) -> Node | None:
     condition, a, b = node.inputs
     if a.op is b.op and isinstance(a.op, ops.Elementwise) and len(a.inputs) == 1:
@@ -179,5 +197,7 @@ RULES: Rules = [
     (ops.subtract, _subtract),
     (ops.add, _one_plus_erf),
     (ops.divide, _logistic),
+    (ops.divide, _over_exponential),
+    (ops.less, _above_zero),
     (ops.where, _one_call_for_both_branches),
 ]

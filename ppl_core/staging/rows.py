@@ -165,10 +165,12 @@ def segment_groups(terms: list[Term], graph: RowGraph, peek: Peek) -> list[Term]
     staged = []
     for term, body in zip(terms, bodies, strict=True):
         order = [0, *[1 if axis == _axis(term) else None for axis in range(term.body.ndim)]]
-        weight = ops.where(
-            ops.rearrange(is_real, order), in_runs(_full_weight(term), _axis(term)), 0
-        )
-        staged.append(term._replace(body=body, weight=weight))
+        real = ops.rearrange(is_real, order)
+        if term.weight.shape:
+            weight = ops.where(real, in_runs(_full_weight(term), _axis(term)), 0.0)
+            staged.append(term._replace(body=body, weight=weight))
+        else:
+            staged.append(term._replace(body=ops.where(real, body, 0.0)))
     return staged
 
 

@@ -70,16 +70,13 @@ SCALES_BEYOND_THE_FLOATS = [
     (lambda t: ppl.Normal.dist(0, pt.exp(t)), 1.0, 900, -900 - LOG(2 * np.pi) / 2, -1),
     (lambda t: ppl.InverseGamma.dist(2, pt.exp(t)), 1.0, -900, -1800, 2),
 ]
-needs_rewrites = pytest.mark.xfail(
-    strict=True, reason="`a / exp(x)` and `0 < exp(x)` are not yet rewritten for overflow"
-)
 
 
 @pytest.mark.parametrize(
     "rows",
     [
         *[FAR_OUT[start : start + 8] for start in range(0, len(FAR_OUT), 8)],
-        pytest.param(SCALES_BEYOND_THE_FLOATS, marks=needs_rewrites),
+        SCALES_BEYOND_THE_FLOATS,
     ],
 )
 def test_arguments_far_out(rows):
@@ -112,9 +109,7 @@ RECIPROCAL_AT_THE_EDGE = [
 ]
 
 
-@pytest.mark.parametrize(
-    "rows", [AT_THE_EDGE, pytest.param(RECIPROCAL_AT_THE_EDGE, marks=needs_rewrites)]
-)
+@pytest.mark.parametrize("rows", [AT_THE_EDGE, RECIPROCAL_AT_THE_EDGE])
 def test_values_that_round_to_an_edge_of_the_support(rows):
     with ppl.Model() as model:
         for k, row in enumerate(rows):
