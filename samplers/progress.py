@@ -43,6 +43,11 @@ class Progress:
         elif self.enabled and error_type is None:
             self._print_line()
 
+    def lengthen(self, draws: int) -> None:
+        """Count towards more draws of each chain, from its next report on."""
+        self._draws = draws
+        self._last_line_part = 0
+
     def update(self, state: ChainState) -> None:
         """Show how far a chain is."""
         warmup = self._warmup if state.warmup_length is None else state.warmup_length

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ppl_core.native import system
@@ -22,9 +23,11 @@ def sample(
     progressbar: bool = True,
     executor: Any = "threads",
     checkpoint: Checkpoint | None = None,
+    length: Callable[[Result], int] | None = None,
 ) -> Result:
     """Run all chains of a job. The draws depend on none of the other arguments.
 
+    `length` is asked, each time the chains finish, how many draws they should have after all.
     `cores` defaults to all that this process may use. Ctrl-C gives an `interrupted` result.
     Raises `NoStartingPointError`, or what a kernel's status stands for.
     """
@@ -37,12 +40,17 @@ def sample(
             "a GPU runs all its chains from this process, so leave `executor` out; for several "
             "GPUs, start a process for each with its own `chain_ids`"
         )
+    where: dict[str, Any] = {"cores": int(cores), "executor": executor, "checkpoint": checkpoint}
     with Progress(job.settings, bool(progressbar)) as progress:
         if isinstance(executor, str) and executor == "threads" and checkpoint is None:
-            return load(job).run(cores=int(cores), progress=progress)
+            result = load(job).run(cores=int(cores), progress=progress)
+        else:
+            from samplers.executors import run_in_slices
 
-        from samplers.executors import run_in_slices
+            result = run_in_slices(job, progress=progress, **where)
+        if length is None:
+            return result
 
-        return run_in_slices(
-            job, cores=int(cores), progress=progress, executor=executor, checkpoint=checkpoint
-        )
+        from samplers.extension import extend
+
+        return extend(job, result, length, progress, **where)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import os
 import time
@@ -59,6 +60,8 @@ def sample(
     device: str = "cpu",
     checkpoint: str | os.PathLike[str] | None = None,
     chain_ids: Sequence[int] | None = None,
+    target_ess: float | None = None,
+    max_draws: int | None = None,
     **kwargs: Any,
 ) -> Any:
     """Draw from a model's posterior, and return an ArviZ result.
@@ -87,6 +90,9 @@ def sample(
         "cpu", or an NVIDIA GPU: "cuda" or one such as "cuda:1".
     executor, checkpoint, chain_ids
         Where chains run, a folder to stream them to and resume from, and which of them to run.
+    target_ess, max_draws
+        Go on after `draws` until every variable has this bulk and tail ESS and R-hat under 1.01,
+        or chains have `max_draws` draws: by default 20 times `draws`, or `target_ess` if larger.
 
     Ctrl-C returns the draws that are finished.
     """
@@ -114,6 +120,11 @@ def sample(
     )
     tries = options.check_count("jitter_max_retries", jitter_max_retries, 0) + 1
     show_progress = bool(progressbar) and not quiet
+    target = None
+    if target_ess is not None or max_draws is not None:
+        from ppl.sampling.target import Target
+
+        target = Target(target_ess, max_draws, settings.draws)
 
     plan = _plan(model, var_names, extras, device)
     _check_step(model, plan, settings.step.vars)
@@ -147,6 +158,7 @@ def sample(
                 progressbar=show_progress,
                 executor=executor,
                 checkpoint=saved,
+                length=target.rule(*_judges(model, plan, settings, extras)) if target else None,
             )
         except samplers.NoStartingPointError as error:
             raise SamplingError(f"{error}. {_explain_start(plan, error.position)}") from None
@@ -162,9 +174,11 @@ def sample(
         return fit
     try:
         _add_extras(fit, model, plan, settings.seed, extras, show_progress)
+        if target is not None:
+            target.warn_if_short()
         if compute_convergence_checks:
             free = [name for name in plan.wanted if name in plan.position.values]
-            warn_of_problems(fit, free or plan.wanted)
+            warn_of_problems(fit, [] if target else free or plan.wanted)
     except KeyboardInterrupt:
         message = "interrupted after sampling: the result has all draws, but was not checked"
         warnings.warn(message, stacklevel=user_stacklevel())
@@ -202,6 +216,22 @@ def _check_size(
     length = settings.draws + settings.keep_warmup * settings.longest_warmup
     remedy = "Keep only the variables you need with `var_names=`, or take fewer draws."
     check_memory(shapes, length * len(settings.chain_ids), remedy)
+
+
+def _judges(
+    model: Model, plan: Plan, settings: samplers.Settings, extras: Mapping[str, Any]
+) -> tuple[Any, Any]:
+    """Return what `Target` asks: the posterior of a run so far, and whether a length would fit."""
+
+    def posterior_of(result: samplers.Result) -> Any:
+        fit = build_result(result, plan.layout)
+        _add_extras(fit, model, plan, settings.seed, {}, progressbar=False)
+        return container.group_of(fit, "posterior")[plan.wanted]
+
+    def check_size(draws: int) -> None:
+        _check_size(model, plan, dataclasses.replace(settings, draws=draws), extras)
+
+    return posterior_of, check_size
 
 
 def _explain_start(plan: Plan, position: np.ndarray) -> str:

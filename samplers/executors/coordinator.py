@@ -62,11 +62,17 @@ def _check_executor(executor: Any) -> None:
 
 
 def run_in_slices(
-    job: Job, *, cores: int, progress: Progress, executor: Any, checkpoint: Checkpoint | None
+    job: Job,
+    *,
+    cores: int,
+    progress: Progress,
+    executor: Any,
+    checkpoint: Checkpoint | None,
+    earlier: Result | None = None,
 ) -> Result:
-    """Run a job's chains from where the checkpoint has them, or else from their start."""
+    """Run a job's chains from where the checkpoint or else `earlier` has them, or their start."""
     _check_executor(executor)
-    keeper: _Keeper = _InMemory(job) if checkpoint is None else Saver(checkpoint, job)
+    keeper: _Keeper = _InMemory(job, earlier) if checkpoint is None else Saver(checkpoint, job)
     for state in keeper.states():
         progress.update(state)
     unfinished = [state for state in keeper.states() if not state.is_finished(job.settings)]
@@ -189,8 +195,12 @@ class _Threads:
 
 
 class _InMemory:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, earlier: Result | None) -> None:
         self._result = Result.empty(job)
+        if earlier is not None:
+            for row, state in enumerate(earlier.states):
+                warmup = (earlier.warmup or earlier.draws).get(row)  # ignored unless it is kept
+                self._result.add(Slice(state, warmup, earlier.draws.get(row)))
         self.lost: set[int] = set()
 
     def states(self) -> list[ChainState]:
