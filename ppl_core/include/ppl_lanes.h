@@ -108,6 +108,13 @@ PPL_INLINE void ppl_vistore(ppl_int *p, ppl_vi v) { *(ppl_unaligned_vi *)p = v; 
 PPL_INLINE void ppl_store(double *p, double x) { *p = x; }
 PPL_INLINE void ppl_istore(ppl_int *p, ppl_int x) { *p = x; }
 
+/* A loop's arithmetic leaves gaps in its reading, in which the CPU's own prefetching stalls. */
+#define PPL_FETCH_AHEAD(p) __builtin_prefetch((const void *)((ppl_unsigned)(p) + 4096))
+PPL_INLINE ppl_vd ppl_vload_streaming(const double *p) { return PPL_FETCH_AHEAD(p), ppl_vload(p); }
+PPL_INLINE ppl_vi ppl_viload_streaming(const ppl_int *p) {
+  return PPL_FETCH_AHEAD(p), ppl_viload(p);
+}
+
 #define PPL_SIGN_BIT (-0x7fffffffffffffffLL - 1)
 #define PPL_ONE_BITS 0x3ff0000000000000LL
 typedef union { ppl_vd value; ppl_vi bits; } ppl_vbits;

@@ -55,7 +55,8 @@ class Instruction:
     size(slot)                                       an entry of the kernel's table of sizes
     fma(a, b, c), splat(x), first(count), any(mask), reduce_<name>(vector)
     mantissa(x), exponent(x)                         in base 2
-    load(pointer), load_strided(pointer, stride, count), gather(pointer, indices, mask)
+    load(pointer), load_streaming(pointer), load_strided(pointer, stride, count)
+    gather(pointer, indices, mask)
     store(pointer, x), store_first(pointer, x, count), store_strided(pointer, stride, x, count)
     scatter_<name>(pointer, indices, x, count)
     declare(x), read(variable), assign(variable, x)  the only values that change

@@ -19,6 +19,8 @@ from ppl_core.staging.layout import ArrayRecipe, Layout
 # Any other number might come from data, and so stays out of the source.
 _LITERALS = (0, 1, -1, 0.5, -0.5, 2, math.inf, -math.inf)
 
+STREAMED_SIZE = 2**18
+
 
 class View(NamedTuple):
     buffer: Buffer
@@ -136,8 +138,10 @@ class Memory:
         nodes.append(node)
         return View(buffer, (0,) * node.ndim, Affine(len(nodes) - 1))
 
-    def view_of(self, node: Node) -> View:
-        return self.staged(node) if node.is_data else self.views[node]
+    def streams(self, buffer: Buffer) -> bool:
+        """Whether it is data too large for the cache, which a CPU should fetch ahead."""
+        is_large = buffer.space == "array" and buffer.size >= STREAMED_SIZE
+        return is_large and not self.target.lanes_are_threads
 
 
 class Access:
@@ -177,7 +181,8 @@ class Access:
         emit = b.here if changes else b.pure
         pointer, stride, indices = self.address(view, index)
         if not indices and stride in (0, 1):
-            value = emit("load", (pointer,), storage, stride == 1)
+            name = "load_streaming" if stride and self.memory.streams(view.buffer) else "load"
+            value = emit(name, (pointer,), storage, stride == 1)
         else:
             assert self.rows
             if indices:
