@@ -123,6 +123,11 @@ class LoadedKernel:
     def new_workspace(self) -> np.ndarray:
         return aligned_zeros(self.kernel.workspace_size)
 
+    @property
+    def has_failed(self) -> bool:
+        """Whether one of its routines has an error to raise."""
+        return bool(self._errors)
+
     def raise_for(self, status: int) -> None:
         """Raise what a kernel's status stands for."""
         if status & CALLBACK_FAILED:

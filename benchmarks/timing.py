@@ -1,0 +1,63 @@
+"""Timing things side by side on a noisy machine."""
+
+import contextlib
+import os
+import tempfile
+import time
+import tracemalloc
+from unittest import mock
+
+import numpy as np
+
+import ppl as pm
+from ppl_core import native
+
+_REPEAT = """
+#include "ppl_abi.h"
+PPL_EXPORT void repeat(const ppl_kernel *kernel, void *const *io, double *work, ppl_int count) {
+  while (count--) kernel->run(kernel, io, work);
+}
+"""
+
+
+def seconds(call):
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+def best_of(calls, rounds=7):
+    """Take turns, so that a slow spell hits every call alike, and keep each one's best time."""
+    return np.min([[seconds(call) for call in calls] for _ in range(rounds)], axis=0)
+
+
+def peak_bytes(call):
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def density_of(model):
+    return model.lowered.density_program().bind()
+
+
+def gradients(kernel, count):
+    """Return a call that runs `count` gradients with no Python between them."""
+    call = kernel.load().prepared(np.full(kernel.inputs[0].shape, 0.1))
+    repeat = native.load(_REPEAT).function(
+        "repeat", "void(*)(intptr_t, intptr_t, intptr_t, int64_t)"
+    )
+    return lambda: repeat(*call.arguments, count)
+
+
+def fit(model, seed=1, **options):
+    options = {"progressbar": False, "compute_convergence_checks": False} | options
+    return pm.sample(model=model, random_seed=seed, **options)
+
+
+@contextlib.contextmanager
+def empty_cache():
+    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, PPL_CACHE_DIR=folder):
+        yield
