@@ -17,6 +17,7 @@ from ppl_core.graph.walk import describe, is_data, toposort
 from ppl_core.kernel import ArraySpec, Kernel
 from ppl_core.loops.lower import Lowering
 from ppl_core.loops.target import target_of
+from ppl_core.native import system
 from ppl_core.ops.reduction import MATMUL
 from ppl_core.render.cuda import render_cuda
 from ppl_core.render.plan import Plan
@@ -106,6 +107,15 @@ def _check_compilable(inputs: Sequence[Node], outputs: Sequence[Node]) -> None:
                 )
 
 
+def _check_workspace(size: int) -> None:
+    """Untouched pages are promised freely, so the system would end the process only later."""
+    if size > 2**28 and size > (available := system.available_memory()):
+        raise MemoryError(
+            f"the intermediate arrays need {size / 1e9:.1f} GB, and {available / 1e9:.1f} GB is "
+            "free; look for long vectors that broadcast against each other, such as (n, 1) and (n,)"
+        )
+
+
 def _expand(outputs: Sequence[Node], peek: Peek, device: str) -> list[Node]:
     last = expand.RULES_WITHOUT_BLAS if target_of(device).lanes_are_threads else expand.RULES
     rewrite = Rewriter([*simplifier.TIDYING, *known_data.rules(peek), *last])
@@ -116,6 +126,8 @@ def _lower(inputs: Sequence[Node], outputs: Sequence[Node], device: str) -> Prog
     target = target_of(device)
     lowering = Lowering(inputs, outputs, target)
     plan = Plan(lowering.program, target.block)
+    if not target.lanes_are_threads:
+        _check_workspace(8 * plan.workspace_size)
     template = Kernel(
         source=render_cuda(plan) if target.lanes_are_threads else render(plan),
         inputs=tuple([ArraySpec(x.static_shape, x.dtype) for x in inputs]),

@@ -87,11 +87,18 @@ def _through(node: Node, cotangent: Node, masked: bool, live: set[Node]) -> Pair
         raise NotImplementedError(f"`{op.name}` has no gradient")
     if not masked:
         return zip(node.inputs, op.gradient(node, cotangent), strict=False)
-    source = node.with_inputs([_finite(x) for x in node.inputs]) if op is MATMUL else node
+    is_product = op is MATMUL or op.name == "gemm"
+    source = node.with_inputs([_finite(x) for x in node.inputs]) if is_product else node
     pulled = op.gradient(source, cotangent)
-    if isinstance(op, ops.Call):
-        used = ops.any(ops.not_equal(cotangent, 0.0))
-        pulled = [None if g is None else ops.where(used, g, 0.0) for g in pulled]
+    if isinstance(op, ops.Call) and op.case_ndim and not is_product:
+        leading = node.ndim - op.case_ndim
+        used = ops.any(ops.not_equal(cotangent, 0.0), range(leading, node.ndim))
+        pulled = [
+            None
+            if g is None
+            else ops.where(ops.insert_axes(used, leading, g.ndim - leading), g, 0.0)
+            for g in pulled
+        ]
     return zip(node.inputs, pulled, strict=False)
 
 

@@ -40,7 +40,7 @@ class Rows(NamedTuple):
     """The rows that one iteration of a lanes loop handles."""
 
     first: Value
-    count: Value
+    remaining: Value
     active: Value
 
 
@@ -188,7 +188,7 @@ class Access:
             if indices:
                 value = emit("gather", (pointer, indices, self.rows.active), storage, True)
             else:
-                args = (pointer, self._number(stride, view.buffer), self.rows.count)
+                args = (pointer, self._number(stride, view.buffer), self.rows.remaining)
                 value = emit("load_strided", args, storage, True)
         return b.compare(ops.not_equal, value, b.literal(0)) if dtype == BOOL else value
 
@@ -205,10 +205,10 @@ class Access:
         else:
             assert self.rows
             if stride == 1:
-                b.effect("store_first", pointer, b.splat(value), self.rows.count)
+                b.effect("store_first", pointer, b.splat(value), self.rows.remaining)
             else:
                 step = self._number(stride, view.buffer)
-                b.effect("store_strided", pointer, step, b.splat(value), self.rows.count)
+                b.effect("store_strided", pointer, step, b.splat(value), self.rows.remaining)
 
     def combine(self, view: View, index: Index, value: Value, op: ops.Elementwise) -> None:
         """Fold `value` into memory. Lanes may meet at one element only if indices are given."""
@@ -216,7 +216,7 @@ class Access:
         pointer, _, indices = self.address(view, index)
         if indices:
             assert self.rows
-            b.effect(f"scatter_{op.name}", pointer, indices, b.splat(value), self.rows.count)
+            b.effect(f"scatter_{op.name}", pointer, indices, b.splat(value), self.rows.remaining)
         else:
             old = self.load(view, index, value.dtype, changes=True)
             self.store(view, index, b.apply(op, old, value))

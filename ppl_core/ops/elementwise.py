@@ -127,9 +127,11 @@ def _power_partials(out: Node, base: Node, exponent: Node) -> Sequence[Node]:
     return mul0(exponent, power(base, exponent - 1.0)), mul0(out, log(base))
 
 
-add = elementwise("add", np.add, lambda *_: 1.0, c="+", typing=numbers)
+add: Elementwise = elementwise("add", np.add, lambda *_: 1.0, c="+", typing=numbers)
 subtract = elementwise("subtract", np.subtract, lambda *_: (1.0, -1.0), c="-", typing=numbers)
-multiply = elementwise("multiply", np.multiply, lambda _, a, b: (b, a), c="*", typing=numbers)
+multiply: Elementwise = elementwise(
+    "multiply", np.multiply, lambda _, a, b: (b, a), c="*", typing=numbers
+)
 negative = elementwise("negative", np.negative, lambda *_: -1.0, c="-", typing=numbers)
 divide = elementwise(
     "divide", np.divide, lambda out, a, b: (1.0 / b, -(out * (1.0 / b))), c="/", cost=8
@@ -142,7 +144,7 @@ mod = elementwise(
 )
 power = elementwise("pow", np.power, _power_partials, typing=numbers, cost=60)
 absolute = elementwise("abs", np.abs, lambda _, x: sign(x), typing=numbers)
-sign = elementwise("sign", np.sign, flat, typing=numbers, cost=3)
+sign: Elementwise = elementwise("sign", np.sign, flat, typing=numbers, cost=3)
 floor = elementwise("floor", np.floor, flat)
 ceil = elementwise("ceil", np.ceil, flat)
 trunc = elementwise("trunc", np.trunc, flat)
@@ -183,7 +185,7 @@ where = elementwise(
     masks=True,
 )
 # At a tie the first operand takes the whole gradient.
-maximum = elementwise(
+maximum: Elementwise = elementwise(
     "maximum",
     np.maximum,
     None,
@@ -192,7 +194,7 @@ maximum = elementwise(
     masks=True,
     cost=2,
 )
-minimum = elementwise(
+minimum: Elementwise = elementwise(
     "minimum",
     np.minimum,
     None,
@@ -211,10 +213,10 @@ log2 = elementwise("log2", np.log2, lambda _, x: math.log2(math.e) / x, cost=20)
 log10 = elementwise("log10", np.log10, lambda _, x: math.log10(math.e) / x, cost=20)
 log1p = elementwise("log1p", np.log1p, lambda _, x: 1.0 / (1.0 + x), cost=24)
 sin = elementwise("sin", np.sin, lambda _, x: cos(x), cost=30)
-cos = elementwise("cos", np.cos, lambda _, x: -sin(x), cost=30)
+cos: Elementwise = elementwise("cos", np.cos, lambda _, x: -sin(x), cost=30)
 tan = elementwise("tan", np.tan, lambda out, _: 1.0 + out * out, cost=60)
 sinh = elementwise("sinh", np.sinh, lambda _, x: cosh(x), cost=40)
-cosh = elementwise("cosh", np.cosh, lambda _, x: sinh(x), cost=40)
+cosh: Elementwise = elementwise("cosh", np.cosh, lambda _, x: sinh(x), cost=40)
 # 1 - tanh² would round to 0 in the tails.
 tanh = elementwise(
     "tanh", np.tanh, lambda _, x: 4.0 * sigmoid(2.0 * x) * sigmoid(-(2.0 * x)), cost=30
@@ -247,7 +249,7 @@ def _gap(a: Node, b: Node) -> Node:
     return where(equal(a, b), 0.0, a - b)
 
 
-sigmoid = elementwise(
+sigmoid: Elementwise = elementwise(
     "sigmoid",
     _sigmoid,
     lambda out, x: out * sigmoid(-x),

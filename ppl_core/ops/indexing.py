@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,7 +40,8 @@ def _infer_gather(axis: int, x: Node, *indices: Node) -> tuple[Shape, str]:
 def _gather(axis: int, x: np.ndarray, *indices: np.ndarray) -> np.ndarray:
     if len(indices) == 1:
         return x.take(indices[0], axis)
-    return x[(*[slice(None)] * axis, *indices)]
+    key: tuple[Any, ...] = (*[slice(None)] * axis, *indices)
+    return x[key]
 
 
 def _gather_gradient(node: Node, g: Node) -> list[Node]:

@@ -17,22 +17,22 @@ MAX_DEPTH = 200
 
 
 class Factor(NamedTuple):
-    """Element `index` of the vector `source`; a scalar source has no index."""
+    """Element `position` of the vector `source`; a scalar source has none."""
 
     source: Node
-    index: Node | None = None
+    position: Node | None = None
 
 
 class Product(NamedTuple):
-    """Row `index` of the data `matrix`, times `vector`."""
+    """Row `position` of the data `matrix`, times `vector`."""
 
     matrix: Node
     vector: Node
-    index: Node
+    position: Node
 
 
 class Part(NamedTuple):
-    """column * factors * product. The column and all indices are data that broadcast together."""
+    """column * factors * product. The column and all positions are data that broadcast together."""
 
     column: Node
     factors: tuple[Factor, ...] = ()
@@ -40,7 +40,7 @@ class Part(NamedTuple):
 
     def moved(self, move: Callable[[Node], Node]) -> Part:
         factors = [Factor(x, None if index is None else move(index)) for x, index in self.factors]
-        product = self.product and self.product._replace(index=move(self.product.index))
+        product = self.product and self.product._replace(position=move(self.product.position))
         return Part(move(self.column), tuple(factors), product)
 
 

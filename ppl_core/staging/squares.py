@@ -45,8 +45,8 @@ class _Squares:
         self.rows = term.body.static_size
         parts = Analysis(self.rows).parts(term.body.inputs[0])
         parts = [self._with_fixed_factors(part.moved(self._per_row)) for part in parts]
-        self.local = [part for part in parts if any(f.index is not None for f in part.factors)]
-        self.shared = [part for part in parts if all(f.index is None for f in part.factors)]
+        self.local = [part for part in parts if any(f.position is not None for f in part.factors)]
+        self.shared = [part for part in parts if all(f.position is None for f in part.factors)]
         self.width = sum(
             part.product.matrix.static_shape[1] if part.product else 1 for part in parts
         )
@@ -59,7 +59,7 @@ class _Squares:
 
     def _with_fixed_factors(self, part: Part) -> Part:
         def fixed(factor: Factor) -> Factor:
-            if factor.index is None or np.ptp(index := self.peek(factor.index)):
+            if factor.position is None or np.ptp(index := self.peek(factor.position)):
                 return factor
             return Factor(ops.take_at(factor.source, int(index[0])))
 
@@ -78,7 +78,7 @@ class _Squares:
     def _block(self, part: Part) -> Node:
         if not part.product:
             return part.column
-        matrix = ops.gather(part.product.matrix, [part.product.index])
+        matrix = ops.gather(part.product.matrix, [part.product.position])
         if part.column.op is not BROADCAST:
             matrix *= ops.insert_axes(part.column, 1)
         return self.rewrite([matrix])[0]
@@ -98,7 +98,9 @@ class _Squares:
         local, width = len(self.local), self.width
         inside, outside = self._weights()
         operands = [inside, *map(self._block, self.local + self.shared)]
-        indices = [f.index for part in self.local for f in part.factors if f.index is not None]
+        indices = [
+            f.position for part in self.local for f in part.factors if f.position is not None
+        ]
         indices = list(dict.fromkeys(indices))
         count = 0
         if local:
@@ -128,9 +130,9 @@ class _Squares:
 
     def _local_residuals(self, r: Node, example_rows: Node) -> list[Node]:
         def per_cell(factor: Factor) -> Node:
-            if factor.index is None:
+            if factor.position is None:
                 return factor.source
-            return ops.gather(factor.source, [ops.gather(factor.index, [example_rows])])
+            return ops.gather(factor.source, [ops.gather(factor.position, [example_rows])])
 
         (count,) = example_rows.static_shape
         coefficients = [

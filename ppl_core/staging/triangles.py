@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,7 @@ def _weighted_rows(weights: np.ndarray, blocks: Sequence[np.ndarray], rows: slic
 
 
 def _triangle(chunks: Iterable[np.ndarray], width: int) -> np.ndarray:
-    r = np.zeros((width, width))
+    r: Any = np.zeros((width, width))
     for columns in chunks:
         r = np.linalg.qr(np.concatenate([r.T, columns], axis=1).T, mode="r")
     return r

@@ -84,6 +84,13 @@ def test_a_shape_that_depends_on_an_input_is_refused():
         compile_graph([x], [x[x > 0].sum()])
 
 
+def test_a_workspace_larger_than_memory_is_refused():
+    x = variable("x", [10**7])
+    table = ops.exp(x[:, None] - x)
+    with pytest.raises(MemoryError, match="broadcast"):
+        compile_graph([x], [(table * table.T).sum()])
+
+
 def test_a_kernel_survives_pickling():
     q, term = logistic(100, 3)
     kernel = compile_density(q, [term]).bind()
