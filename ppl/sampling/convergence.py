@@ -15,6 +15,8 @@ MAX_RHAT = 1.01
 MIN_ESS_PER_CHAIN = 100
 MIN_DRAWS = 100
 MAX_SHARE_AT_FULL_DEPTH = 0.05
+MOST_CHAINS_CHECKED = 16
+"""Ranking the draws of a thousand chains would take far longer than a GPU takes to make them."""
 
 
 def rhat_and_ess(posterior: Any) -> tuple[dict[str, float], dict[str, float]]:
@@ -61,6 +63,11 @@ def problems(fit: Any, names: Sequence[str]) -> Iterator[str]:
     names = [name for name in names if posterior[name].size]
     if not names:
         return
+    if chains > MOST_CHAINS_CHECKED:
+        # From the lowest mean density to the highest, so that a stuck chain is among them.
+        order = np.argsort(stats["lp"].values.mean(axis=1))
+        picked = order[np.linspace(0, chains - 1, MOST_CHAINS_CHECKED).round().astype(int)]
+        posterior, chains = posterior[names].isel(chain=picked), MOST_CHAINS_CHECKED
     rhat, ess = rhat_and_ess(posterior[names])
     if high := {name: x for name, x in rhat.items() if x > MAX_RHAT}:
         yield (

@@ -157,7 +157,7 @@ def test_without_a_finite_start_the_error_names_the_term():
 
 
 def test_a_model_with_nothing_to_sample_says_so():
-    with ppl.Model(), pytest.raises(ppl.SamplingError, match="no continuous free variables"):
+    with ppl.Model(), pytest.raises(ppl.SamplingError, match="no free variables"):
         ppl.Normal("y", observed=1.0)
         quick_fit()
 
@@ -205,6 +205,11 @@ def test_convergence_warnings(model):
         ppl.NormalMixture("x", w=[0.5, 0.5], mu=[-500, 500], sigma=1)
     found = complaints(split, initvals=[{"x": 500}, {"x": -500}] * 2)
     assert "R-hat is above 1.01 for 'x'" in found and "(ESS) is below 100 a chain for 'x'" in found
+    assert complaints(model, draws=1000, chains=100) == ""
+    with ppl.Model() as lopsided:
+        ppl.NormalMixture("x", w=[0.99, 0.01], mu=[-500, 500], sigma=1)
+    one_astray = [{"x": 500 if chain == 37 else -500} for chain in range(100)]
+    assert "R-hat is above" in complaints(lopsided, chains=100, initvals=one_astray)
     with ppl.Model() as walled:
         ppl.HalfNormal("x", default_transform=None)
     assert "ended in a divergence" in complaints(walled)
