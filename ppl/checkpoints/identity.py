@@ -81,6 +81,7 @@ class _Identity:
             "wanted": self._plan.wanted,
             "variables": {k: v | {"values": values[k]} for k, v in self._variables.items()},
             "unknowns": list(probes),
+            "centring": self._job.centring is not None,
             "start": {"chain_ids": self._job.settings.chain_ids, "jitter": self._jitter()},
         }
         arrays = arrays | {f"probes/{n}": array for n, array in enumerate(probes.values())}
@@ -107,8 +108,9 @@ class _Identity:
         lowered = self._plan.lowered
         entry = lowered.entries[name]
         parameters = entry.distribution.params if isinstance(entry, Random) else {}
+        is_stepped = self._plan.discrete is not None and name in self._plan.discrete.stepped
         return {
-            "kind": _kind_of(entry),
+            "kind": _kind_of(entry) + (" with steps of its own" if is_stepped else ""),
             "shape": list(lowered.natural(name).static_shape),
             "graph": digest(*self._formulas[name]),
             "parameters": {k: digest(lowered.rewrite(x)) for k, x in parameters.items()},
@@ -189,6 +191,8 @@ class _Identity:
     def _changed_start(self, saved: Checkpoint) -> Iterator[str]:
         if saved.model["start"]["jitter"] != self._jitter():
             yield "`init` asks for another jitter"
+        if saved.began_here and saved.model.get("centring", False) != bool(self._job.centring):
+            yield "`reparameterize` differs"
         # Another release may choose other starts; chains that have begun no longer need theirs.
         if saved.began_here:
             before = _by_chain(saved.arrays["start"], saved.model["start"]["chain_ids"])

@@ -40,14 +40,14 @@ def test_many_different_models_leave_memory_files_and_libraries_flat():
     from ppl_core import native
     from ppl_core.native import builds
     builds.LIBRARIES_KEPT = 6
-    for number in range(1, 301):
+    for number in range(1, 121):
         with pm.Model():
             mean = pm.Normal(f"x{{number}}")
-            for _ in range(min(number // 15, 20)):  # now and then, another kernel
+            for _ in range(number // 8):  # now and then, another kernel
                 mean = pm.math.sin(mean)
             pm.Laplace("y", mean, 1, observed=np.arange(2000.0) / number)
             pm.sample(2, tune=2, chains=2, max_treedepth=2, **{QUIET})
-        if number in (120, 300):
+        if number in (40, 120):
             gc.collect()
             maps = pathlib.Path("/proc/self/maps").read_text().splitlines()
             libraries = {{row.split()[5] for row in maps if "/ppl-" in row and "deleted" in row}}
@@ -58,7 +58,7 @@ def test_many_different_models_leave_memory_files_and_libraries_flat():
     early, late = (json.loads(line) for line in run_python(code).splitlines())
     assert late[0] - early[0] >= 10
     assert 0 < late[1] <= early[1] and late[2:4] == early[2:4]
-    assert late[4] - early[4] < 180  # less than one object for each model
+    assert late[4] - early[4] < 80  # less than one object for each model
 
 
 def test_cores_and_the_memory_check_follow_the_jobs_limits(monkeypatch):

@@ -133,9 +133,11 @@ def test_slurm_job_arrays_and_the_manuals_recipes(expected, tmp_path):
     (tmp_path / "task.py").write_text(textwrap.dedent(task))
     run_beside_slurm(
         """
-        sbatch --wait fit.sbatch
-        sbatch --wait --array=0-1 --mem=2G --wrap 'threads=$((SLURM_ARRAY_TASK_ID + 1))
+        sbatch fit.sbatch
+        sbatch --array=0-1 --mem=2G --wrap 'threads=$((SLURM_ARRAY_TASK_ID + 1))
             OMP_NUM_THREADS=$threads OPENBLAS_NUM_THREADS=$threads python task.py'
+        while jobs=$(squeue --noheader) && [[ $jobs ]]; do sleep 0.5; done
+        ! grep Traceback slurm-*.out
         """,
         tmp_path,
     )

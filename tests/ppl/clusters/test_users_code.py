@@ -1,6 +1,5 @@
 """Functions that exist only in a script or a notebook, on workers."""
 
-import json
 import multiprocessing
 import os
 import signal
@@ -13,7 +12,7 @@ import pytest
 
 import ppl as pm
 from tests.support.portable_fits import bits
-from tests.support.processes import ROOT, environment_with
+from tests.support.processes import ROOT, environment_with, run_python
 from tests.support.scripted import short_slices
 
 QUIET = {"random_seed": 5, "chains": 3, "progressbar": False, "compute_convergence_checks": False}
@@ -46,26 +45,23 @@ def test_a_script_with_no_main_guard_runs_once(tmp_path):
     assert (tmp_path / "body_ran").read_text() == "once"
 
 
-def execute(notebook, folder):
-    """Run a notebook in a real kernel of this interpreter."""
-    nbclient = pytest.importorskip("nbclient")
-    pytest.importorskip("ipykernel")
-    client = nbclient.NotebookClient(
-        notebook, timeout=600, startup_timeout=300, resources={"metadata": {"path": folder}}
-    )
+def test_a_notebook_runs_processes_and_the_shipped_one_still_works(tmp_path):
+    for name in ("nbclient", "ipykernel", "distributed"):
+        pytest.importorskip(name)
+    # In a child process, because nbclient leaves its signal handlers installed.
+    code = f"""
+    import sys, nbclient, nbformat
+    notebook = nbformat.read({str(ROOT / "notebooks" / "cluster.ipynb")!r}, 4)
+    assert all(cell.execution_count for cell in notebook.cells if cell.cell_type == "code")
+    notebook.cells.append(nbformat.v4.new_code_cell({NO_MAIN_GUARD!r}))
+    client = nbclient.NotebookClient(notebook, timeout=600, startup_timeout=300)
     client.km = client.create_kernel_manager()
     client.km.kernel_spec.argv[0] = sys.executable
-    client.execute(env=environment_with(IPYTHONDIR=folder / "ipython"), cleanup_kc=True)
-
-
-def test_a_notebook_runs_processes_and_the_shipped_one_still_works(tmp_path):
-    nbformat = pytest.importorskip("nbformat")
-    pytest.importorskip("distributed")
-    notebook = nbformat.read(ROOT / "notebooks" / "cluster.ipynb", 4)
-    assert all(cell.execution_count for cell in notebook.cells if cell.cell_type == "code")
-    notebook.cells.append(nbformat.v4.new_code_cell(NO_MAIN_GUARD))
-    execute(notebook, tmp_path)
-    assert "sampling was interrupted" in json.dumps([c.get("outputs") for c in notebook.cells])
+    client.execute(cleanup_kc=True)
+    print(ascii([cell.get("outputs") for cell in notebook.cells]))
+    """
+    outputs = run_python(code, cwd=tmp_path, IPYTHONDIR=tmp_path / "ipython")
+    assert "sampling was interrupted" in outputs
     assert (tmp_path / "body_ran").read_text() == "once"
 
 
