@@ -91,7 +91,7 @@ def _through(node: Node, cotangent: Node, masked: bool, live: set[Node]) -> Pair
     source = node.with_inputs([_finite(x) for x in node.inputs]) if is_product else node
     pulled = op.gradient(source, cotangent)
     if isinstance(op, ops.Call) and op.case_ndim and not is_product:
-        leading = node.ndim - op.case_ndim
+        leading = max(node.ndim - op.case_ndim, 0)
         used = ops.any(ops.not_equal(cotangent, 0.0), range(leading, node.ndim))
         pulled = [
             None

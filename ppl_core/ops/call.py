@@ -36,4 +36,4 @@ class Call(Op):
     site: Callable[[Node], CallSite]
     """Given a node with literal extents, whose result is not empty."""
     case_ndim: int = 2
-    """How many last axes of the result make one case, apart from those along the other axes."""
+    """How many last axes of the result make one case, which fails as a whole; 0 if none can."""

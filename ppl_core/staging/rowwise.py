@@ -88,12 +88,20 @@ class RowGraph:
             for node, (axis, _) in self.nodes.items()
         )
 
-    def with_columns(self, count: int, column: Callable[[Node, int], Node]) -> dict[Node, Node]:
-        """Rebuild every node on `count` rows, with each column replaced."""
+    def with_columns(
+        self,
+        count: int,
+        column: Callable[[Node, int], Node],
+        shared: Callable[[Node, Node], Node] = lambda _, x: x,
+    ) -> dict[Node, Node]:
+        """Rebuild every node on `count` rows, with each column replaced.
+
+        An operand x that is the same for all rows becomes `shared(node, x)`.
+        """
         new: dict[Node, Node] = {}
         for node, (own, axes) in reversed(self.nodes.items()):
             inputs = [
-                x if axis is None else column(x, axis) if x.is_data else new[x]
+                shared(node, x) if axis is None else column(x, axis) if x.is_data else new[x]
                 for x, axis in zip(node.inputs, axes, strict=True)
             ]
             if node.op is BROADCAST:

@@ -6,6 +6,7 @@ are local, and keep one row per cell each; the others share one triangle.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Sequence
 
@@ -15,28 +16,28 @@ from ppl_core import ops
 from ppl_core.graph.node import FLOAT, INT, Node
 from ppl_core.ops.shape import BROADCAST
 from ppl_core.rewrite.engine import Rewriter
-from ppl_core.staging import groups, triangles
+from ppl_core.staging import groups, triangles, vector_squares
 from ppl_core.staging.affine import Analysis, Factor, NotAffineError, Part, flat
 from ppl_core.staging.peek import Peek, on_host
 from ppl_core.staging.terms import Term
 
 MIN_ROWS = 24
 MAX_LOCAL_COLUMNS = 8
-MAX_COLUMNS = 1000
 
 
 def reduce_squares(terms: Sequence[Term], peek: Peek, rewrite: Rewriter) -> list[Term]:
-    reduced = []
-    for term in terms:
-        body = term.body
-        is_square = body.op is ops.multiply and body.inputs[0] is body.inputs[1]
-        try:
-            if not is_square or body.is_data or body.static_size < MIN_ROWS:
-                raise NotAffineError
-            reduced += _Squares(term, peek, rewrite).terms()
-        except NotAffineError:
-            reduced.append(term)
-    return reduced
+    return [new for term in terms for new in _reduced(term, peek, rewrite)]
+
+
+def _reduced(term: Term, peek: Peek, rewrite: Rewriter) -> list[Term]:
+    body = term.body
+    is_square = body.op is ops.multiply and body.inputs[0] is body.inputs[1]
+    if is_square and not body.is_data and body.static_size >= MIN_ROWS:
+        with contextlib.suppress(NotAffineError):
+            return _Squares(term, peek, rewrite).terms()
+        with contextlib.suppress(NotAffineError):
+            return [vector_squares.on_fewer_rows(term)]
+    return [term]
 
 
 class _Squares:
@@ -50,8 +51,7 @@ class _Squares:
         self.width = sum(
             part.product.matrix.static_shape[1] if part.product else 1 for part in parts
         )
-        is_too_wide = len(self.local) > MAX_LOCAL_COLUMNS or self.width > MAX_COLUMNS
-        if is_too_wide or any(part.product for part in self.local):
+        if len(self.local) > MAX_LOCAL_COLUMNS or any(part.product for part in self.local):
             raise NotAffineError
 
     def _per_row(self, data: Node) -> Node:
@@ -107,7 +107,7 @@ class _Squares:
             cells = on_host(groups.row_numbers, indices, [self.rows], INT)
             count = int(self.peek(cells).max()) + 1
         height = local * count + width - local
-        if 3 * height > 2 * self.rows:
+        if not triangles.pays(height, width, self.rows):
             raise NotAffineError
 
         residuals = []

@@ -8,6 +8,11 @@ from typing import Any
 import numpy as np
 
 CHUNK_ELEMENTS = 2**16
+MAX_COLUMNS = 1000
+
+
+def pays(height: int, width: int, rows: int) -> bool:
+    return 3 * height <= 2 * rows and width <= MAX_COLUMNS
 
 
 def _weighted_rows(weights: np.ndarray, blocks: Sequence[np.ndarray], rows: slice) -> np.ndarray:
