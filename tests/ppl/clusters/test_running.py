@@ -84,6 +84,7 @@ def test_no_compiler_keeps_a_fit_waiting_after_ctrl_c(tmp_path):
     compiler = write_script(tmp_path / "cc", f"touch {tmp_path}/pid-$$-0\nexec sleep 3600")
     code = """
     import ppl as pm
+    import samplers.executors  # beforehand, as Python can drop a Ctrl-C that lands in an import
     with pm.Model():
         pm.Normal("x")
         pm.sample(checkpoint="run")  # the folder shows that it has come as far as the kernels
@@ -91,7 +92,8 @@ def test_no_compiler_keeps_a_fit_waiting_after_ctrl_c(tmp_path):
     with python_process(code, tmp_path, CC=compiler, PPL_CACHE_DIR=tmp_path / "cache") as process:
         wait_until((tmp_path / "run" / "run.npz").exists)
         process.send_signal(signal.SIGINT)
-        assert process.wait(120) == -signal.SIGINT
+        assert "KeyboardInterrupt" in process.communicate(timeout=120)[0]
+        assert process.returncode != 0
     wait_until(lambda: noted_pids(tmp_path) and not any(map(is_running, noted_pids(tmp_path))))
 
 
