@@ -33,6 +33,8 @@ class Distribution:
     parameters: Mapping[str, Domain] = {}
     support: Domain = domains.real
     dtype: str = FLOAT
+    location_scale: tuple[str, str] | None = None
+    """The parameters that shift and stretch its unbounded value, if any. Warm-up recentres it."""
 
     logp: Callable[..., Node]
     """`(value, **parameters)` to the log density of each event."""
@@ -118,6 +120,15 @@ class Distribution:
     @property
     def is_discrete(self) -> bool:
         return self.dtype != FLOAT
+
+    @property
+    def has_point_mass(self) -> bool:
+        """Whether single values have a probability of their own. NUTS never lands on those."""
+        return self.is_discrete or any(
+            isinstance(self.parameters[name], domains.Component)
+            and distribution_of(x).has_point_mass
+            for name, x in self.params.items()
+        )
 
     @property
     def event_ndim(self) -> int:

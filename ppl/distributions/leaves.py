@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ppl_core import ops
+from ppl.distributions import cautions
 from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.node import CONSTANT, VARIABLE, Node, Slot
 from ppl_core.graph.walk import toposort, variables_of
@@ -29,6 +29,13 @@ class RandomSlot(Slot):
         from ppl.prediction.predictive import draw
 
         return draw(node)
+
+    @staticmethod
+    def draw_ahead(body: Any, again: list[Node]) -> Any:
+        """What `scan` does with a step that uses this variable."""
+        from ppl.distributions.timeseries.scanned import draw_ahead
+
+        return draw_ahead(body, again)
 
 
 def random_variable(distribution: Distribution, name: str | None = None) -> Node:
@@ -100,6 +107,6 @@ class Rewriter:
                 distribution = old.rewritten(self)
                 return x if distribution is old else random_variable(distribution)
         new = x.with_inputs([self.replacements[y] for y in x.inputs])
-        if self._specialise and new.op is ops.wrap_index and new.is_data:
-            evaluate([new])  # an index out of range raises here, where its variable is known
+        if self._specialise and new.is_data:
+            cautions.inspect(x, new)
         return new

@@ -11,6 +11,9 @@ import numpy as np
 from ppl_core.graph.extents import current
 from ppl_core.graph.node import INT, Extent, Node, Shape, ShapeError, as_extent, constant
 
+MAX_ELEMENTS = 2**40
+"""Of a variable or a dimension. It keeps every count of bytes far inside 64 bits."""
+
 
 class ObservedShape(tuple):
     """The shape of the observations. It gives way to parameters that follow `set_data`."""
@@ -28,6 +31,8 @@ def to_extent(length: Any) -> Extent:
         length = length.item()
     if isinstance(length, bool) or not isinstance(length, numbers.Integral):
         raise TypeError(f"a length must be a whole number, not {length!r}")
+    if abs(int(length)) > MAX_ELEMENTS:
+        raise ShapeError(f"a length can be at most {MAX_ELEMENTS:,}, not {length:,}")
     return as_extent(constant(int(length)))
 
 

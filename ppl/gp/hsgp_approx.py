@@ -15,6 +15,7 @@ from typing import Any, Self
 import numpy as np
 
 from ppl.distributions import Normal
+from ppl.distributions.cautions import expected_within
 from ppl.distributions.domains import real
 from ppl.distributions.leaves import known_value
 from ppl.errors import user_stacklevel
@@ -198,9 +199,8 @@ class HSGP(_Basis):
             if rows is None:
                 raise ValueError("the inputs are random, so give `L`: the box is around 0")
             self._L = set_boundary(rows, self._c)
-        if rows is not None and (np.abs(rows) > self._L).any():
-            message = "some inputs are outside the box, where the basis fails: raise `c` or `L`"
-            warnings.warn(message, stacklevel=user_stacklevel())
+        message = "some inputs are outside the box, where the basis fails: raise `c` or `L`"
+        centred = expected_within(centred, self._L, message)
         return calc_eigenvectors(centred, self._L, self._eigenvalues(), self._m, self._boundary)
 
     def prior_linearized(self, X: Any) -> tuple[Node, Node]:

@@ -24,6 +24,19 @@ def check_name(name: Any, kind: str) -> None:
         raise ValueError(f"a {kind} cannot be named {name!r}, which results use for their draws")
     if "/" in name or "\0" in name:
         raise ValueError(f"the name of a {kind} cannot contain '/' or NUL, as {name!r} does")
+    if name == "." or name.encode(errors="replace").decode() != name:
+        raise ValueError(f"a {kind} cannot be named {name!r}, which NetCDF cannot hold")
+
+
+def reordering(have: np.ndarray, want: np.ndarray) -> np.ndarray | None:
+    """Return where in `have` the labels `want` are, if they are the same ones in another order."""
+    if have.shape != want.shape or np.array_equal(have, want):
+        return None
+    if have.dtype.kind == want.dtype.kind == "M":
+        have = have.astype(want.dtype)
+    places = {label: place for place, label in enumerate(have.tolist())}
+    order = [places.get(label, -1) for label in want.tolist()]
+    return None if -1 in order or len(set(order)) < len(order) else np.array(order)
 
 
 def _instant(value: Any) -> np.datetime64:
@@ -54,7 +67,9 @@ def to_labels(name: str, values: Any) -> np.ndarray:
         values = array
     items = list(values)
     if all(isinstance(x, numbers.Real | np.bool_) for x in items):
-        return np.array(items)
+        array = np.array(items)
+        if array.dtype != object:  # as it is for fractions and huge integers
+            return array
     if all(isinstance(x, datetime.date | np.datetime64) for x in items):
         return np.array([x if isinstance(x, np.datetime64) else _instant(x) for x in items])
     return np.array([_text(x) for x in items])

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import difflib
+import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
 import samplers
-from ppl.distributions.shapes import now
+from ppl.distributions.shapes import MAX_ELEMENTS, now
 from ppl.model import context, gaps
 from ppl.model.checks import DataChecker
 from ppl.model.coords import Dimension, check_name, to_labels
@@ -32,6 +33,7 @@ T = TypeVar("T")
 E = TypeVar("E", bound=Entry)
 Point = Mapping[Any, Any]
 _MOST_KEPT = 8
+_MOST_AXES = 24
 
 
 class Model(Views):
@@ -122,9 +124,7 @@ class Model(Views):
     @property
     def entries(self) -> dict[str, Entry]:
         """What is `written`, with each variable that has gaps split into its parts."""
-        return self.kept(
-            "entries", lambda: {p.name: p for e in self.written.values() for p in gaps.split(e)}
-        )
+        return self.kept("entries", lambda: gaps.split_all(self.written))
 
     @property
     def lowered(self) -> Lowered:
@@ -182,6 +182,12 @@ class Model(Views):
             raise ValueError(f"a variable of this name already exists in the model, from {first}")
         if entry.name in self.dimensions or entry.name in (entry.dims or ()):
             raise ValueError("a dimension has this name too, and results cannot hold both")
+        shape = now(entry.node.shape)
+        if len(shape) > _MOST_AXES or math.prod(n or 1 for n in shape) > MAX_ELEMENTS:
+            raise ShapeError(
+                f"it has shape {shape}, past the limit of {_MOST_AXES} axes "
+                f"and {MAX_ELEMENTS:,} elements"
+            )
         if entry.dims is not None:
             self._check_dims(entry.dims, entry.node)
             for dim, extent in zip(entry.dims, entry.node.shape, strict=True):

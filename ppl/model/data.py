@@ -11,6 +11,7 @@ from ppl.distributions.domains import first_failure
 from ppl.distributions.leaves import known_value
 from ppl.distributions.shapes import to_extent
 from ppl.errors import about, user_origin
+from ppl.model.alignment import check_labels, columns_of, in_order, warn_if_shuffled
 from ppl.model.context import modelcontext
 from ppl.model.coords import to_labels
 from ppl.model.core import Model
@@ -84,6 +85,7 @@ def Data(
     with about(name):
         model = modelcontext(model)
         name, dims = model.name_for(name), to_dims(dims)
+        value = in_order(value, dims)
         snapshot = as_constant(value)
         if infer_dims_and_coords:
             dims, found = _own_coords(name, value, dims)
@@ -93,8 +95,9 @@ def Data(
             for dim, length in zip(dims, snapshot.shape, strict=True):
                 if dim is not None and dim not in model.dimensions and dim != name:
                     model.add_coord(dim, length=length)
-        leaf = data_leaf(model, name, snapshot)
-        model.add(Given(name=name, node=leaf, dims=dims, origin=user_origin()))
+        check_labels(name, value, dims, model.labels_of(dims))
+        leaf, columns = data_leaf(model, name, snapshot), columns_of(value)
+        model.add(Given(name=name, node=leaf, dims=dims, origin=user_origin(), columns=columns))
     return leaf
 
 
@@ -161,7 +164,12 @@ def set_data(
         with about(entry.name):
             if not isinstance(entry, Given):
                 raise TypeError("only a variable made by `ppl.Data` can be given other values")
+            value = in_order(value, entry.dims)
             new = values[entry.node] = _like(entry.node, value)
+            wanted = model.labels_of(entry.dims) | coords
+            check_labels(entry.name, value, entry.dims, wanted)
+            if not entry.dims or entry.dims[-1] not in wanted:
+                warn_if_shuffled(entry.name, columns_of(value), entry.columns)
             for dim, length in zip(entry.dims or (), new.static_shape, strict=False):
                 if dim is None:
                     continue

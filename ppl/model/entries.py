@@ -110,3 +110,5 @@ class Given(Entry):
     """A `Data`."""
 
     role = "data"
+    columns: Any = None
+    """The names of the columns, if it was made from a table."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -114,3 +114,16 @@ def split(entry: Entry) -> Sequence[Entry]:
     if entry.split is None or entry.split[0] != pattern:
         entry.split = pattern, _parts(entry, missing)
     return entry.split[1]
+
+
+def split_all(written: Mapping[str, Entry]) -> dict[str, Entry]:
+    entries = {}
+    for entry in written.values():
+        for part in split(entry):
+            if part.name != entry.name and part.name in written:
+                raise ValueError(
+                    f"{entry.name!r} has gaps, so a part of it needs the name {part.name!r}: "
+                    f"rename the variable from {written[part.name].origin}"
+                )
+            entries[part.name] = part
+    return entries

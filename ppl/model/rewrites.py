@@ -15,7 +15,7 @@ from ppl.model.coords import Dimension
 from ppl.model.core import Model
 from ppl.model.data import as_constant, data_leaf
 from ppl.model.entries import Computed, Entry, Factor, Given, Observed, Random
-from ppl.model.variables import as_observations, warn_of_gaps
+from ppl.model.variables import aligned, as_observations, warn_of_gaps
 from ppl_core import ops
 from ppl_core.graph.node import FLOAT, Node, ShapeError
 from ppl_core.tensor import as_tensor
@@ -141,8 +141,9 @@ def do(
     model = modelcontext(model)
     changes = {}
     for key, value in vars_to_interventions.items():
-        name = _written(model, key).name
-        changes[name] = _intervention(as_tensor(value, name), make_interventions_shared)
+        entry = _written(model, key)
+        value = as_tensor(aligned(model, entry.name, value, entry.dims), entry.name)
+        changes[entry.name] = _intervention(value, make_interventions_shared)
     new = rebuild(model, changes)
     if prune_vars:
         ends = [k for k, entry in new.written.items() if isinstance(entry, Observed | Factor)]
@@ -183,7 +184,8 @@ def observe(model: Model, vars_to_observations: Mapping[Any, Any]) -> Model:
     model = modelcontext(model)
     changes = {}
     for key, value in vars_to_observations.items():
-        name = _written(model, key).name
-        with about(name):
-            changes[name] = _observation(as_observations(value))
+        entry = _written(model, key)
+        with about(entry.name):
+            value = as_observations(aligned(model, entry.name, value, entry.dims))
+            changes[entry.name] = _observation(value)
     return rebuild(model, changes)

@@ -10,6 +10,7 @@ from ppl.distributions.leaves import distribution_of, known_value, random_leaves
 from ppl.distributions.shapes import ObservedShape, now
 from ppl.errors import ImputationWarning, about, user_origin, user_stacklevel
 from ppl.model import gaps
+from ppl.model.alignment import check_labels, in_order
 from ppl.model.context import modelcontext
 from ppl.model.core import Model
 from ppl.model.entries import UNSET, Computed, Dims, Factor, Free, Observed
@@ -30,6 +31,13 @@ def to_dims(dims: Any) -> Dims | None:
     return names
 
 
+def aligned(model: Model, name: str, value: Any, dims: Dims | None) -> Any:
+    """Put the named axes of labelled data in the order of `dims`, and check its labels."""
+    value = in_order(value, dims)
+    check_labels(name, value, dims, model.labels_of(dims))
+    return value
+
+
 def define_variable(
     dist: Callable[..., Node], name: str, args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> Node:
@@ -40,8 +48,11 @@ def define_variable(
     if kwargs.get("total_size", UNSET) is None:
         del kwargs["total_size"]
     dims = to_dims(options.get("dims"))
+    if dims is not None:
+        args = [aligned(model, name, x, dims) for x in args]
+        kwargs = {key: aligned(model, name, x, dims) for key, x in kwargs.items()}
     if options.get("observed") is not None:
-        options["observed"] = as_tensor(options["observed"])
+        options["observed"] = as_tensor(aligned(model, name, options["observed"], dims))
     observations = options.get("observed")
     unknown = [dim for dim in dims or () if dim not in model.dimensions]
     if kwargs.get("shape") is None and kwargs.get("size") is None:

@@ -32,6 +32,12 @@ class Views:
             for k, d in self._model.dimensions.items()
         }
 
+    def labels_of(self, dims: Dims | None) -> dict[str, np.ndarray]:
+        """Return the labels of those of `dims` that have any."""
+        known = self._model.dimensions
+        found = {dim: known[dim].labels for dim in dims or () if dim is not None and dim in known}
+        return {dim: labels for dim, labels in found.items() if labels is not None}
+
     @property
     def dim_lengths(self) -> dict[str, Node]:
         return {name: dimension.extent for name, dimension in self._model.dimensions.items()}

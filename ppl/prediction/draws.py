@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from ppl.distributions.shapes import now
-from ppl.model.coords import SAMPLE_DIMS
+from ppl.model.coords import SAMPLE_DIMS, reordering
 from ppl.model.core import Model
-from ppl.model.entries import Entry
+from ppl.model.entries import Entry, Observed
 from ppl.results.container import group_of, is_container
 from ppl_core.graph.node import ShapeError
 from ppl_core.tensor import to_array
@@ -74,9 +74,15 @@ class Draws:
     def own_shape(self, name: str) -> tuple[int, ...]:
         return tuple(n for dim, n in self.dataset[name].sizes.items() if dim not in self.dims)
 
-    def stack(self, entry: Entry, remedy: str) -> np.ndarray:
-        """Return a variable's draws."""
+    def stack(self, model: Model, entry: Entry, remedy: str) -> np.ndarray:
+        """Return a variable's draws, with axes and labels in the model's order."""
         array = self.dataset[entry.name]
+        for dim, labels in model.labels_of(entry.dims).items():
+            if (
+                dim in array.indexes
+                and (order := reordering(array[dim].values, labels)) is not None
+            ):
+                array = array.isel({dim: order})
         own = [dim for dim in array.dims if dim not in self.dims]
         if entry.dims is not None and set(own) == set(entry.dims):
             own = list(entry.dims)
@@ -99,7 +105,27 @@ class Draws:
         labels = model.dimensions[dim].labels if dim in model.dimensions else None
         if labels is None or dim not in self.dataset.coords:
             return False
-        return not np.array_equal(self.dataset[dim].values, labels)
+        own = self.dataset[dim].values
+        return not np.array_equal(own, labels) and reordering(own, labels) is None
+
+    def has_other_values(self, name: str, values: np.ndarray) -> bool:
+        """Whether a variable's first draw differs from `values`, in which NaN is anything."""
+        if name not in self or not self.count:
+            return False
+        first = self.dataset[name].isel(dict.fromkeys(self.dims, 0), missing_dims="ignore").values
+        return first.shape != values.shape or not np.all(
+            np.isclose(first, values) | np.isnan(values)
+        )
+
+    def has_other_gaps(self, entry: Observed) -> bool:
+        """Whether the values that they impute belong to other observations, as far as they tell."""
+        now_at = to_array(entry.observations)
+        fitted = () if self.observed_data is None else self.observed_data.data_vars
+        if (name := entry.name + "_observed") in fitted:
+            present = self.observed_data[name].values.ravel()
+            if not np.array_equal(present, now_at[~np.isnan(now_at)]):
+                return True
+        return self.has_other_values(entry.name, now_at)
 
     def label(
         self, labeller: Any, arrays: Mapping[str, np.ndarray], attrs: Mapping[str, Any]

@@ -34,7 +34,10 @@ def _evaluate(
                 "here; `sample_posterior_predictive` draws what a posterior lacks"
             )
         remedy = "set the data back to that of the fit"
-        given[leaf.attr] = draws.stack(model.entry(leaf), remedy)
+        whole = model.written.get(leaf.name.removesuffix("_unobserved"))
+        if isinstance(whole, Observed) and draws.has_other_gaps(whole):
+            raise ValueError(f"the draws impute other observations of {whole.name!r}: {remedy}")
+        given[leaf.attr] = draws.stack(model, model.entry(leaf), remedy)
     arrays = run_in_chunks(
         sampler, list(outputs), given, draws.count, title=title, progressbar=progressbar
     )

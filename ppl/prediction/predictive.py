@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ppl.distributions.forward import ForwardSampler
+from ppl.distributions.leaves import known_value
 from ppl.errors import user_stacklevel
 from ppl.model.ancestry import descendants
 from ppl.model.context import modelcontext
@@ -112,7 +113,9 @@ def _names(model: Model, variables: Any) -> list[str]:
 def _changed_data(model: Model, draws: Draws) -> set[str]:
     """Name the data that differs from what the draws were fitted to, as far as they tell."""
     old = draws.constant_data
-    return {
+    fixed = {entry.name: known_value(entry.node) for entry in model.of_kind(Computed)}
+    changed = {k for k, x in fixed.items() if x is not None and draws.has_other_values(k, x)}
+    return changed | {
         name
         for name, array in layout_of(model).constant_data.items()
         if old is not None

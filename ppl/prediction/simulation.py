@@ -15,7 +15,7 @@ from ppl.model import gaps
 from ppl.model.ancestry import ancestors, descendants
 from ppl.model.checks import DataChecker
 from ppl.model.core import Model
-from ppl.model.entries import Computed, Entry, Free, Observed, Random
+from ppl.model.entries import Computed, Entry, Free, Given, Observed
 from ppl.model.lowering import conditioned
 from ppl.prediction.chunks import run_in_chunks
 from ppl.prediction.draws import Draws
@@ -63,9 +63,8 @@ class Simulation:
         checker, drawn = DataChecker(), {slot.name for slot in self._sampler.drawn}
         if unfitted := drawn & self._outdated:
             warnings.warn(
-                f"{sorted(map(str, unfitted))} are drawn from their priors, since the draws hold "
-                "only deterministics of them, which no longer apply: keep them in `var_names=` "
-                "when you sample",
+                f"{sorted(map(str, unfitted))} are drawn from their priors, since the draws lack "
+                "them: keep them in `var_names=` when you sample, or name them in `sample_vars=`",
                 stacklevel=user_stacklevel(),
             )
         for entry in model.written.values():
@@ -75,6 +74,12 @@ class Simulation:
 
     def _has(self, name: str) -> bool:
         return self._draws is not None and name in self._draws
+
+    def _fitted(self) -> list[str]:
+        """Name the variables whose observations the draws were fitted to."""
+        data = None if self._draws is None else self._draws.observed_data
+        names = [] if data is None else list(data.data_vars)
+        return [k for k in self._model.written if k in names or k + "_observed" in names]
 
     def _plan(self, redrawn: set[str], frozen: set[str], changed: set[str]) -> None:
         model, written = self._model, self._model.written
@@ -88,7 +93,11 @@ class Simulation:
             for name in (known & volatile) - frozen - redrawn
             if isinstance(written[name], Computed) and self._has(name)
         ]
-        self._outdated = (ancestors(model, outdated) & lacking) - redrawn
+        self._outdated = (ancestors(model, outdated + self._fitted()) & lacking) - redrawn
+        unsure = redrawn | changed
+        if self._draws is not None and self._draws.constant_data is None:
+            unsure |= {name for name, entry in written.items() if isinstance(entry, Given)}
+        unsure |= descendants(model, unsure)
         for name, entry in written.items():
             value = entry.node
             if isinstance(entry, Free) and self._has(name) and name not in redrawn:
@@ -98,7 +107,7 @@ class Simulation:
             ):
                 value = self._stand_in(entry)
             elif isinstance(entry, Observed) and name + "_unobserved" in model.entries:
-                value = self._with_gaps(entry, may_reuse=not changed and name not in redrawn)
+                value = self._with_gaps(entry, may_reuse=name not in unsure)
             for node in (entry.node, *entry.aliases):
                 if node is not value:
                     with about(name, entry.origin):
@@ -119,16 +128,17 @@ class Simulation:
         whole = random_variable(entry.distribution, entry.name)
         imputed = self._model.entries[entry.name + "_unobserved"]
         present, absent = gaps.take(whole, ~mask), gaps.take(whole, mask)
-        if may_reuse and events is not None and self._fits(imputed):
+        if may_reuse and events is not None and self._imputes(entry, imputed):
             absent = self._stand_in(imputed)
             whole = gaps.join(present, absent, mask)
         self._parts |= {entry.name + "_observed": present, imputed.name: absent}
         return whole
 
-    def _fits(self, entry: Entry) -> bool:
-        if self._draws is None or not isinstance(entry, Random) or entry.name not in self._draws:
+    def _imputes(self, whole: Observed, imputed: Entry) -> bool:
+        draws = self._draws
+        if draws is None or imputed.name not in draws or draws.has_other_gaps(whole):
             return False
-        return self._draws.own_shape(entry.name) == now(entry.node.shape)
+        return draws.own_shape(imputed.name) == now(imputed.node.shape)
 
     def run(
         self, count: int, seed: Sequence[int], title: str = "", progressbar: bool = False
@@ -136,7 +146,7 @@ class Simulation:
         given = {}
         if self._draws is not None:
             for leaf, entry in zip(self._sampler.given, self.reused, strict=True):
-                given[leaf.attr] = self._draws.stack(entry, _REMEDY)
+                given[leaf.attr] = self._draws.stack(self._model, entry, _REMEDY)
         return run_in_chunks(
             self._sampler,
             self._names,

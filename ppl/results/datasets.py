@@ -7,7 +7,7 @@ to allow it are given the finished parts, and any other goes through those const
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 import numpy as np
@@ -45,7 +45,7 @@ class Labeller:
         self._dims, self._coords = dims, coords
         self._indexes: dict[tuple[str, int], tuple[Any, Any]] = {}
 
-    def _axes(self, name: str, shape: tuple[int, ...]) -> tuple[str, ...]:
+    def _axes(self, name: str, shape: tuple[int, ...], taken: Container[str]) -> tuple[str, ...]:
         """Name the axes. One that `set_data` has taken out of step with its dimension loses it."""
         given = self._dims.get(name, ())
         axes = []
@@ -53,6 +53,8 @@ class Labeller:
             dim = given[axis] if axis < len(given) else None
             if dim is None or (dim in self._coords and len(self._coords[dim]) != length):
                 dim = f"{name}_dim_{axis}"
+                while dim in taken or (dim in self._coords and len(self._coords[dim]) != length):
+                    dim += "_"
             axes.append(dim)
         return tuple(axes)
 
@@ -75,7 +77,7 @@ class Labeller:
         axes = {}
         for name, array in arrays.items():
             own = array.shape[len(first) :]
-            axes[name] = first + self._axes(name, own) if own else first
+            axes[name] = first + self._axes(name, own, arrays) if own else first
             sizes.update(zip(axes[name], array.shape, strict=True))
         if not takes_finished_parts() or not sizes.keys().isdisjoint(arrays):
             coords = {dim: self._labels(dim, n, leading) for dim, n in sizes.items()}

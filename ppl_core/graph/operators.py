@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
@@ -155,6 +156,8 @@ class Operators:
     def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if self.is_data or (dtype is not None and dtype != np.object_):
             return np.asarray(self._constant_value(), dtype)
+        if sys._getframe(1).f_code.co_qualname in ("DataFrame.dot", "Series.dot"):
+            raise TypeError("pandas cannot take a tensor in `@` or `dot`: use `ppl.math.dot(a, b)`")
         # An array of one object tells `scipy.sparse` to leave `@` to us.
         box = np.empty((), object)
         box[()] = SymbolicTensor() if self.shape else self
@@ -179,7 +182,10 @@ class Operators:
 
     @property
     def size(self) -> Extent:
-        return _tensor().size(self)
+        from ppl_core.graph.node import Length
+
+        size = _tensor().size(self)
+        return Length(size) if isinstance(size, int) else size
 
     @property
     def type(self: Any) -> TensorType:
@@ -225,3 +231,5 @@ class Operators:
     sin, cos, tan = _method("sin"), _method("cos"), _method("tan")
     sinh, cosh, tanh = _method("sinh"), _method("cosh"), _method("tanh")
     arcsin, arccos, arctan = _method("arcsin"), _method("arccos"), _method("arctan")
+    arcsinh, arccosh, arctanh = _method("arcsinh"), _method("arccosh"), _method("arctanh")
+    deg2rad, rad2deg, exp2 = _method("deg2rad"), _method("rad2deg"), _method("exp2")

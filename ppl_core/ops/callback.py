@@ -100,5 +100,6 @@ CALLBACK: Call = Call(
     _gradient,
     _batch,
     site=_site,
+    case_ndim=1,
 )
 """`(packed, length of the result)`."""

@@ -42,6 +42,7 @@ CUMSUM: Call = Call(
     lambda node, g: [cumulative_sum(g, node.attr.axis, not node.attr.reverse)],
     lambda node, xs, _: cumulative_sum(xs[0], node.attr.axis + 1, node.attr.reverse),
     site=_site,
+    case_ndim=0,
 )
 
 

@@ -333,6 +333,7 @@ SLOGDET = Call(
     _slogdet_gradient,
     batch_all,
     site=_slogdet_site,
+    case_ndim=1,
 )
 
 

@@ -43,7 +43,10 @@ def to_array(value: TensorLike, name: str | None = None) -> np.ndarray:
 
     Errors call the value `name`.
     """
+    column = getattr(value, "name", None) if hasattr(value, "to_numpy") else None
     subject = repr(name) if name else "a tensor"
+    if not name and isinstance(column, str) and column:
+        subject = f"the column {column!r}"
     array = _unwrap(value, subject)
     if array.dtype.kind in "OUST":
         array = _from_objects(array, subject)
@@ -92,14 +95,33 @@ def _from_objects(array: np.ndarray, subject: str) -> np.ndarray:
         elif isinstance(item, numbers.Number) and not isinstance(item, complex):
             items.append(float(item))  # type: ignore[arg-type]
         else:
-            row = f" in row {np.unravel_index(position, array.shape)[0]}" if array.ndim else ""
-            if isinstance(item, str | bytes):
-                raise TypeError(
-                    f"{subject} needs numbers, but found the string {str(item)!r}{row}; "
-                    "turn labels into integer codes first, as `pandas.factorize` does"
-                )
-            raise TypeError(f"{subject} needs numbers, but found a {type(item).__name__}{row}")
+            raise TypeError(f"{subject} needs numbers, but found {_culprit(array, position)}")
     return np.array(items).reshape(array.shape)
+
+
+def _spells_number(text: str | bytes) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
+
+
+def _culprit(array: np.ndarray, first: int) -> str:
+    """One bad cell turns a file's whole column into strings: point to that cell."""
+
+    def place(position: int) -> str:
+        row, *others = np.unravel_index(position, array.shape or (1,))
+        return (f" in row {row}" if array.ndim else "") + "".join(f", column {i}" for i in others)
+
+    if not isinstance(array.flat[first], str | bytes):
+        return f"a {type(array.flat[first]).__name__}{place(first)}"
+    texts = ((i, x) for i, x in enumerate(array.flat) if isinstance(x, str | bytes))
+    position = next((i for i, text in texts if not _spells_number(text)), first)
+    return (
+        f"the string {str(array.flat[position])!r}{place(position)}; convert numbers with "
+        "`pandas.to_numeric`, and turn labels into integer codes with `pandas.factorize`"
+    )
 
 
 def holds_tensor(value: object) -> bool:

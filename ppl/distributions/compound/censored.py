@@ -44,6 +44,13 @@ class Censored(Distribution):
     def support_given(self, dist: Node, lower: Node, upper: Node) -> Domain:
         return Range(lower, upper, integer=self.is_discrete)
 
+    @property
+    def has_point_mass(self) -> bool:
+        lower, upper = self.params["lower"], self.params["upper"]
+        return super().has_point_mass or not (
+            is_always(lower, -np.inf) and is_always(upper, np.inf)
+        )
+
     def default_transform(self) -> None:
         return None
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,6 @@ from ppl.distributions.discrete import Binomial, NegativeBinomial, Poisson
 from ppl.distributions.domains import Range, component, natural, unit_interval
 from ppl.distributions.forward import draw_component
 from ppl.distributions.leaves import distribution_of
-from ppl.errors import user_stacklevel
 from ppl_core import ops
 from ppl_core.graph.node import INT, Node, constant
 
@@ -58,13 +56,10 @@ class _ZeroInflated(_ExtraZeros):
 
 class _ContinuousHurdle(_ExtraZeros):
     support = Range(0)
+    has_point_mass = True
 
     def default_transform(self) -> None:
-        message = (
-            "a sampler never moves a continuous hurdle variable to exactly 0, which biases `psi`: "
-            "observe it, and drop rows where it is missing"
-        )
-        warnings.warn(message, stacklevel=user_stacklevel())
+        return None
 
     def logp(self, value: Node, psi: Node, rest: Node) -> Node:
         is_zero = ops.equal(value, 0)

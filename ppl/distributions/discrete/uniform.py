@@ -61,6 +61,7 @@ class DiracDelta(Distribution):
     """The constant `c`, a whole number or a float, as a distribution."""
 
     parameters = {"c": _number_of_its_dtype}
+    has_point_mass = True
 
     @classmethod
     def dist(cls, c: Any, **kwargs: Any) -> Node:

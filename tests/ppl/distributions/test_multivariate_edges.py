@@ -243,12 +243,6 @@ def test_the_shape_of_a_series_overrules_that_of_its_start():
     assert ppl.AR.dist([0.1, 0.2], init_dist=start, shape=5).shape == (5,)
 
 
-def test_an_unknown_with_a_point_mass_warns():
-    with pytest.warns(UserWarning, match="exactly 0"), ppl.Model() as model:
-        ppl.HurdleGamma("x", 0.5, 2, 1)
-        model.initial_point()
-
-
 def test_a_series_without_a_start_warns():
     with pytest.warns(UserWarning, match="init_dist"):
         rv = ppl.GaussianRandomWalk.dist(steps=0)
