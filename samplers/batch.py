@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,6 +14,10 @@ from samplers.job import ChainState, Job
 from samplers.library import SamplerLibrary, record
 from samplers.plan import plan_fields
 from samplers.result import Trace
+from samplers.updates import LoadedUpdates
+
+if TYPE_CHECKING:
+    from samplers.centring import LoadedCentring
 
 
 class Batch(Chains):
@@ -26,10 +31,11 @@ class Batch(Chains):
         states: Sequence[ChainState],
         transitions: int,
         lengths: tuple[int, int],
+        centring: LoadedCentring | None = None,
     ) -> None:
         plan = plan_fields(job, library.lanes)
         super().__init__(job, kernels, plan, states, lengths)
-        self._loaded = kernels
+        self._loaded, self._centring = kernels, centring
         self._pointed_to: list[np.ndarray] = []
         self.step_cost = plan["gradient_cost"]
         plan_address = self._pointer(record("plan", **plan))
@@ -44,13 +50,16 @@ class Batch(Chains):
             variables_work=variables.kernel.workspace_size if variables else 0,
             variables_cost=sum(output_sizes) + (variables.kernel.cost if variables else 0),
             input_count=len(job.inputs),
-            input_sizes=self._table([np.size(value) for value in job.inputs]),
+            input_sizes=self._table([spec.size for spec in job.density.inputs[1:]]),
             output_count=len(output_sizes),
             output_sizes=self._table(output_sizes),
             close_window=library.close_window,
             traces=self._table([field for trace in self._traces for field in self._fields(trace)]),
             transitions=transitions,
         )
+        if centring is not None:
+            self._refit_work_size += centring.work_size(plan_address)
+            self._set_run(centring=centring.address, coordinates_size=centring.chain_size)
         self.address = address_of(self.run)
         layout = record("runner"), record("vectors")
         size = library.lay_out(self.address, *map(address_of, layout), 0) // 8
@@ -59,12 +68,35 @@ class Batch(Chains):
         self._set_run(memory=address_of(self._memory), chain_size=size)
         library.prepare(self.address)
 
+    def add_updates(self, updates: LoadedUpdates) -> None:
+        self._update_kernels = updates.kernels
+        self._set_run(**updates.run_fields(len(self.scalars), self._pointer))
+
     @contextmanager
     def running(self) -> Iterator[None]:
         """Each thread holds this while it runs the kernels."""
         density, variables = self._loaded
-        with density.running(), (variables or density).running():
+        centring = self._centring.running() if self._centring else nullcontext()
+        with density.running(), (variables or density).running(), centring:
             yield
+
+    def _put_state(self, row: int, state: ChainState) -> None:
+        super()._put_state(row, state)
+        if self._centring is not None:
+            coordinates = self._vector(row, "coordinates", self._centring.chain_size)
+            position = self._vector(row, "position", self._job.dimension)
+            self._centring.put_state(
+                coordinates, position, state.arrays if state.is_current else {}
+            )
+
+    def states(self) -> list[ChainState]:
+        states = super().states()
+        if self._centring is not None:
+            for row in np.flatnonzero(self._runners["transitions_made"]).tolist():
+                coordinates = self._vector(row, "coordinates", self._centring.chain_size)
+                arrays = states[row].arrays
+                arrays |= self._centring.state_arrays(coordinates, arrays["position"])
+        return states
 
     def new_refit_work(self) -> int:
         """Return the address of a workspace for one thread."""

@@ -8,7 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ppl_core.kernel import address_of
+from ppl_core.kernel import LoadedKernel, address_of
 from samplers.job import LAYOUT, ChainState, Job, NoStartingPointError
 from samplers.library import record, structs
 from samplers.result import STATS, Trace, stat_types
@@ -29,6 +29,8 @@ class Chains:
 
     `lengths` is the room, for each chain, for warm-up draws and for draws.
     """
+
+    _update_kernels: Sequence[LoadedKernel] = ()
 
     def __init__(
         self,
@@ -132,6 +134,8 @@ class Chains:
             self.scalars[row]["divergences"] = state.divergences
         for index, value in enumerate(job.inputs):
             name = f"input_{index}"
+            if np.shape(value) != job.density.inputs[index + 1].shape:
+                value = value[job.settings.chain_ids.index(state.chain_id)]
             self._state_arrays(row)[name][...] = state.arrays.get(name, value)
 
     def _restore(self, row: int, arrays: dict[str, np.ndarray]) -> None:
@@ -163,6 +167,9 @@ class Chains:
         status = int(self.run["status"])
         if not status:
             return
+        for kernel in self._update_kernels:
+            if kernel.has_failed:
+                kernel.raise_for(status)
         density, variables = self._kernels
         (variables if variables and self.run["variables_failed"] else density).raise_for(status)
         if status & _STATUS_NO_START:

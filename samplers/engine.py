@@ -14,6 +14,7 @@ from samplers.chains import Chains
 from samplers.job import ChainState, Job
 from samplers.progress import Progress
 from samplers.result import Result, Slice
+from samplers.updates import LoadedUpdates
 
 BatchT = TypeVar("BatchT", bound=Chains)
 
@@ -120,12 +121,19 @@ class LoadedJob(Engine[Batch]):
         self.job = job
         library.prefetch()
         self._kernels = job.density.load(), job.variables.load() if job.variables else None
+        self._updates = LoadedUpdates(job.updates) if job.updates else None
+        self._centring = job.centring.load() if job.centring else None
         self._library = sampler or library.library()
 
     def _new_batch(
         self, states: Sequence[ChainState], transitions: int, lengths: tuple[int, int]
     ) -> Batch:
-        return Batch(self.job, self._library, self._kernels, states, transitions, lengths)
+        batch = Batch(
+            self.job, self._library, self._kernels, states, transitions, lengths, self._centring
+        )
+        if self._updates:
+            batch.add_updates(self._updates)
+        return batch
 
     def _drive(self, batch: Batch, cores: int, poll: Callable[[], None]) -> None:
         chains = len(batch.scalars)

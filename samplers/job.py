@@ -3,14 +3,32 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ppl_core.kernel import ArraySpec, Kernel
 from samplers.settings import Settings
 
+if TYPE_CHECKING:
+    from samplers.centring import Centring
+
 LAYOUT = 2
 """Goes up whenever the names or meanings of a state's arrays change."""
+
+
+@dataclass(frozen=True, eq=False)
+class Update:
+    """New values for the run-time inputs numbered in `targets`, after every transition.
+
+    The kernel runs `rounds` times. It takes (position, *run-time inputs, noise, round, gain) and
+    gives the targets. The noise is fresh uniform numbers, and the gain is a rate for adaptation,
+    which falls during warm-up and is 0 after it. With no kernel, the one target is itself noise.
+    """
+
+    targets: tuple[int, ...]
+    kernel: Kernel | None = None
+    rounds: int = 1
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -29,7 +47,11 @@ class Job:
     jitter_tries: int = 100
     """How many starts are tried for one with a finite density and gradient."""
     inputs: tuple[np.ndarray, ...] = ()
-    """The first value of each run-time input. Each chain keeps its own copy in its state."""
+    """The first value of each run-time input, or a row of them for each chain, which keeps its own
+    copy in its state."""
+    centring: Centring | None = None
+    """Other coordinates, into which warm-up may move a chain. It needs `variables`, and a CPU."""
+    updates: tuple[Update, ...] = ()
 
     def __post_init__(self) -> None:
         position, *inputs = self.density.inputs
@@ -41,8 +63,17 @@ class Job:
             raise ValueError("the two kernels of a job must take the same inputs")
         if self.variables is not None and self.variables.device != self.device:
             raise ValueError("the two kernels of a job must be for the same device")
-        if [np.shape(value) for value in self.inputs] != [spec.shape for spec in inputs]:
+        if self.updates and self.device != "cpu":
+            noise = [update.targets for update in self.updates if update.kernel is None]
+            if noise != [(k,) for k in range(len(inputs))] or self.updates[len(noise) :]:
+                raise ValueError("on a GPU, the only update is to make every input noise")
+        if len(self.inputs) != len(inputs) or any(
+            np.shape(value) not in (spec.shape, (len(self.settings.chain_ids), *spec.shape))
+            for value, spec in zip(self.inputs, inputs, strict=True)
+        ):
             raise ValueError("the run-time inputs must have the shapes that the kernels take")
+        if self.centring is not None and (self.variables is None or self.device != "cpu"):
+            raise ValueError("a job with centring needs a `variables` kernel, and runs on a CPU")
         allowed = ((), position.shape, (len(self.settings.chain_ids), position.size))
         for name in ("initial_points", "jitter"):
             if np.shape(getattr(self, name)) not in allowed:
@@ -71,7 +102,7 @@ class ChainState:
 
     `arrays` holds float64 and int64 arrays, 0-d for scalars, whose total size is bounded whatever
     the length of the run. It is empty for a chain that has not started. Run-time inputs are
-    `input_0`, `input_1` and so on.
+    `input_0`, `input_1` and so on. A recentred chain has `centring` and `standard_position` too.
 
     Every release understands those, `position`, and the counters below. A state of another
     `layout` carries on from its position with a new warm-up.

@@ -45,6 +45,7 @@ def plan_fields(job: Job, lanes: int) -> dict[str, float]:
         "window_capacity": window,
         "gradient_cost": job.density.cost + 1500 + 25 * dimension,  # with the sampler's own part
         "start_tries": job.jitter_tries,
+        "changes_density": any(update.kernel for update in job.updates),
     }
     if isinstance(step, HMC):
         return fields | {"max_steps": step.max_steps, "path_length": step.path_length}

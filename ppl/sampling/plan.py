@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,18 +13,23 @@ from ppl.errors import SamplingError
 from ppl.model.core import Model
 from ppl.model.entries import UNSET, Computed, Free
 from ppl.model.lowering import Lowered, Position
-from ppl.model.points import Start, by_name
+from ppl.model.points import Start, Values, by_name
 from ppl.results.layout import layout_of
 from ppl_core.graph.node import FLOAT
 from ppl_core.graph.walk import variables_of
 
+if TYPE_CHECKING:
+    from ppl.centring.programs import CentringPrograms
+    from ppl.discrete.treatment import Treatment
+
 
 def drawn_afterwards(lowered: Lowered) -> set[str]:
-    """Find the discrete unknowns that nothing observed depends on, and all that depend on them.
+    """Find the unknowns with point masses that nothing observed depends on, and their descendants.
 
     They sum to one, so the sampler can leave them out and forward draws of them are exact.
     """
-    if all(x.dtype == FLOAT for x in lowered.values.values()):
+    lumpy = [entry for entry in lowered.free if entry.distribution.has_point_mass]
+    if not lumpy:
         return set()
     owner = {x: name for name, x in lowered.values.items()}
     uses = {
@@ -37,9 +43,28 @@ def drawn_afterwards(lowered: Lowered) -> set[str]:
             barren.add(entry.name)
     later: set[str] = set()
     for entry in lowered.free:
-        if entry.name in barren and (entry.node.dtype != FLOAT or uses[entry.name] & later):
+        if entry.name in barren and (entry.distribution.has_point_mass or uses[entry.name] & later):
             later.add(entry.name)
+    for entry in lumpy:
+        if entry.node.dtype == FLOAT and entry.name not in later:
+            raise SamplingError(
+                f"{entry.name!r} (defined at {entry.origin}) has mass on single points, where NUTS "
+                "never lands, and other terms depend on it: write it as an expression in a "
+                "continuous unknown, by `clip` or as a product with a `Bernoulli` variable"
+            )
     return later
+
+
+def start_from(model: Model, initvals: Mapping[Any, Any] | None) -> Start:
+    """Read the `initvals` of one chain."""
+    value_names = {x.name for x in model.lowered.values.values()}
+    point = {}
+    for name, value in by_name({} if initvals is None else initvals).items():
+        entry = None if name in value_names else model.entry(name)
+        if not isinstance(entry, Free | Computed | None):  # a result's draw has deterministics
+            raise ValueError(f"`initvals` has {name!r}, which is not a free variable")
+        point[entry.name if entry else name] = value
+    return Start(model.lowered, point)
 
 
 class Plan:
@@ -56,19 +81,32 @@ class Plan:
         keep_free: bool,
         transformed: bool,
         device: str,
+        stepped: Sequence[str] = (),
     ) -> None:
         lowered = self.lowered = model.lowered
         left_out = drawn_afterwards(lowered)
         self.position = Position(lowered, left_out)
-        self._refuse_unsupported()
         self.terms = [name for name in lowered.terms if name not in left_out]
-        self.density = self.position.density(lowered.all_terms(self.terms), device)
+        terms = lowered.all_terms(self.terms)
+        self.discrete: Treatment | None = None
+        if self.position.discrete or (left_out and not self.position.size):
+            from ppl.discrete import treatment
+
+            self.discrete = treatment.Treatment(lowered, self.position, terms, stepped, device)
+            terms = self.discrete.terms
+        elif not self.position.size:
+            raise SamplingError(
+                "the model has no free variables to sample; "
+                "`ppl.sample_prior_predictive` draws from a model without any"
+            )
+        self.density = self.position.density(terms, device)
         self.density.prefetch()
 
         self.wanted = self._wanted(model, var_names)
         outputs = {name: lowered.natural(name) for name in self.wanted}
         self.shapes = {name: x.static_shape for name, x in outputs.items()}
-        sampled = set(self.position.values.values())
+        self.free = self.position.values | self.position.discrete
+        sampled = set(self.free.values())
         self.later: list[str] = []
         if left_out or random_leaves(outputs.values()):
             self.later = [
@@ -76,29 +114,34 @@ class Plan:
             ]
         outputs = {name: x for name, x in outputs.items() if name not in self.later}
         if keep_free or self.later:
-            outputs |= {name: lowered.natural(name) for name in self.position.values}
+            outputs |= {name: lowered.natural(name) for name in self.free}
+        if self.later and not outputs:  # forward draws are laid out after the sampler's
+            outputs = {"idle__": self.position.vector}
         if transformed:
             values = {str(x.name): x for k, x in self.position.values.items() if x.name != k}
             outputs |= values
             self.wanted += list(values)
         self.shapes |= {name: x.static_shape for name, x in outputs.items()}
-        self.variables = self.position.program(list(outputs.values()), device)
+        kept = list(outputs.values())
+        kept = self.discrete.complete(kept) if self.discrete else kept
+        self.variables = self.position.program(kept, device)
         self.variables.prefetch()
 
         self.layout = layout_of(model, outputs)
         self._start = Start(lowered)
 
-    def _refuse_unsupported(self) -> None:
-        if self.position.discrete:
-            raise NotImplementedError(
-                f"NUTS cannot move the discrete variables {list(self.position.discrete)}, on which "
-                "other terms depend: sum them out, with `ppl.Mixture` or `ppl.math.logsumexp`"
-            )
-        if not self.position.size:
-            raise SamplingError(
-                "the model has no continuous free variables to sample; "
-                "`ppl.sample_prior_predictive` draws from a model without any"
-            )
+    @functools.cached_property
+    def centring(self) -> CentringPrograms | None:
+        """The change of coordinates, if any variable could gain from one."""
+        terms = self.lowered.terms
+        has_parents = any(len(variables_of([terms[name]])) > 1 for name in self.position.values)
+        # Steps on discrete variables read the sampler's own position.
+        if not has_parents or (self.discrete and self.discrete.stepped):
+            return None
+        from ppl.centring.programs import CentringPrograms, centred_forms
+
+        forms = centred_forms(self.lowered, self.position)
+        return CentringPrograms(self.position, forms) if forms else None
 
     @staticmethod
     def _wanted(model: Model, var_names: Sequence[str] | None) -> list[str]:
@@ -115,25 +158,16 @@ class Plan:
         return [entry.name for entry in entries]
 
     def _start_from(self, model: Model, initvals: Mapping[Any, Any] | None) -> Start:
-        if initvals is None:
-            return self._start
-        value_names = {x.name for x in self.lowered.values.values()}
-        point = {}
-        for name, value in by_name(initvals).items():
-            entry = None if name in value_names else model.entry(name)
-            if not isinstance(entry, Free | Computed | None):  # a result's draw has deterministics
-                raise ValueError(f"`initvals` has {name!r}, which is not a free variable")
-            point[entry.name if entry else name] = value
-        return Start(self.lowered, point)
+        return self._start if initvals is None else start_from(model, initvals)
 
-    def initial_points(
+    def starts(
         self, model: Model, initvals: Any, seed: int, chain_ids: Sequence[int]
-    ) -> np.ndarray:
-        """Return one position, or one for each chain that depends on the seed and its id alone."""
+    ) -> list[Values]:
+        """Return one start, or one for each chain that depends on the seed and its id alone."""
         if not isinstance(initvals, list | tuple):
             start = self._start_from(model, initvals)
             if not start.is_random:
-                return self.position.pack(start.values())
+                return [start.values()]
             starts = [start] * len(chain_ids)
         elif len(initvals) == len(chain_ids):
             starts = [self._start_from(model, point) for point in initvals]
@@ -141,5 +175,19 @@ class Plan:
             starts = [self._start_from(model, initvals[i]) for i in chain_ids]
         else:
             raise ValueError(f"`initvals` has {len(initvals)} points for {len(chain_ids)} chains")
-        pairs = zip(starts, chain_ids, strict=True)
-        return np.array([self.position.pack(start.values([seed, i])) for start, i in pairs])
+        return [start.values([seed, i]) for start, i in zip(starts, chain_ids, strict=True)]
+
+    def initial_points(
+        self, model: Model, initvals: Any, seed: int, chain_ids: Sequence[int]
+    ) -> np.ndarray:
+        points = [self.position.pack(x) for x in self.starts(model, initvals, seed, chain_ids)]
+        return np.array(points) if points[1:] else points[0]
+
+    def discrete_fields(
+        self, model: Model, initvals: Any, seed: int, chain_ids: Sequence[int]
+    ) -> dict[str, Any]:
+        """Return what discrete unknowns add to a job."""
+        if self.discrete is None:
+            return {}
+        inputs = self.discrete.inputs(self.starts(model, initvals, seed, chain_ids))
+        return {"inputs": inputs, "updates": self.discrete.updates()}

@@ -47,6 +47,7 @@ def sample(
     max_treedepth: int | None = None,
     nuts: Mapping[str, Any] | None = None,
     metric: str = "auto",
+    reparameterize: bool = True,
     init: str = "auto",
     initvals: Any = None,
     jitter_max_retries: int = 100,
@@ -76,9 +77,13 @@ def sample(
     random_seed
         An integer, a sequence of them or a NumPy generator.
     step, target_accept, max_treedepth, nuts
-        The transition, `NUTS(...)` or `HMC(...)`, and settings to put into it.
+        The transition, `NUTS(...)` or `HMC(...)`, and settings to put into it. A list may add
+        `Metropolis(...)` for discrete variables, which are otherwise summed out where possible.
     metric
         "auto", "diag", "low_rank" or "dense".
+    reparameterize
+        Whether warm-up may move hierarchical variables into coordinates without a funnel. Results
+        are in the model's own variables either way. A GPU samples the model as it is written.
     init, initvals, jitter_max_retries
         Where chains start: a dict from variables to values, or one for each chain. Starts are
         jittered unless `init` is "adapt_diag" or "adapt_full".
@@ -109,6 +114,11 @@ def sample(
         )
     extras = options.check_idata_kwargs(idata_kwargs, *_POINTWISE, "include_transformed")
     jitter, metric = options.resolve_init(init, metric)
+    stepped: tuple[str, ...] = ()
+    if not isinstance(step, samplers.NUTS | samplers.HMC | None):
+        from ppl.discrete.steps import split_steps
+
+        step, stepped = split_steps(model, step)
     settings = samplers.Settings(
         seed=options.resolve_seed(random_seed),
         draws=draws,
@@ -126,11 +136,17 @@ def sample(
 
         target = Target(target_ess, max_draws, settings.draws)
 
-    plan = _plan(model, var_names, extras, device)
+    plan = _plan(model, var_names, extras, device, stepped)
+    if plan.discrete:
+        plan.discrete.announce()
+    centring = plan.centring if reparameterize and device == "cpu" else None
     _check_step(model, plan, settings.step.vars)
     _check_size(model, plan, settings, extras)
     initial_points = functools.partial(
         plan.initial_points, model, initvals, chain_ids=settings.chain_ids
+    )
+    discrete_fields = functools.partial(
+        plan.discrete_fields, model, initvals, chain_ids=settings.chain_ids
     )
     # A pool of the user's may fork, which must not happen in the middle of an import.
     with container.importing_meanwhile() if isinstance(executor, str) else contextlib.nullcontext():
@@ -141,6 +157,8 @@ def sample(
             initial_points=initial_points(settings.seed),
             jitter=jitter,
             jitter_tries=tries,
+            centring=centring.bind() if centring else None,
+            **discrete_fields(settings.seed),
         )
         layout = layout_of(model, plan.layout.names, extras) if extras else plan.layout
         saved = None
@@ -149,6 +167,8 @@ def sample(
 
             seeded = random_seed is not None
             job, saved = attach(checkpoint, job, plan, layout, seeded, initial_points)
+            if job.settings.seed != settings.seed:
+                job = dataclasses.replace(job, **discrete_fields(job.settings.seed))
             settings = job.settings
         started = time.perf_counter()
         try:
@@ -177,7 +197,10 @@ def sample(
         if target is not None:
             target.warn_if_short()
         if compute_convergence_checks:
-            free = [name for name in plan.wanted if name in plan.position.values]
+            if plan.discrete:
+                plan.discrete.warn_if_stuck(container.group_of(fit, "posterior"))
+            moved = [*plan.position.values, *(plan.discrete.stepped if plan.discrete else ())]
+            free = [name for name in plan.wanted if name in moved]
             warn_of_problems(fit, [] if target else free or plan.wanted)
     except KeyboardInterrupt:
         message = "interrupted after sampling: the result has all draws, but was not checked"
@@ -185,10 +208,12 @@ def sample(
     return fit
 
 
-def _plan(model: Model, var_names: Any, extras: Mapping[str, Any], device: str) -> Plan:
+def _plan(
+    model: Model, var_names: Any, extras: Mapping[str, Any], device: str, stepped: tuple[str, ...]
+) -> Plan:
     names = None if var_names is None else tuple(e.name for e in model.select(var_names))
     keep_free = not extras.keys().isdisjoint(_POINTWISE)
-    key = (names, keep_free, "include_transformed" in extras, device)
+    key = (names, keep_free, "include_transformed" in extras, device, stepped)
     return model.kept((Plan, *key), lambda: Plan(model, *key))
 
 

@@ -37,6 +37,7 @@ typedef struct { /* shared */
   ppl_int window_capacity;
   double gradient_cost;
   ppl_int start_tries;
+  ppl_int changes_density; /* between transitions, so that no earlier point can be returned to */
 } ppl_plan;
 
 /* The scalars that last from one transition to the next. */

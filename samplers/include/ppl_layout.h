@@ -23,6 +23,7 @@ PPL_EXPORT ppl_unsigned ppl_lay_out(const ppl_run *run, ppl_runner *runner, ppl_
   take(&address, sizeof(ppl_runner) / 8);
   runner->chain = (ppl_chain *)take(&address, sizeof(ppl_chain) / 8);
   runner->inputs = take(&address, inputs);
+  runner->coordinates = take(&address, run->coordinates_size);
   runner->density_io = (void **)take(&address, run->input_count + 3);
   runner->variables_io = (void **)take(&address, run->input_count + 1 + run->output_count);
   vectors->position = take(&address, plan->width);

@@ -7,8 +7,33 @@
 /* Added to the kernels' own statuses. */
 enum { PPL_STATUS_NO_START = 256 };
 
+/* A change to the run-time inputs after each transition; see updates.py. */
+typedef struct { /* shared */
+  ppl_kernel *kernel;
+  ppl_int rounds;
+  ppl_int noise_size;
+  ppl_int target_count;
+  ppl_int *targets;
+  double *memory; /* for each chain: the kernel's workspace, its io, and its own part of that */
+  ppl_int chain_size;
+  ppl_int *starts; /* of those after the workspace */
+} ppl_update;
+
+/* See centring.py. */
+typedef struct { /* shared */
+  ppl_kernel *forward;
+  ppl_kernel *backward;
+  ppl_int forward_work; /* the size of its workspace */
+  ppl_int stride;       /* between the vectors of a chain's `coordinates` */
+  ppl_int *spans;
+  ppl_int span_count;
+  void *close_window; /* from centring.c */
+} ppl_centring;
+
 typedef struct { /* shared */
   ppl_plan *plan;
+  ppl_centring *centring; /* or none; always none on a GPU */
+  ppl_int coordinates_size;
   ppl_kernel *density;
   ppl_kernel *variables; /* or none, to keep the position */
   ppl_int density_work;  /* sizes of their workspaces */
@@ -26,6 +51,10 @@ typedef struct { /* shared */
   double *memory;     /* of the chains, each led by its ppl_runner */
   ppl_int chain_size; /* in 8-byte elements, like all sizes */
   ppl_int thread_count;
+  void *apply_updates; /* from updates.c, if there are any */
+  ppl_update *updates;
+  ppl_int update_count;
+  double updates_cost;
   /* Python sets these while threads work. */
   ppl_int stop;    /* at the next gradient */
   ppl_int wind_up; /* at the end of each chain's transition */
@@ -56,6 +85,7 @@ typedef struct { /* shared */
   ppl_int row;
   ppl_chain *chain;
   double *inputs; /* each padded to a multiple of 8 */
+  double *coordinates; /* for centring */
   void **density_io;
   void **variables_io;
   double *density_work;

@@ -202,6 +202,7 @@ PPL_INLINE int starts_again(ppl_chain *chain) {
   const ppl_vectors *vectors = &chain->vectors;
   ppl_state *state = &chain->state;
   int was_short = state->window_start - state->last_start < TRIAL_LENGTH;
+  if (plan->changes_density) return 0;
   if (plan->longest_warmup < 200 || !was_short || ppl_since_start(state) < TRIAL_LENGTH) return 0;
   double logp = state->window_rows ? vectors->window_logps[state->window_rows - 1] : -PPL_INF;
   if (state->starts == 1) {

@@ -1,4 +1,5 @@
 /* The CPU's driver of the state machine. Python supplies the threads and the memory. */
+#include "ppl_coordinates.h"
 #include "ppl_layout.h"
 #include "ppl_threads.h"
 
@@ -10,6 +11,8 @@ PPL_EXPORT void ppl_prepare(ppl_run *run) {
     ppl_runner *runner = ppl_runner_at(run, row);
     ppl_place_chain(run, row);
     ppl_begin_chain(run, runner, runner->chain);
+    ppl_connect_kernels(run, runner);
+    ppl_translate_query(run, runner);
     run->unfinished += !runner->is_finished;
   }
 }
@@ -24,6 +27,7 @@ PPL_INLINE double keep_draw(ppl_run *run, ppl_runner *runner) {
   ppl_int *kept = chain->was_tuning ? &runner->kept_warmup : &runner->kept_draws;
   ppl_int cell = runner->row * trace->length + *kept;
   ppl_record_statistics(chain, trace, cell, run->chain_count * trace->length);
+  if (ppl_is_recentred(run, runner)) trace->reals[cell] -= ppl_centring_of(runner)->log_jacobian;
   if (run->variables) {
     void **outputs = runner->variables_io + 1 + run->input_count;
     for (ppl_int k = 0; k < run->output_count; k++)
@@ -38,28 +42,43 @@ PPL_INLINE double keep_draw(ppl_run *run, ppl_runner *runner) {
   return run->variables_cost;
 }
 
-/* Hand a chain the gradient that it asked for. Returns the cost of what that led to. */
-PPL_FUNCTION double step_chain(ppl_run *run, ppl_runner *runner, double *refit_work) {
+PPL_INLINE double close_window(const ppl_run *run, ppl_runner *runner, double *refit_work) {
+  typedef double centred(const ppl_run *, ppl_runner *, double *);
+  if (run->centring) return ((centred *)run->centring->close_window)(run, runner, refit_work);
+  return ((double (*)(ppl_chain *, double *))run->close_window)(runner->chain, refit_work);
+}
+
+PPL_INLINE double take_answer(ppl_run *run, ppl_runner *runner, double *refit_work) {
   ppl_chain *chain = runner->chain;
-  int outcome = ppl_consume(chain);
+  int outcome = ppl_consume_translated(run, runner);
   if (outcome == PPL_NEEDS_GRADIENT) return 0;
   if (outcome == PPL_NO_START) {
     runner->found_no_start = 1;
     return ppl_fail(run, PPL_STATUS_NO_START), 0;
   }
-  double cost = keep_draw(run, runner);
+  if (run->update_count) {
+    int status = ((int (*)(ppl_run *, ppl_runner *))run->apply_updates)(run, runner);
+    if (status) return ppl_fail(run, status), 0;
+  }
+  double cost = run->updates_cost + keep_draw(run, runner);
   int closes_window = ppl_window_is_full(chain);
-  if (closes_window)
-    cost += ((double (*)(ppl_chain *, double *))run->close_window)(chain, refit_work);
+  if (closes_window) cost += close_window(run, runner, refit_work);
   int is_complete = ppl_is_complete(run, chain);
   if (++runner->transitions_made == run->transitions || is_complete || PPL_READ(run->wind_up)) {
     PPL_WRITE(runner->is_finished, 1);
     PPL_INCREASE(run->unfinished, -1);
-  } else if (closes_window) {
+  } else if (closes_window || chain->plan.changes_density) {
     ppl_resume(chain);
   } else {
     ppl_proceed(chain);
   }
+  return cost;
+}
+
+/* Hand a chain the gradient that it asked for. Returns the cost of what that led to. */
+PPL_FUNCTION double step_chain(ppl_run *run, ppl_runner *runner, double *refit_work) {
+  double cost = take_answer(run, runner, refit_work);
+  ppl_translate_query(run, runner);
   return cost;
 }
 
@@ -146,7 +165,8 @@ PPL_FUNCTION int claim_task(ppl_run *run, double *refit_work) {
 
 /* As ppl_work, for the one thread that leads the team. */
 PPL_EXPORT int ppl_lead(ppl_run *run, double *refit_work, double budget) {
-  for (; budget > 0 && run->unfinished; budget -= run->plan->gradient_cost + run->variables_cost)
+  const double other_cost = run->variables_cost + run->updates_cost;
+  for (; budget > 0 && run->unfinished; budget -= run->plan->gradient_cost + other_cost)
     for (run->phase = 0; run->phase <= run->density->phase_count; run->phase++) {
       if (PPL_READ(run->stop)) return 0;
       run->task_count = run->chain_count;

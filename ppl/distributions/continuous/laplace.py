@@ -19,6 +19,7 @@ class Laplace(Continuous):
     """The double exponential with median `mu` and scale `b`."""
 
     parameters = {"mu": real, "b": positive}
+    location_scale = ("mu", "b")
 
     @classmethod
     def dist(cls, mu: Any, b: Any, **kwargs: Any) -> Node:
@@ -93,6 +94,7 @@ class Logistic(Continuous):
     """The distribution with CDF `sigmoid((x - mu) / s)`."""
 
     parameters = {"mu": real, "s": positive}
+    location_scale = ("mu", "s")
 
     @classmethod
     def dist(cls, mu: Any = 0.0, s: Any = 1.0, **kwargs: Any) -> Node:

@@ -25,6 +25,7 @@ class _Gaussian(Continuous):
     """A variable that is normal on some scale."""
 
     parameters = {"mu": real, "sigma": positive}
+    location_scale = ("mu", "sigma")
 
     @classmethod
     def dist(cls, mu: Any = 0.0, sigma: Any = None, tau: Any = None, **kwargs: Any) -> Node:

@@ -56,6 +56,7 @@ class StudentT(Continuous):
     """Student's t with `nu` degrees of freedom, around `mu`; `lam` is `sigma**-2`."""
 
     parameters = {"nu": positive, "mu": real, "sigma": positive}
+    location_scale = ("mu", "sigma")
 
     @classmethod
     def dist(
@@ -165,6 +166,7 @@ class Cauchy(Continuous):
     """The Cauchy distribution with median `alpha` and scale `beta`."""
 
     parameters = {"alpha": real, "beta": positive}
+    location_scale = ("alpha", "beta")
 
     @classmethod
     def dist(cls, alpha: Any, beta: Any, **kwargs: Any) -> Node:

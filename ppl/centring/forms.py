@@ -1,0 +1,187 @@
+"""Each element of a variable as a location and a scale, given the elements before it.
+
+A form only suggests coordinates. The density is the model's own, so one that describes its family
+roughly, as a normal does a Student-t, is still exact.
+"""
+
+from __future__ import annotations
+
+import functools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from ppl.distributions.base import Distribution
+from ppl.distributions.leaves import distribution_of
+from ppl_core import ops
+from ppl_core.graph.node import Node
+
+MAX_COMPONENTS = 8
+"""Of a vector, or lags of a series. The code grows as their square."""
+NO_SCALE = -1.0
+"""Stands for the scale of an element that warm-up must leave as it is."""
+
+
+class Weights(NamedTuple):
+    """For each element, the normal that stands in for its conditional posterior."""
+
+    prior_weight: Node
+    """1, or 0 for an element that stays as it was written."""
+    precision: Node
+    """Of all that the element is told by others than its prior."""
+    pull: Node
+    """That precision, times the value that they point to."""
+
+    def each(self, function: Callable[[Node], Node]) -> Weights:
+        return Weights(*map(function, self))
+
+    def blend(self, scale: Node) -> tuple[Node, Node, Node]:
+        """Return the location's share in the mean, the rest of the mean, and the variance."""
+        prior_precision = self.prior_weight * (1.0 / (scale * scale))
+        variance = 1.0 / (prior_precision + self.precision)
+        return prior_precision * variance, self.pull * variance, variance
+
+    def moments(self, location: Node, scale: Node) -> tuple[Node, Node]:
+        share, rest, variance = self.blend(scale)
+        return share * location + rest, variance
+
+
+class Form(ABC):
+    @property
+    @abstractmethod
+    def parameters(self) -> list[Node]: ...
+
+    @abstractmethod
+    def place(self, standard: Node, weights: Weights) -> Node:
+        """Return the value that lies `standard` deviations from each conditional mean."""
+
+    @abstractmethod
+    def conditionals(self, value: Node) -> tuple[Node, Node]:
+        """Return each element's location and scale. Both broadcast to the value."""
+
+
+class Independent(Form):
+    def __init__(self, location: Node, scale: Node) -> None:
+        self._location, self._scale = location, scale
+
+    @property
+    def parameters(self) -> list[Node]:
+        return [self._location, self._scale]
+
+    def place(self, standard: Node, weights: Weights) -> Node:
+        mean, variance = weights.moments(self._location, self._scale)
+        return mean + ops.sqrt(variance) * standard
+
+    def conditionals(self, value: Node) -> tuple[Node, Node]:
+        return self._location, self._scale
+
+
+class Vectors(Form):
+    """Components along the last axis, each regressed on those before by a Cholesky factor."""
+
+    def __init__(self, mean: Node, factor: Node) -> None:
+        self._mean, self._factor = mean, factor
+        self._components = range(factor.static_shape[-1])
+
+    @property
+    def parameters(self) -> list[Node]:
+        return [self._mean, self._factor]
+
+    def _in_turn(self, value_of: Callable[[int, Node, Node], Node]) -> list[tuple[Node, ...]]:
+        """Return each component's value, location and scale."""
+        rows, shocks = [], list[Node]()
+        for k in self._components:
+            pieces = [self._factor[..., k, j] * shock for j, shock in enumerate(shocks)]
+            location = functools.reduce(ops.add, pieces, self._mean[..., k])
+            scale = self._factor[..., k, k]
+            value = value_of(k, location, scale)
+            shocks.append((value - location) / scale)
+            rows.append((value, location, scale))
+        return [tuple(ops.broadcast_together(*row)) for row in rows]
+
+    def place(self, standard: Node, weights: Weights) -> Node:
+        def component(k: int, location: Node, scale: Node) -> Node:
+            own = weights.each(lambda x: x[..., k])
+            return Independent(location, scale).place(standard[..., k], own)
+
+        return ops.stack([row[0] for row in self._in_turn(component)], standard.ndim - 1)
+
+    def conditionals(self, value: Node) -> tuple[Node, Node]:
+        _, locations, scales = zip(*self._in_turn(lambda k, *_: value[..., k]), strict=True)
+        return ops.stack(locations, value.ndim - 1), ops.stack(scales, value.ndim - 1)
+
+
+class Series(Form):
+    """Time along the last axis, each value regressed on the latest few. The first few stay put."""
+
+    def __init__(self, drift: Node, slopes: Sequence[Node], scale: Node) -> None:
+        self._drift, self._slopes, self._scale = drift, list(slopes), scale
+        self._order = len(slopes)
+
+    @property
+    def parameters(self) -> list[Node]:
+        return [self._drift, *self._slopes, self._scale]
+
+    def place(self, standard: Node, weights: Weights) -> Node:
+        order, time = self._order, standard.ndim - 1
+        share, rest, variance = weights.each(lambda x: x[..., order:]).blend(self._scale[..., None])
+        fresh = share * self._drift[..., None] + rest + ops.sqrt(variance) * standard[..., order:]
+
+        loop = ops.Loop()
+        firsts = [standard[..., order - lag] for lag in range(1, order + 1)]
+        latest = [loop.carry(k, first) for k, first in enumerate(firsts)]
+        gains = [share * slope[..., None] for slope in self._slopes]
+        now, *gains = [
+            ops.gather(ops.move_axis(x, time, 0), [loop.step()]) for x in (fresh, *gains)
+        ]
+        for gain, earlier in zip(gains, latest, strict=True):
+            now += gain * earlier
+        path = loop.run(fresh.shape[-1], firsts, [now, *latest[:-1]])[0]
+        return ops.concatenate([standard[..., :order], ops.move_axis(path[1:], 0, time)], time)
+
+    def conditionals(self, value: Node) -> tuple[Node, Node]:
+        order, time = self._order, value.ndim - 1
+        location = self._drift[..., None]
+        for lag, slope in enumerate(self._slopes, 1):
+            location += slope[..., None] * value[..., order - lag : -lag]
+        scale = ops.broadcast_to(self._scale[..., None], location.shape)
+        start = value[..., :order].shape
+        return (
+            ops.concatenate([ops.zeros(start), location], time),
+            ops.concatenate([ops.broadcast_to(NO_SCALE, start), scale], time),
+        )
+
+
+def form_of(distribution: Distribution, lowered: Callable[[Node], Node]) -> Form | None:
+    """Describe a variable's unbounded value, if its family has a location and a scale."""
+    params = distribution.params
+    if distribution.location_scale is not None:
+        return Independent(*[lowered(params[name]) for name in distribution.location_scale])
+    if not distribution.event_ndim:
+        return None
+
+    from ppl.distributions.multivariate import matrices
+    from ppl.distributions.multivariate.normal import MvNormal, MvStudentT, ZeroSumNormal
+    from ppl.distributions.timeseries.recursions import AR
+    from ppl.distributions.timeseries.walks import RandomWalk
+
+    if isinstance(distribution, ZeroSumNormal):
+        scale = lowered(params["sigma"])
+        return Independent(
+            ops.as_float(0.0), ops.insert_axes(scale, scale.ndim, distribution.event_ndim)
+        )
+    if isinstance(distribution, MvNormal | MvStudentT):
+        (name,) = params.keys() - {"mu", "nu"}
+        matrix = lowered(params[name])
+        if name != "tau" and 0 < matrix.static_shape[-1] <= MAX_COMPONENTS:
+            return Vectors(lowered(params["mu"]), matrices.factor_of(name, matrix))
+    if isinstance(distribution, RandomWalk):
+        step = distribution_of(params["innovation_dist"])
+        if step.location_scale is not None and step.default_transform() is None:
+            drift, scale = [lowered(step.params[name]) for name in step.location_scale]
+            return Series(drift, [ops.as_float(1.0)], scale)
+    if isinstance(distribution, AR) and distribution.order <= MAX_COMPONENTS:
+        rho, first = lowered(params["rho"]), int(distribution.has_constant)
+        slopes = [rho[..., first + k] for k in range(distribution.order)]
+        return Series(rho[..., 0] if first else ops.as_float(0.0), slopes, lowered(params["sigma"]))
+    return None

@@ -1,0 +1,114 @@
+"""A change of coordinates in front of a density, whose weights each chain chooses in warm-up."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ppl_core import native
+from ppl_core.kernel import SLACK, Kernel, address_of
+from samplers.library import INCLUDE_DIR, record
+
+_SOURCE = '#include "centring.c"\n'
+_OPTIONS: dict[str, Any] = {"include_dirs": [INCLUDE_DIR], "flags": ("-O1",)}
+_VECTORS = 10
+"""In a chain's `coordinates`, before the kernels' workspaces. See ppl_coordinates.h."""
+_SCALARS, _WEIGHTS, _PRECISION, _MODEL_POSITION = 0, slice(1, 4), 2, 4
+
+
+@dataclass(frozen=True, eq=False)
+class Centring:
+    """Kernels between the model's position x and a standardised one z, under three weights.
+
+    With prior weight a, precision p and pull h, an element of location m and scale s has the
+    variance v = 1 / (a / s² + p), and x = (a m / s² + h) v + z √v. Weights (0, 1, 0) leave it as
+    it is, and so does a scale below 0. All inputs have the position's shape.
+    """
+
+    forward: Kernel
+    """From (z, *weights) to (x, the log of the Jacobian's determinant)."""
+    backward: Kernel
+    """From (x, *weights, the gradient in x) to (the gradient in z, z, locations, scales)."""
+    spans: tuple[tuple[int, int], ...]
+    """Where each variable that has a location and a scale starts and stops."""
+
+    def load(self) -> LoadedCentring:
+        return LoadedCentring(self)
+
+
+def prefetch() -> None:
+    native.prefetch(_SOURCE, **_OPTIONS)
+
+
+@functools.cache
+def _library() -> tuple[int, Any]:
+    library = native.load(_SOURCE, **_OPTIONS)
+    work_size = library.function("ppl_centring_work", "int64_t(*)(intptr_t)")
+    return library.address("ppl_close_centred_window"), work_size
+
+
+def _whole_lines(size: int) -> int:
+    return -(-(size + SLACK) // 8) * 8
+
+
+class LoadedCentring:
+    """Owns a `ppl_centring`, and reads and writes each chain's `coordinates`."""
+
+    def __init__(self, centring: Centring) -> None:
+        prefetch()
+        self._kernels = forward, backward = centring.forward.load(), centring.backward.load()
+        close_window, self.work_size = _library()
+        self._dimension = centring.forward.inputs[0].size
+        self._stride = _whole_lines(self._dimension)
+        self._spans = np.array(centring.spans, np.int64)
+        forward_work = _whole_lines(forward.kernel.workspace_size)
+        backward_work = _whole_lines(backward.kernel.workspace_size)
+        self.chain_size = _VECTORS * self._stride + forward_work + backward_work
+        self._struct = record(
+            "centring",
+            forward=forward.address,
+            backward=backward.address,
+            forward_work=forward_work,
+            stride=self._stride,
+            spans=address_of(self._spans),
+            span_count=len(self._spans),
+            close_window=close_window,
+        )
+        self.address = address_of(self._struct)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        forward, backward = self._kernels
+        with forward.running(), backward.running():
+            yield
+
+    def _vectors(self, coordinates: np.ndarray) -> np.ndarray:
+        return coordinates[: _VECTORS * self._stride].reshape(_VECTORS, self._stride)
+
+    def put_state(
+        self, coordinates: np.ndarray, position: np.ndarray, arrays: dict[str, np.ndarray]
+    ) -> None:
+        """Take the weights, if any, and with them the chain's own position."""
+        vectors = self._vectors(coordinates)
+        vectors[_PRECISION] = 1
+        if "centring" in arrays:
+            vectors[_SCALARS, 0] = True
+            vectors[_WEIGHTS, : self._dimension] = arrays["centring"]
+            vectors[_MODEL_POSITION, : self._dimension] = position
+            position[:] = arrays["standard_position"]
+
+    def state_arrays(self, coordinates: np.ndarray, position: np.ndarray) -> dict[str, np.ndarray]:
+        """Return what a state has besides its usual arrays, and in place of the position."""
+        vectors = self._vectors(coordinates)[:, : self._dimension]
+        if not vectors[_SCALARS, 0]:
+            return {}
+        return {
+            "centring": vectors[_WEIGHTS].copy(),
+            "position": vectors[_MODEL_POSITION].copy(),
+            "standard_position": position,
+        }

@@ -1,0 +1,221 @@
+/* What warm-up does at the end of a window if the job has centring: choose the weights, and have
+ * the metric refitted in the coordinates that they give.
+ *
+ * An element's gradient, less that of a normal prior, is what everything else tells it. A line
+ * through that is a normal likelihood, which with the prior gives a conditional mean and variance.
+ * The chain moves in deviations from that mean. Where the line is true, those are independent of
+ * all parents, whether the element has much data or none.
+ */
+#include "ppl_coordinates.h"
+
+/* Starts are compared until a window opens this long after one. See refit.c. */
+enum { TRIAL_LENGTH = 16 };
+/* How many draws the weights are fitted to, and how many say whether to bother. */
+enum { FEWEST_ROWS = 5, SURVEY_ROWS = 16, FIT_ROWS = 64 };
+/* As written, a scale mixes slower by about 1 / (the mean square of the data's shares). */
+#define TURN_ON_BELOW 0.5
+#define TURN_OFF_ABOVE 0.8
+/* An element stays as written if its new coordinate is so much farther from a normal. */
+#define TOLERATED_LOSS 1.5
+
+typedef struct {
+  ppl_int rows, width;
+  double *values, *gradients, *locations, *scales; /* a row for each draw */
+  double *weights[3], *data_shares;
+} survey;
+
+PPL_EXPORT ppl_int ppl_centring_work(const ppl_plan *plan) {
+  ppl_int rows = ppl_imaximum(2 * plan->window_capacity, 4 * FIT_ROWS + 4);
+  return (rows * plan->width + plan->window_capacity + 15) / 8 * 8;
+}
+
+PPL_INLINE void clear_padding(double *row, const ppl_plan *plan) {
+  for (ppl_int i = plan->dimension; i < plan->width; i++) row[i] = 0;
+}
+
+/* Describe some of the window's draws. An element's gradient holds its children's standardised
+ * coordinates still, so a child without data tells it nothing. */
+PPL_FUNCTION survey take_survey(const ppl_run *run, ppl_runner *runner, ppl_int most,
+                                double *work) {
+  const ppl_chain *chain = runner->chain;
+  const ppl_int width = chain->plan.width, stored = chain->state.window_rows;
+  const ppl_int rows = ppl_iminimum(stored, most), size = rows * width;
+  double *rest = work + 4 * size;
+  survey s = {rows, width, work, work + size, work + 2 * size, work + 3 * size,
+              {rest, rest + width, rest + 2 * width}, rest + 3 * width};
+  const double *prior_weights = ppl_coordinate(run, runner, PPL_PRIOR_WEIGHT);
+  const double *precisions = ppl_coordinate(run, runner, PPL_PRECISION);
+  for (ppl_int row = 0; row < rows; row++) {
+    ppl_int from = ((row + 1) * stored / rows - 1) * width, at = row * width;
+    double *position = chain->vectors.window_positions + from;
+    ppl_translation to = {s.gradients + at, s.values + at, s.locations + at, s.scales + at};
+    ppl_from_model(run, runner, position, chain->vectors.window_gradients + from, to);
+    ppl_copy(to.position, position, width);
+    clear_padding(to.gradient, &chain->plan);
+    clear_padding(to.locations, &chain->plan);
+    for (ppl_int i = chain->plan.dimension; i < width; i++) to.scales[i] = -1;
+    if (!ppl_is_recentred(run, runner)) continue;
+    PPL_EACH_BLOCK(i, width) {
+      ppl_vd scale = ppl_vload(to.scales + i);
+      ppl_vd precision = ppl_vload(prior_weights + i) / (scale * scale) + ppl_vload(precisions + i);
+      ppl_vstore(to.gradient + i, ppl_vload(to.gradient + i) * ppl_vsqrt(precision));
+    }
+  }
+  return s;
+}
+
+/* Weighted moments of pairs, by Welford's updates. */
+typedef struct {
+  ppl_vd weight, x, y, xx, xy, yy;
+} moments;
+
+PPL_INLINE void add_pair(moments *m, ppl_vd weight, ppl_vd x, ppl_vd y) {
+  ppl_vd dx = x - m->x, dy = y - m->y, total = m->weight + weight, share = weight / total;
+  ppl_vd gain = m->weight * share;
+  m->weight = total;
+  m->x += share * dx, m->y += share * dy;
+  m->xx += gain * dx * dx, m->xy += gain * dx * dy, m->yy += gain * dy * dy;
+}
+
+/* Fit the weights of one block of elements. */
+PPL_FUNCTION void fit_block(const survey *s, ppl_int i) {
+  const ppl_vd zero = ppl_vsplat(0), one = ppl_vsplat(1);
+  const ppl_int end = s->rows * s->width;
+  const moments none = {zero, zero, zero, zero, zero, zero};
+  moments written = none, line = none, standard = none;
+  for (ppl_int at = i; at < end; at += s->width)
+    add_pair(&written, one, ppl_vload(s->values + at), ppl_vload(s->gradients + at));
+
+  /* Draws from a funnel's neck have huge gradients, which must not drown the others. */
+  ppl_vd overall_precision = written.weight / written.xx;
+  for (ppl_int at = i; at < end; at += s->width) {
+    ppl_vd x = ppl_vload(s->values + at), scale = ppl_vload(s->scales + at);
+    ppl_vd prior = 1 / (scale * scale), deviation = x - ppl_vload(s->locations + at);
+    ppl_vd told = ppl_vload(s->gradients + at) + prior * deviation;
+    add_pair(&line, 1 / (prior + overall_precision), x, told);
+  }
+  ppl_vd precision = ppl_vat_least(-line.xy / line.xx, zero);
+  /* Data seldom lie further than this from the element, and a flat line points nowhere. */
+  ppl_vd bound = 3 * ppl_vsqrt(precision);
+  ppl_vd pull = precision * line.x + ppl_vat_most(ppl_vat_least(line.y, -bound), bound);
+
+  ppl_vd shares = zero;
+  for (ppl_int at = i; at < end; at += s->width) {
+    ppl_vd scale = ppl_vload(s->scales + at), prior = 1 / (scale * scale);
+    ppl_vd variance = 1 / (prior + precision), deviation = ppl_vsqrt(variance);
+    ppl_vd mean = (prior * ppl_vload(s->locations + at) + pull) * variance;
+    add_pair(&standard, one, (ppl_vload(s->values + at) - mean) / deviation,
+             ppl_vload(s->gradients + at) * deviation);
+    shares += precision * variance * precision * variance;
+  }
+
+  /* The variances of draws and gradients multiply to 1 for an independent normal, else to more. */
+  ppl_vb is_used = ppl_vlt(standard.xx * standard.yy, TOLERATED_LOSS * written.xx * written.yy);
+  is_used = ppl_vband(is_used, ppl_vlt(zero, ppl_vload(s->scales + i)));
+  ppl_vstore(s->weights[0] + i, ppl_vselect(is_used, one, zero));
+  ppl_vstore(s->weights[1] + i, ppl_vselect(is_used, precision, one));
+  ppl_vstore(s->weights[2] + i, ppl_vselect(is_used, pull, zero));
+  ppl_vstore(s->data_shares + i, ppl_vselect(is_used, shares / (double)s->rows, one));
+}
+
+/* Returns the data's share in the variable that its prior rules most. */
+PPL_FUNCTION double fit_weights(const ppl_centring *centring, const survey *s) {
+  PPL_EACH_BLOCK(i, s->width) fit_block(s, i);
+  double least = 1;
+  for (const ppl_int *span = centring->spans; span < centring->spans + 2 * centring->span_count;
+       span += 2) {
+    double sum = 0;
+    for (ppl_int i = span[0]; i < span[1]; i++) sum += s->data_shares[i];
+    least = ppl_minimum(least, sum / (double)(span[1] - span[0]));
+  }
+  return least;
+}
+
+/* Take new weights, or none, and stay at the same place in the model's coordinates. */
+PPL_FUNCTION void set_weights(const ppl_run *run, ppl_runner *runner, const survey *s) {
+  const ppl_chain *chain = runner->chain;
+  const ppl_int width = chain->plan.width;
+  double *position = ppl_coordinate(run, runner, PPL_MODEL_POSITION);
+  ppl_copy(position, runner->variables_io[0], width);
+  for (int k = 0; k < 3; k++) {
+    double *weights = ppl_coordinate(run, runner, PPL_PRIOR_WEIGHT + k);
+    for (ppl_int i = 0; i < width; i++)
+      weights[i] = s ? s->weights[k][i] : PPL_PRIOR_WEIGHT + k == PPL_PRECISION;
+  }
+  ppl_centring_of(runner)->is_on = s != 0;
+  ppl_connect_kernels(run, runner);
+  ppl_translation to = ppl_unused_outputs(run, runner);
+  to.gradient = chain->vectors.scratch, to.position = chain->vectors.position;
+  ppl_from_model(run, runner, position, chain->vectors.gradient, to);
+}
+
+/* Close the window on a standardised copy of it. */
+PPL_FUNCTION double refit_standardised(const ppl_run *run, ppl_runner *runner, double *work,
+                                       double *refit_work) {
+  ppl_chain *chain = runner->chain;
+  const ppl_vectors model = chain->vectors;
+  const ppl_int width = chain->plan.width, rows = chain->state.window_rows;
+  ppl_vectors *own = &chain->vectors;
+  own->window_positions = work;
+  own->window_gradients = work + rows * width;
+  own->window_logps = work + 2 * rows * width;
+  for (ppl_int row = 0, at = 0; row < rows; row++, at += width) {
+    ppl_translation to = ppl_unused_outputs(run, runner);
+    double *unused = to.position, log_jacobian;
+    to.position = own->window_positions + at, to.gradient = own->window_gradients + at;
+    ppl_from_model(run, runner, model.window_positions + at, model.window_gradients + at, to);
+    clear_padding(to.position, &chain->plan);
+    clear_padding(to.gradient, &chain->plan);
+    ppl_to_model(run, runner, to.position, unused, &log_jacobian);
+    own->window_logps[row] = model.window_logps[row] + log_jacobian;
+  }
+  double cost = ((double (*)(ppl_chain *, double *))run->close_window)(chain, refit_work);
+  *own = model;
+  const ppl_int kept = chain->state.window_rows, dropped = rows - kept;
+  ppl_copy(own->window_positions, own->window_positions + dropped * width, kept * width);
+  ppl_copy(own->window_gradients, own->window_gradients + dropped * width, kept * width);
+  for (ppl_int row = 0; row < kept; row++)
+    own->window_logps[row] = own->window_logps[dropped + row];
+  return cost;
+}
+
+/* Returns whether centring went on or off. */
+PPL_INLINE int choose_weights(const ppl_run *run, ppl_runner *runner, double *work) {
+  const ppl_state *state = &runner->chain->state;
+  const ppl_int since_start = state->window_start - state->last_start;
+  if (since_start < TRIAL_LENGTH || state->window_rows < FEWEST_ROWS) return 0;
+  if (ppl_is_recentred(run, runner)) {
+    survey s = take_survey(run, runner, FIT_ROWS, work);
+    int stays_on = fit_weights(run->centring, &s) < TURN_OFF_ABOVE;
+    set_weights(run, runner, stays_on ? &s : 0);
+    return !stays_on;
+  }
+  /* A model that needs nothing is looked at only as its transitions double. */
+  if (__builtin_clzll(since_start) == __builtin_clzll(ppl_since_start(state))) return 0;
+  survey s = take_survey(run, runner, SURVEY_ROWS, work);
+  if (!(fit_weights(run->centring, &s) < TURN_ON_BELOW)) return 0;
+  set_weights(run, runner, &s);
+  s = take_survey(run, runner, FIT_ROWS, work);
+  fit_weights(run->centring, &s);
+  set_weights(run, runner, &s);
+  return 1;
+}
+
+/* As ppl_close_window, whose workspace follows this one's. */
+PPL_EXPORT double ppl_close_centred_window(const ppl_run *run, ppl_runner *runner, double *work) {
+  ppl_chain *chain = runner->chain;
+  ppl_state *state = &chain->state;
+  const double step_size = state->step_size;
+  double *refit_work = work + ppl_centring_work(&chain->plan);
+  double cost = (double)(state->window_rows * chain->plan.width) * 100;
+  const int has_switched = choose_weights(run, runner, work);
+  if (has_switched) state->rank = state->is_dense = 0;
+  if (ppl_is_recentred(run, runner)) cost += refit_standardised(run, runner, work, refit_work);
+  else cost += ((double (*)(ppl_chain *, double *))run->close_window)(chain, refit_work);
+  if (has_switched) { /* the old metric says nothing of the new coordinates, nor does old trouble */
+    state->step_size = step_size;
+    state->step_size_updates = 0;
+    state->caution = 0;
+  }
+  return cost;
+}
