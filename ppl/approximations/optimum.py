@@ -1,0 +1,288 @@
+"""`find_MAP`: the mode of the posterior density of the variables as they are written."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ppl.approximations import objective as objectives
+from ppl.approximations.objective import Objective
+from ppl.errors import ConvergenceWarning, SamplingError, user_stacklevel
+from ppl.model.context import modelcontext
+from ppl.model.core import Model
+from ppl.model.entries import Computed, Free
+from ppl.model.lowering import Lowered, Position
+from ppl.model.points import Values
+from ppl.results import container
+from ppl.results.layout import layout_of
+from ppl.sampling import options
+from ppl.sampling.plan import drawn_afterwards, start_from
+from ppl_core.graph.evaluate import Evaluator
+from ppl_core.graph.node import Node, constant
+from ppl_core.graph.walk import substitute, variables_of
+
+# How many derivatives each of SciPy's methods takes. "hessp" is a Hessian times a vector.
+_METHODS = {
+    **dict.fromkeys(("Nelder-Mead", "Powell", "COBYLA", "COBYQA"), ()),
+    **dict.fromkeys(("L-BFGS-B", "BFGS", "CG", "TNC", "SLSQP"), ("jac",)),
+    **dict.fromkeys(("Newton-CG", "trust-ncg", "trust-krylov", "trust-constr"), ("jac", "hessp")),
+    **dict.fromkeys(("dogleg", "trust-exact"), ("jac", "hess")),
+}
+_OF_MINIMIZE = ("bounds", "constraints", "tol", "callback")
+_OLDER_NAMES = {"start": "initvals", "seed": "random_seed", "maxeval": "maxiter"}
+_RESTARTS = 4
+
+
+def find_MAP(
+    method: Any = "L-BFGS-B",
+    *,
+    vars: Sequence[Any] | None = None,
+    use_grad: bool | None = None,
+    use_hess: bool | None = None,
+    use_hessp: bool | None = None,
+    initvals: Mapping[Any, Any] | None = None,
+    jitter: bool | None = None,
+    jitter_max_retries: int = 10,
+    random_seed: Any = None,
+    progressbar: bool | str = True,
+    compute_hessian: bool = False,
+    return_inferencedata: bool = False,
+    idata_kwargs: Mapping[str, Any] | None = None,
+    model: Model | None = None,
+    **optimizer_kwargs: Any,
+) -> Any:
+    """Find a local maximum of the posterior density, without the Jacobians of transforms.
+
+    Returns a dict with every free variable, its transformed value and every deterministic.
+
+    Parameters
+    ----------
+    method
+        A method of `scipy.optimize.minimize`, or "basinhopping".
+    vars
+        The variables to move; by default the continuous ones. Others stay at their start.
+    use_grad, use_hess, use_hessp
+        Which derivatives SciPy is given; by default those that the method can use.
+    initvals, jitter, jitter_max_retries, random_seed
+        The start, and whether to move it at random by up to 1 on the unbounded scale.
+    return_inferencedata, compute_hessian, idata_kwargs
+        Return an ArviZ result of one draw, whose group `fit` may hold the inverse Hessian.
+    optimizer_kwargs
+        For SciPy, such as `maxiter` and `tol`. `return_raw=True` returns its result as well.
+    """
+    model = modelcontext(model)
+    given = {"initvals": initvals, "random_seed": random_seed} | optimizer_kwargs
+    if isinstance(method, Mapping):
+        given["start"], method = method, "L-BFGS-B"
+    for old, new in _OLDER_NAMES.items():
+        if (value := given.pop(old, None)) is not None:
+            if given.get(new) is not None:
+                raise ValueError(f"`{old}` is an older name of `{new}`: give only one")
+            given[new] = value
+    machinery = ("backend", "compile_kwargs", "progressbar_theme")
+    options.dismiss("find_MAP", {name: given.pop(name, None) for name in machinery})
+    extras = options.check_idata_kwargs(idata_kwargs, "include_transformed")
+    by_default = (idata_kwargs or {}).get("include_transformed", not return_inferencedata)
+    transformed = given.pop("include_transformed", by_default)
+    return_raw = given.pop("return_raw", False)
+    rng = np.random.default_rng(options.resolve_seed(given.pop("random_seed")))
+    tries = options.check_count("jitter_max_retries", jitter_max_retries, 0) + 1
+    method = _method_named(method, "basinhopping")
+
+    start = start_from(model, given.pop("initvals")).values(int(rng.integers(2**63)))
+    objective = _Partial(model, vars, start)
+    if compute_hessian:
+        objective.check_hessian()
+    with objective.kernel.running(), np.errstate(all="ignore"):
+        x = objective.first
+        if jitter:
+            x = objectives.jittered(objective.logp, x, objective.is_continuous, tries, rng)
+        if not math.isfinite(objective.logp(x)):
+            raise objectives.no_start(model.lowered, start, objective.terms)
+        wanted = {"jac": use_grad, "hess": use_hess, "hessp": use_hessp}
+        raw = _optimise(objective, x, method, wanted, given, rng)
+        covariance = np.linalg.inv(objective.precision(raw.x)) if compute_hessian else None
+
+    point = _point(model, objective.values(raw.x), transformed)
+    result = _result(model, point, extras, raw, covariance) if return_inferencedata else point
+    return (result, raw) if return_raw else result
+
+
+class _Partial(Objective):
+    """A function of some variables, with the others held. Discrete ones come last, and round."""
+
+    def __init__(self, model: Model, variables: Any, start: Values) -> None:
+        lowered, self._start = model.lowered, start
+        moved = _free_names(model, variables)
+        # Unknowns that only predict would otherwise count as observations of their start.
+        left_out = drawn_afterwards(lowered) - set(moved if variables is not None else ())
+        self.terms = [name for name in lowered.terms if name not in left_out]
+
+        def compiled() -> tuple[Position, Any]:
+            position = Position(lowered, left_out)
+            return position, position.density(lowered.all_terms(self.terms, jacobian=False))
+
+        self._position, program = model.kept((find_MAP, frozenset(left_out)), compiled)
+        position = self._position
+        self._packed = position.pack(start)
+        self._columns = np.array(
+            [i for k, s in position.spans.items() if k in moved for i in range(s.start, s.stop)],
+            int,
+        )
+        self.discrete = [name for name in position.discrete if name in moved]
+        counts = [start[name].ravel() for name in self.discrete]
+        self.first = np.concatenate([self._packed[self._columns], *counts])
+        self.is_continuous = np.arange(len(self.first)) < len(self._columns)
+        if not self.first.size:
+            raise SamplingError("there are no continuous free variables to optimise")
+        super().__init__(program.bind().load())
+
+    def _unflatten(self, x: np.ndarray) -> tuple[np.ndarray, Values]:
+        packed, used = self._packed.copy(), len(self._columns)
+        packed[self._columns] = x[:used]
+        discrete = {name: self._start[name] for name in self._position.discrete}
+        for name in self.discrete:
+            held = discrete[name]
+            discrete[name] = np.rint(x[used : used + held.size]).astype(int).reshape(held.shape)
+            used += held.size
+        return packed, discrete
+
+    def _put(self, x: np.ndarray, inputs: Sequence[np.ndarray]) -> None:
+        packed, discrete = self._unflatten(x)
+        for buffer, value in zip(inputs, [packed, *discrete.values()], strict=True):
+            buffer[:] = np.ravel(value)
+
+    def _slope(self, gradient: np.ndarray) -> np.ndarray:
+        return gradient[self._columns]
+
+    def values(self, x: np.ndarray) -> Values:
+        packed, discrete = self._unflatten(x)
+        return self._start | self._position.unpack(packed) | discrete
+
+    def check_hessian(self) -> None:
+        if self.discrete:
+            raise ValueError(f"the discrete variables {self.discrete} have no Hessian")
+        objectives.check_hessian_size(len(self.first), 'use "L-BFGS-B", without a Hessian')
+
+
+def _free_names(model: Model, variables: Any) -> list[str]:
+    """Name the free variables that `vars` are, or are computed from."""
+    lowered = model.lowered
+    if variables is None:
+        return list(Position(lowered).values)
+    own = {x.name: name for name, x in lowered.values.items()}
+    names = []
+    for key in variables if isinstance(variables, list | tuple) else [variables]:
+        name = key.name if isinstance(key, Node) else key
+        entry = model.entry(own.get(name, key))
+        if isinstance(entry, Free):
+            names.append(entry.name)
+        else:
+            names += [own[x.name] for x in variables_of([lowered.natural(entry.name)])]
+    return names
+
+
+def _method_named(name: Any, *others: str) -> str:
+    known = {method.lower(): method for method in (*_METHODS, *others)}
+    if not isinstance(name, str) or name.lower() not in known:
+        raise ValueError(f"`method` must be one of {list(known.values())}, not {name!r}")
+    return known[name.lower()]
+
+
+def _arguments(
+    objective: _Partial, method: str, wanted: Mapping[str, bool | None], given: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Return the keywords of `minimize`."""
+    if objective.discrete and _METHODS[method]:
+        message = f"{objective.discrete} have no gradient, so Powell's method replaces {method}"
+        warnings.warn(message, stacklevel=user_stacklevel())
+        method = "Powell"
+    takes = _METHODS[method]
+    if "hessp" in takes and (wanted["hess"] or wanted["hessp"] is False):
+        takes = ("jac", "hess")
+    takes = tuple(name for name in takes if wanted[name] is not False)
+    if "hess" in takes:
+        objective.check_hessian()
+    derivatives = {"jac": True, "hess": objective.precision, "hessp": objective.curvature}
+    settings = dict(objectives.LBFGS_OPTIONS) if method == "L-BFGS-B" and "tol" not in given else {}
+    settings |= {k: v for k, v in given.items() if k not in (*_OF_MINIMIZE, "options")}
+    return {
+        "method": method,
+        "options": settings | given.get("options", {}),
+        **{name: derivatives[name] for name in takes},
+        **{name: given[name] for name in _OF_MINIMIZE if name in given},
+    }
+
+
+def _optimise(
+    objective: _Partial,
+    x: np.ndarray,
+    method: str,
+    wanted: Mapping[str, bool | None],
+    given: dict[str, Any],
+    rng: np.random.Generator,
+) -> Any:
+    from scipy import optimize
+
+    if method == "basinhopping":
+        inner = dict(given.pop("minimizer_kwargs", {}))
+        method = _method_named(inner.pop("method", "L-BFGS-B"))
+        arguments = _arguments(objective, method, wanted, inner)
+        loss = objective.loss("jac" in arguments)
+        raw = optimize.basinhopping(loss, x, minimizer_kwargs=arguments, seed=rng, **given)
+    else:
+        arguments = _arguments(objective, method, wanted, given)
+        raw = optimize.minimize(objective.loss("jac" in arguments), x, **arguments)
+    is_smooth = "jac" in arguments and not {"bounds", "constraints"} & set(arguments)
+    # A search that met a wall may stop short. Limits that the user set must hold, though.
+    for _ in range(_RESTARTS if is_smooth and not given else 0):
+        if objective.is_level(raw.x):
+            break
+        raw = optimize.minimize(objective.loss(), raw.x, **arguments)
+    if not (objective.is_level(raw.x) if is_smooth else raw.success):
+        warnings.warn(
+            f"find_MAP did not reach a smooth maximum (SciPy: {raw.message}). Try a larger "
+            "`maxiter`, other `initvals` or another `method`. The density may have none, as when "
+            "a hierarchy's scale can shrink to 0, or have it on a boundary or at a kink",
+            ConvergenceWarning,
+            stacklevel=user_stacklevel(),
+        )
+    return raw
+
+
+def _point(model: Model, values: Values, transformed: bool) -> dict[str, np.ndarray]:
+    lowered: Lowered = model.lowered
+    outputs = {str(x.name): x for x in lowered.values.values()} if transformed else {}
+    for entry in (*model.of_kind(Free), *model.of_kind(Computed)):
+        outputs[entry.name] = lowered.natural(entry.name)
+    leaves = {x: constant(values[name]) for name, x in lowered.values.items()}
+    known = {k: x for k, x in outputs.items() if set(leaves).issuperset(variables_of([x]))}
+    arrays = Evaluator(substitute(list(known.values()), leaves))()
+    return {name: np.array(array) for name, array in zip(known, arrays, strict=True)}
+
+
+def _result(
+    model: Model, point: Values, extras: Mapping[str, Any], raw: Any, covariance: np.ndarray | None
+) -> Any:
+    import xarray
+
+    layout = layout_of(model, point, extras)
+    labeller, leading = layout.labeller(), {"chain": range(1), "draw": range(1)}
+    one_draw = {name: array[None, None] for name, array in point.items()}
+    fit = xarray.Dataset({"mean_vector": ("rows", raw.x)})
+    if covariance is not None:
+        fit["covariance_matrix"] = ("rows", "columns"), covariance
+    figures = {name: x for name, x in raw.items() if np.isscalar(x)}
+    return container.pack(
+        {
+            "posterior": labeller.dataset(one_draw, leading, container.attributes(*leading)),
+            "fit": fit,
+            "optimizer_result": xarray.Dataset(figures | {"x": ("variables", raw.x)}),
+            "observed_data": labeller.dataset(layout.observed_data),
+            "constant_data": labeller.dataset(layout.constant_data),
+        }
+    )
