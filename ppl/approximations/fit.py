@@ -22,10 +22,10 @@ from ppl.results import container
 from ppl.results.layout import layout_of
 from ppl.results.memory import check_memory
 from ppl.sampling import options
+from ppl.sampling.convergence import MAX_PARETO_K
 from ppl.sampling.plan import Plan
 from ppl.sampling.sample import _add_extras, _plan
 
-MAX_PARETO_K = 0.7
 _METHODS = ("laplace", "pathfinder")
 _START_TRIES = 100
 

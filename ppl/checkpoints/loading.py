@@ -10,7 +10,7 @@ from typing import Any
 from ppl.checkpoints.stored_layout import unpack_layout
 from ppl.errors import user_stacklevel
 from ppl.results import container
-from ppl.results.fit import build_result
+from ppl.results.fit import build_result, free_variables
 from ppl.results.memory import check_memory
 from ppl.sampling.options import check_count, resolve_chain_ids
 from ppl_core.kernel import ArraySpec
@@ -43,7 +43,10 @@ def load(checkpoint: str | os.PathLike[str], *, chain_ids: Sequence[int] | None 
         len(chains) * max(sum(chain.counts.values()) for chain in chains),
         "Load a few chains at a time with `chain_ids=`.",
     )
-    fit = build_result(saved.read(chains, outputs), layout, {"random_seed": str(saved.seed)})
+    kinds = {name: x["kind"].split() for name, x in saved.model["variables"].items()}
+    families = {name: words[2] for name, words in kinds.items() if words[:2] == ["a", "free"]}
+    attrs = {"random_seed": str(saved.seed)} | free_variables(families)
+    fit = build_result(saved.read(chains, outputs), layout, attrs)
     # Variables that were kept only to compute a log likelihood are left out, as `sample` does.
     wanted = saved.model["wanted"]
     if set(wanted) < set(layout.names):

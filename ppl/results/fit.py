@@ -30,6 +30,13 @@ class Layout:
         return Labeller(self.dims, self.coords)
 
 
+def free_variables(families: Mapping[str, str]) -> dict[str, str]:
+    """Return the attribute that tells `explain` which variables are free, and their priors."""
+    import json
+
+    return {"free_variables": json.dumps(families)}
+
+
 def _rectangle(counts: np.ndarray) -> tuple[Any, int]:
     """Choose the chains, and the length to cut them to, that keep the most draws."""
     lengths = sorted(counts.tolist())

@@ -14,6 +14,7 @@ from ppl.results.container import group_of, uses_trees
 MAX_RHAT = 1.01
 MIN_ESS_PER_CHAIN = 100
 MIN_DRAWS = 100
+MAX_PARETO_K = 0.7
 MAX_SHARE_AT_FULL_DEPTH = 0.05
 MOST_CHAINS_CHECKED = 16
 """Ranking the draws of a thousand chains would take far longer than a GPU takes to make them."""

@@ -28,8 +28,20 @@ def test_it_gives_the_maximum_likelihood_under_flat_priors_so_has_no_jacobian(mo
 
 @pytest.mark.parametrize(
     "method",
-    "BFGS cg TNC SLSQP powell Nelder-Mead Newton-CG trust-ncg trust-krylov trust-exact "
-    "trust-constr basinhopping".split(),
+    [
+        "BFGS",
+        "cg",
+        "TNC",
+        "SLSQP",
+        "powell",
+        "Nelder-Mead",
+        "Newton-CG",
+        "trust-ncg",
+        "trust-krylov",
+        "trust-exact",
+        "trust-constr",
+        "basinhopping",
+    ],
 )
 def test_scipys_methods(model, method):
     options = {"niter": 3} if method == "basinhopping" else {}

@@ -1,0 +1,1 @@
+"""`explain`: from the draws of a fit to the causes of its troubles."""

@@ -1,0 +1,129 @@
+"""What the checks of a fit look at, gathered once."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ppl.results.container import group_of
+from ppl.results.diagnostics import Columns, diagnose
+from ppl.results.memory import check_memory
+from ppl.sampling.convergence import MAX_RHAT, MIN_ESS_PER_CHAIN
+
+HUGE = 1e100
+_COPIES = 8
+_LISTED = 4
+_ENOUGH_CHAINS = 4
+"""With more, ESS need not grow further."""
+
+
+class Evidence:
+    """The free variables of a fit, a column for each element that varies."""
+
+    def __init__(self, fit: Any, var_names: Sequence[str] | str | None) -> None:
+        posterior = group_of(fit, "posterior")
+        if posterior is None or not {"chain", "draw"} <= set(posterior.sizes):
+            raise TypeError(
+                "`explain` takes the result of `ppl.sample`, with its groups `posterior` and "
+                f"`sample_stats`, not {type(fit).__name__}"
+            )
+        self.attrs = posterior.attrs
+        self.families: dict[str, str] = json.loads(self.attrs.get("free_variables", "{}"))
+        self.columns = Columns(posterior, _names(posterior, self.families, var_names))
+        self.chains, self.length = posterior.sizes["chain"], posterior.sizes["draw"]
+        self.chain_labels = list(posterior.get_index("chain"))
+        self.count = self.chains * self.length
+        shapes = {name: (_COPIES, *x.shape[2:]) for name, x in self.columns.arrays.items()}
+        check_memory(shapes, self.count, "Explain fewer variables at a time, with `var_names=`.")
+        self._stats = group_of(fit, "sample_stats")
+        self.diverging = self.flags("diverging")
+
+        self.draws = self.columns.draws(range(len(self.columns)))
+        self.is_huge = ~(np.abs(self.draws) < HUGE).all(axis=(0, 1))
+        np.clip(np.nan_to_num(self.draws, copy=False), -HUGE, HUGE, out=self.draws)
+        self.varies = (self.draws != self.draws[:1, :1]).any(axis=(0, 1))
+        self.is_real = np.zeros(len(self.columns), bool)
+        for name, array in self.columns.arrays.items():
+            self.is_real[self.columns.of(name)] = array.dtype.kind == "f"
+        self.is_continuous = self.is_real & self.varies
+
+    def measure(self) -> None:
+        """Compute what needs a fair number of draws."""
+        self.unbounded = unbounded(self.draws)
+        self.ess, self.rhat = np.full(len(self.columns), np.inf), np.ones(len(self.columns))
+        if self.varies.any():
+            found = diagnose(self.draws[..., self.varies])
+            self.ess[self.varies] = np.fmin(found.ess, np.inf)
+            self.rhat[self.varies] = np.fmax(found.rhat, 1)
+        self.needed_ess = MIN_ESS_PER_CHAIN * min(self.chains, _ENOUGH_CHAINS)
+        # Among hundreds of elements that mix well, a few have R-hat just over the limit by chance.
+        self.is_slow = (self.ess < self.needed_ess) | (self.rhat > 2 * MAX_RHAT - 1)
+
+    def statistic(self, name: str) -> np.ndarray | None:
+        if self._stats is None or name not in self._stats:
+            return None
+        values = self._stats[name].transpose("chain", "draw", ...).values
+        return values if values.shape == (self.chains, self.length) else None
+
+    def flags(self, name: str) -> np.ndarray:
+        values = self.statistic(name)
+        return np.zeros((self.chains, self.length), bool) if values is None else values.astype(bool)
+
+    def family(self, column: int) -> str | None:
+        return self.families.get(self.columns.variable(column))
+
+    def has_flat_prior(self, column: int) -> bool:
+        return self.family(column) in ("Flat", "HalfFlat")
+
+    def quoted(self, columns: Iterable[int]) -> str:
+        """List elements in words."""
+        return in_words([f"`{self.columns.label(column)}`" for column in columns])
+
+
+def _names(posterior: Any, families: dict[str, str], var_names: Any) -> list[str]:
+    usable = [
+        name
+        for name, x in posterior.data_vars.items()
+        if x.dtype.kind in "fiub" and {"chain", "draw"} <= set(x.dims)
+    ]
+    if var_names is None:
+        return [name for name in usable if name in families] or usable
+    keys = var_names if isinstance(var_names, list | tuple | set) else [var_names]
+    names = [getattr(key, "name", key) for key in keys]
+    if not names or not set(names) <= set(usable):
+        raise ValueError(f"`var_names` must name some of {usable}, not {names}")
+    return names
+
+
+def unbounded(draws: np.ndarray) -> np.ndarray:
+    """Take the logit of columns that lie between 0 and 1, and the log of other positive ones."""
+    result = draws.copy()
+    positive = (draws > 0).all(axis=(0, 1))
+    unit = positive & (draws < 1).all(axis=(0, 1))
+    result[..., positive] = np.log(draws[..., positive])
+    result[..., unit] -= np.log1p(-draws[..., unit])
+    return result
+
+
+def pooled(draws: np.ndarray) -> np.ndarray:
+    """Put the chains end to end."""
+    return draws.reshape(draws.shape[0] * draws.shape[1], *draws.shape[2:])
+
+
+def normal_scores(table: np.ndarray) -> np.ndarray:
+    """Replace each column by standard normal quantiles in the same order."""
+    from scipy.special import ndtri
+
+    quantiles = ndtri((np.arange(len(table)) + 0.5) / len(table))
+    scores = np.empty(table.shape)
+    np.put_along_axis(scores, np.argsort(table, axis=0), quantiles[:, None], axis=0)
+    return scores
+
+
+def in_words(items: Sequence[str]) -> str:
+    if len(items) > _LISTED + 1:
+        items = [*items[:_LISTED], f"{len(items) - _LISTED:,} more"]
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))

@@ -1,0 +1,172 @@
+"""Separate modes, and whether they differ only in the labels of components."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from ppl.diagnosis import plots
+from ppl.diagnosis.evidence import Evidence, in_words, pooled, unbounded
+from ppl.diagnosis.report import Finding, finding
+
+_DEEP = 4.0
+"""How many times thinner draws lie in a valley than on the lower of the peaks beside it."""
+_FEWEST_IN_WINDOW = 25
+_APART_RHAT = 1.05
+_LIVELY = 0.1
+_MOST_SCALARS = 12
+_FAR_BELOW = 5.0
+
+
+def _valleys(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each column's deepest valley, as its depth and place, from the gaps of quantiles."""
+    table = pooled(draws)
+    windows = max(min(max(40, 5 * len(draws)), len(table) // _FEWEST_IN_WINDOW), 7)
+    edges = np.quantile(table, np.linspace(0, 1, windows + 1), axis=0)
+    gaps = np.diff(edges, axis=0)
+    peaks = (edges[3:] - edges[:-3]) / 3
+    left = np.minimum.accumulate(peaks)[:-4]
+    right = np.minimum.accumulate(peaks[::-1])[::-1][4:]
+    depth = np.nan_to_num(gaps[3:-3] / np.maximum(left, right))
+    best, each = depth.argmax(axis=0), np.arange(table.shape[1])
+    return depth[best, each], edges[best + 3, each] + gaps[best + 3, each] / 2
+
+
+def _explores_both_sides(draws: np.ndarray, valley: float) -> bool:
+    """Tell modes from chains that merely crawl or stick, each in its own place."""
+    steps = np.abs(np.diff(draws, axis=1))
+    for side in (draws < valley, draws >= valley):
+        rows = np.flatnonzero((side[:, 1:] & side[:, :-1]).sum(axis=1) >= 10)
+        liveliness = [
+            np.median(steps[row][side[row, 1:] & side[row, :-1]])
+            / np.ptp(np.quantile(draws[row][side[row]], [0.25, 0.75]))
+            for row in rows
+        ]
+        if not liveliness or not np.median(np.nan_to_num(liveliness)) > _LIVELY:
+            return False
+    return True
+
+
+def _label_sets(evidence: Evidence, split: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield sets of columns that might be one parameter of several components."""
+    scalars = []
+    for name in dict.fromkeys(map(evidence.columns.variable, split)):
+        grid = evidence.columns.of(name)
+        if grid.size == 1:
+            scalars.append(grid.item())
+        for axis in np.flatnonzero(np.array(grid.shape) > 1):
+            for line in np.moveaxis(grid, axis, -1).reshape(-1, grid.shape[axis]):
+                if np.isin(line, split).sum() > 1:
+                    yield line
+    for size in range(2, 6):
+        yield from map(np.array, itertools.combinations(scalars[:_MOST_SCALARS], size))
+
+
+def _swapping(evidence: Evidence, split: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
+    """Find the sets whose modes become one when each draw's values are put in order."""
+    found: list[np.ndarray] = []
+    taken: set[int] = set()
+    for columns in _label_sets(evidence, split):
+        if not taken.isdisjoint(columns):
+            continue
+        draws = evidence.draws[..., columns][rows]
+        orders = np.unique(pooled(draws.argsort(axis=2)), axis=0, return_counts=True)[1]
+        ordered = unbounded(np.sort(draws, axis=2))
+        agree = ordered.mean(axis=1).std(axis=0) < ordered.std(axis=1).mean(axis=0)
+        is_one = agree.all() and (_valleys(ordered)[0] < _DEEP).all()
+        if is_one and orders.max() < 0.95 * orders.sum() and _meet(draws):
+            found.append(columns[np.isin(columns, split)])
+            taken.update(columns)
+    return found
+
+
+def _meet(draws: np.ndarray) -> bool:
+    """Whether two columns exchange their values, as opposed to both being high or low at once."""
+    correlation = np.corrcoef(pooled(draws).T)
+    return bool(np.nanmin(correlation) < -0.3 / (len(correlation) - 1))
+
+
+def modes(evidence: Evidence) -> Iterator[Finding]:
+    columns = np.flatnonzero(evidence.is_continuous)
+    depth, place = np.zeros((2, len(evidence.columns)))
+    depth[columns], place[columns] = _valleys(evidence.unbounded[..., columns])
+    split = np.array(
+        [
+            i
+            for i in np.argsort(-depth, kind="stable")
+            if depth[i] > _DEEP and _explores_both_sides(evidence.unbounded[..., i], place[i])
+        ],
+        int,
+    )
+    if not split.size:
+        return
+    lp = evidence.statistic("lp")
+    lag = np.zeros(evidence.chains) if lp is None else lp.mean(axis=1).max() - lp.mean(axis=1)
+    is_low = lag > _FAR_BELOW + (0 if lp is None else lp.std(axis=1).min())
+    swapping = _swapping(evidence, split, ~is_low)
+    if swapping:
+        yield _label_switching(evidence, swapping)
+    # Modes that every chain visits in proportion are a feature of the posterior, not a fault.
+    apart = split[evidence.rhat[split] > _APART_RHAT]
+    if apart.size and (is_low.any() or not swapping):
+        yield _separate_modes(evidence, apart, place[apart[0]], lag, is_low)
+
+
+def _label_switching(evidence: Evidence, sets: list[np.ndarray]) -> Finding:
+    # Weights cannot well be put in order, so they are named last.
+    sets = sorted(sets, key=lambda x: bool(np.abs(evidence.draws[..., x] - 0.5).max() <= 0.5))
+    first, columns = sets[0], np.concatenate(sets)
+    name = evidence.columns.variable(first[0])
+    values = np.median(pooled(np.sort(evidence.draws[..., first], axis=2)), axis=0)
+    message = (
+        f"{evidence.quoted(first)} trade places: the same values, near "
+        f"{in_words([f'{x:.3g}' for x in values])}, turn up in different orders."
+        + (f" So do {evidence.quoted(columns[len(first) :])}." if sets[1:] else "")
+        + " The components are interchangeable, so the mean and R-hat of any one of them mix "
+        "several together. What does not depend on their order, such as predictions, is unharmed."
+    )
+    is_one_variable = name == evidence.columns.variable(first[1])
+    advice = (
+        f"Put the components in order: give {f'`{name}`' if is_one_variable else 'one vector'} "
+        "`transform=ppl.distributions.transforms.ordered` and an increasing `initval`. Or give "
+        "them priors that tell them apart."
+    )
+    panel = plots.pair(evidence, first[0], first[1])
+    return finding(evidence, "label_switching", columns, message, advice, panel)
+
+
+def _separate_modes(
+    evidence: Evidence, columns: np.ndarray, valley: float, lag: np.ndarray, is_low: np.ndarray
+) -> Finding:
+    first = columns[0]
+    below = evidence.unbounded[..., first] < valley
+
+    def chains(rows: np.ndarray) -> str:
+        names = [str(evidence.chain_labels[row]) for row in np.flatnonzero(rows)]
+        return f"chain{'s' * (len(names) > 1)} {in_words(names)}"
+
+    def mode(side: np.ndarray) -> str:
+        rows = side.mean(axis=1) > 0.5
+        where = f"near {np.median(evidence.draws[..., first][side]):.3g}"
+        return f"{where} in {chains(rows)}" if rows.any() and not rows.all() else where
+
+    message = (
+        f"{evidence.quoted([first])} is {mode(below)}, but {mode(~below)}, and chains seldom or "
+        "never cross between them."
+        + (f" The modes also differ in {evidence.quoted(columns[1:])}." if columns[1:].size else "")
+        + " A mode's share of the draws reflects where chains started, not its probability."
+    )
+    advice = (
+        "If the modes are mirror images, such as a sign that flips, rule one out with a constraint "
+        "or a prior. Otherwise run more chains to find them all, and report them separately."
+    )
+    if is_low.any():
+        message += f" The log density is lower by up to {lag.max():.0f} in {chains(is_low)}."
+        advice = (
+            "The lower mode may hold next to no probability: start all chains near the higher one "
+            "with `initvals`, or tighten the priors."
+        )
+    panel = plots.trace(evidence, first)
+    return finding(evidence, "modes", columns, message, advice, panel, lp_gap=lag.max())

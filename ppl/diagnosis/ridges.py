@@ -1,0 +1,147 @@
+"""Ridges: parameters of which the data tell only a combination."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ppl.diagnosis import plots
+from ppl.diagnosis.evidence import Evidence, pooled
+from ppl.diagnosis.report import Finding, finding
+from ppl.diagnosis.wandering import PROPER_PRIORS, is_adrift
+
+_INFLATION = 100.0
+"""How many times larger a variance must be than it would be if the other parameters were known."""
+_UNDETERMINED = 4.0
+"""A parameter is, if its mean is within so many deviations of 0."""
+_EXACT = 1e-11
+"""A sum that varies by less than this part of its terms is a constraint, as in a simplex."""
+_MOST_COLUMNS = 500
+_DRAWS_PER_COLUMN = 8
+_BLOCK = 512
+_LINKED = 0.1
+_MOST_RIDGES = 3
+_SMOOTH_PRIORS = ("Mv", "Matrix", "Kronecker", "AR", "CAR", "ICAR", "Euler", "LKJ", "GARCH")
+
+
+def _standardised(draws: np.ndarray) -> np.ndarray:
+    """Centre each chain on its own, so that a gap between chains does not pose as a ridge."""
+    table = pooled(draws - draws.mean(axis=1, keepdims=True))
+    return np.nan_to_num(table / np.linalg.norm(table, axis=0))
+
+
+def _candidates(evidence: Evidence, columns: np.ndarray) -> np.ndarray:
+    """Leave out what is an exact sum of others, and keep no more than the draws can resolve."""
+    from scipy.linalg import qr
+
+    table = _standardised(evidence.draws[..., columns])
+    most = min(_MOST_COLUMNS, evidence.count // _DRAWS_PER_COLUMN)
+    if len(columns) > most:
+        closest = np.concatenate(
+            [
+                np.partition(np.abs(table[:, i : i + _BLOCK].T @ table), -2, axis=1)[:, -2]
+                for i in range(0, len(columns), _BLOCK)
+            ]
+        )
+        kept = np.sort(np.argsort(-closest)[:most])
+        columns, table = columns[kept], table[:, kept]
+    triangle, pivots = qr(table, mode="r", pivoting=True)
+    return np.sort(columns[pivots[np.abs(np.diag(triangle)) > _EXACT]])
+
+
+def _groups(draws: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield the columns of each ridge, the most inflated first, and their variance inflation."""
+    from scipy.sparse.csgraph import connected_components
+
+    _, widths, axes = np.linalg.svd(np.linalg.qr(_standardised(draws), mode="r"))
+    precision = (axes.T / np.maximum(widths, _EXACT) ** 2) @ axes
+    inflation = np.diag(precision)
+    high = np.flatnonzero(inflation > _INFLATION / 2)
+    partial = precision[np.ix_(high, high)] / np.sqrt(np.outer(inflation[high], inflation[high]))
+    count, labels = connected_components(np.abs(partial) > _LINKED)
+    for label in range(count):
+        members = high[labels == label]
+        members = members[np.argsort(-inflation[members], kind="stable")]
+        if inflation[members[0]] > _INFLATION:
+            yield members, inflation[members]
+
+
+def _is_the_priors_doing(evidence: Evidence, columns: np.ndarray) -> bool:
+    """Whether they are neighbours in a walk or a smooth function, which are meant to be alike."""
+    family = evidence.family(columns[0]) or ""
+    is_smooth = family.startswith(_SMOOTH_PRIORS) or family.endswith("RandomWalk")
+    return is_smooth and len(columns) > 3
+
+
+def ridges(evidence: Evidence, skipped: np.ndarray, notes: list[str]) -> Iterator[Finding]:
+    columns = np.flatnonzero(evidence.is_continuous & ~skipped)
+    if len(columns) < 2 or len(columns := _candidates(evidence, columns)) < 2:
+        return
+    table = pooled(evidence.draws)
+    is_loose = np.abs(table.mean(axis=0)) < _UNDETERMINED * table.std(axis=0)
+    found, seen = [], np.zeros(len(is_loose), bool)
+    # A product is a sum on the log scale.
+    for draws, in_logs in ((evidence.draws, False), (evidence.unbounded, True)):
+        for places, inflation in _groups(draws[..., columns]):
+            members = columns[places]
+            if seen[members].any() or _is_the_priors_doing(evidence, members):
+                continue
+            seen[members] = True
+            if is_loose[members[0]] or evidence.is_slow[members[0]]:
+                found.append((members, inflation[0], in_logs))
+            elif len(notes) < _MOST_RIDGES:
+                notes.append(
+                    f"Strongly correlated, but sampled well and each far from 0: "
+                    f"{evidence.quoted(members)}. Their effects are best read together."
+                )
+    found.sort(key=lambda ridge: -ridge[1])
+    for ridge in found[:_MOST_RIDGES]:
+        yield _describe(evidence, *ridge)
+    if rest := [i for members, _, _ in found[_MOST_RIDGES:] for i in members]:
+        message = f"{len(found) - _MOST_RIDGES:,} more ridges involve {evidence.quoted(rest)}."
+        yield finding(evidence, "not_identified", rest, message, "The same as above.")
+
+
+def _combination(evidence: Evidence, members: np.ndarray, in_logs: bool) -> str:
+    """Word the combination that is determined, scaled so that the first element counts once."""
+    draws = (evidence.unbounded if in_logs else evidence.draws)[..., members]
+    narrowest = np.linalg.svd(_standardised(draws), full_matrices=False)[2][-1]
+    weights = narrowest / draws.var(axis=1).mean(axis=0) ** 0.5
+    weights /= weights[0]
+    text = ""
+    for column, weight in zip(members, weights, strict=True):
+        term, own = evidence.columns.label(column), evidence.draws[..., column]
+        if in_logs and own.min() > 0:
+            term = f"{'logit' if own.max() < 1 else 'log'}({term})"
+        size = f"{abs(weight):.2g}"
+        text += f" {'-' if weight < 0 else '+'} {'' if size == '1' else f'{size} * '}{term}"
+    values = draws @ weights
+    return f"`{text[3:]}` is {values.mean():.3g} ± {values.std():.2g}"
+
+
+def _describe(evidence: Evidence, members: np.ndarray, inflation: float, in_logs: bool) -> Finding:
+    first, own = members[0], evidence.draws[..., members[0]]
+    shown = np.sort(members)
+    message = (
+        f"The data tell a combination of {evidence.quoted(shown)}, but not each: one can move if "
+        f"the rest make up for it. {evidence.quoted([first])} is {own.mean():.3g} ± "
+        f"{own.std():.2g}, which is {inflation**0.5:,.0f} times wider than if they were known."
+    )
+    if 1 < len(members) <= 4:
+        message += f" By contrast, {_combination(evidence, shown, in_logs)}."
+    kind = "not_identified"
+    advice = (
+        "If they are coefficients of nearly collinear predictors, drop or merge one, or centre "
+        "them. If an intercept competes with group effects, make those sum to zero with "
+        "`ppl.ZeroSumNormal`. Otherwise use a more informative prior, or report only the "
+        "combination. Predictions for data like these are unharmed."
+    )
+    if all(map(evidence.has_flat_prior, members)) and is_adrift(evidence)[first]:
+        kind, advice = "improper", PROPER_PRIORS
+        message += " Their priors are flat, and the chains drift along the ridge without settling."
+    others = np.flatnonzero(evidence.is_continuous)
+    table = _standardised(evidence.unbounded[..., others])
+    closeness = np.abs(table[:, others == first].T @ table)[0] * (others != first)
+    panel = plots.pair(evidence, first, others[np.argmax(closeness)])
+    return finding(evidence, kind, members, message, advice, panel, variance_inflation=inflation)
