@@ -8,10 +8,11 @@ from typing import Any as _Any
 
 from ppl import distributions, math
 from ppl.distributions.density import icdf, logccdf, logcdf, logp
-from ppl.errors import ConvergenceWarning, ImputationWarning, SamplingError
+from ppl.errors import ConvergenceWarning, DiscreteStepWarning, ImputationWarning, SamplingError
 from ppl.math import (
     expand_packed_triangular,
     floatX,
+    ifelse,
     invlogit,
     invprobit,
     logaddexp,
@@ -38,7 +39,23 @@ from samplers.errors import CheckpointError, WorkerError
 
 if _TYPE_CHECKING:
     from ppl import gp, stats
+    from ppl.approximations.fit import fit
+    from ppl.approximations.optimum import find_MAP
     from ppl.checkpoints import load
+    from ppl.compat.backend import config, dprint, shared
+    from ppl.compat.priors import find_constrained_prior
+    from ppl.compat.rows import Minibatch
+    from ppl.diagnosis.explain import explain
+    from ppl.discrete.steps import (
+        BinaryGibbsMetropolis,
+        BinaryMetropolis,
+        CategoricalGibbsMetropolis,
+        CompoundStep,
+        DEMetropolis,
+        DEMetropolisZ,
+        Metropolis,
+        Slice,
+    )
     from ppl.distributions import *  # noqa: F403
     from ppl.model.picture import model_to_graphviz
     from ppl.model.rewrites import do, observe
@@ -55,31 +72,48 @@ HamiltonianMC = HMC
 _NAMES = [
     "HMC",
     "NUTS",
+    "BinaryGibbsMetropolis",
+    "BinaryMetropolis",
+    "CategoricalGibbsMetropolis",
     "CheckpointError",
+    "CompoundStep",
     "ConstantData",
     "ConvergenceWarning",
+    "DEMetropolis",
+    "DEMetropolisZ",
     "Data",
     "Deterministic",
+    "DiscreteStepWarning",
     "HamiltonianMC",
     "ImputationWarning",
+    "Metropolis",
+    "Minibatch",
     "Model",
     "MutableData",
     "Potential",
     "SamplingError",
+    "Slice",
     "WorkerError",
     "__version__",
     "compute_deterministics",
     "compute_log_likelihood",
     "compute_log_prior",
+    "config",
     "distributions",
     "do",
+    "dprint",
     "draw",
     "expand_packed_triangular",
+    "explain",
+    "find_MAP",
+    "find_constrained_prior",
+    "fit",
     "floatX",
     "function",
     "gp",
     "grad",
     "icdf",
+    "ifelse",
     "invlogit",
     "invprobit",
     "load",
@@ -99,16 +133,35 @@ _NAMES = [
     "sample_prior_predictive",
     "scan",
     "set_data",
+    "shared",
     "stats",
 ]
 
 # The families, and the names below, are imported on first use: a fit waits only for what it needs.
 _LAZY = {
+    "Minibatch": "ppl.compat.rows",
+    "compile": "ppl.pytensorf",
+    "config": "ppl.compat.backend",
+    "dprint": "ppl.compat.backend",
+    "find_constrained_prior": "ppl.compat.priors",
+    "map": "ppl.compat.backend",
+    "shared": "ppl.compat.backend",
+    "BinaryGibbsMetropolis": "ppl.discrete.steps",
+    "BinaryMetropolis": "ppl.discrete.steps",
+    "CategoricalGibbsMetropolis": "ppl.discrete.steps",
+    "CompoundStep": "ppl.discrete.steps",
+    "DEMetropolis": "ppl.discrete.steps",
+    "DEMetropolisZ": "ppl.discrete.steps",
+    "Metropolis": "ppl.discrete.steps",
+    "Slice": "ppl.discrete.steps",
     "compute_deterministics": "ppl.prediction.pointwise",
     "compute_log_likelihood": "ppl.prediction.pointwise",
     "compute_log_prior": "ppl.prediction.pointwise",
     "do": "ppl.model.rewrites",
     "draw": "ppl.prediction.predictive",
+    "explain": "ppl.diagnosis.explain",
+    "find_MAP": "ppl.approximations.optimum",
+    "fit": "ppl.approximations.fit",
     "load": "ppl.checkpoints",
     "model_to_graphviz": "ppl.model.picture",
     "observe": "ppl.model.rewrites",
@@ -124,10 +177,12 @@ def __dir__() -> list[str]:
 def __getattr__(name: str) -> _Any:
     if name == "__all__":
         return __dir__()
-    if name in ("gp", "stats"):
+    if name in ("exceptions", "gp", "plots", "pytensorf", "stats"):
         return _import_module(f"ppl.{name}")
     if name in _LAZY:
         return getattr(_import_module(_LAZY[name]), name)
     if name == "transforms" or (name[:1].isupper() and hasattr(distributions, name)):
         return globals().setdefault(name, getattr(distributions, name))
+    if (of_arviz := _import_module("ppl.compat.arviz_names").from_arviz(name)) is not None:
+        return of_arviz
     raise _import_module("ppl.absent").no_such_name(name, __dir__())

@@ -5,27 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 _ADVICE = {
-    "fit ADVI FullRankADVI SVGD ASVGD MeanField FullRank Empirical Group sample_approx variational "
+    "ADVI FullRankADVI SVGD ASVGD MeanField FullRank Empirical Group sample_approx variational "
     "callbacks adam adamax adagrad adagrad_window adadelta rmsprop sgd momentum": (
-        "ppl has no variational inference: use `ppl.sample`"
+        "ppl has no ADVI: use `ppl.sample`, or `ppl.fit` with Laplace or Pathfinder"
     ),
-    "Metropolis DEMetropolis DEMetropolisZ Slice BinaryMetropolis BinaryGibbsMetropolis "
-    "CategoricalGibbsMetropolis CompoundStep step_methods init_nuts": (
-        "leave `step=` out of `ppl.sample`, or use `ppl.NUTS` or `ppl.HMC`"
-    ),
+    "step_methods init_nuts": ("leave `step=` out of `ppl.sample`, or use `ppl.NUTS` or `ppl.HMC`"),
     "sample_smc smc Simulator": "use `ppl.sample`, with `ppl.CustomDist` for your own likelihood",
-    "Minibatch": "ppl fits all the rows: use `ppl.Data`",
-    "find_MAP find_hessian tuning": (
-        "use `ppl.sample`, or give `model.compile_logp()` and `model.compile_dlogp()` to "
-        "`scipy.optimize.minimize`"
-    ),
+    "find_hessian tuning": "use `ppl.find_MAP(compute_hessian=True, return_inferencedata=True)`",
     "ode": "write a fixed-step solver with `ppl.scan`",
     "Bound": "use `ppl.Truncated`",
     "Constant": "use `ppl.DiracDelta`",
-    "Wishart WishartBartlett": "use `ppl.LKJCholeskyCov`",
-    "KroneckerNormal": "use `ppl.MatrixNormal` or `ppl.MvNormal`",
+    "WishartBartlett": "use `ppl.LKJCholeskyCov`",
     "SymbolicRandomVariable PolyaGamma": "use `ppl.CustomDist`",
-    "compile compile_fn pytensorf": "use `ppl.function`",
+    "compile_fn": "use `ppl.function` or `model.compile_fn`",
+    "wrap_py wrap_jax as_op Op": "use `ppl.math.wrap_python`",
+    "tensor": "use `ppl.math`",
+    "sparse": "a `scipy.sparse` matrix works as it is, with `@` and `ppl.math.dot`",
     "model_to_mermaid model_to_networkx": "use `ppl.model_to_graphviz`",
     "to_inference_data predictions_to_inference_data backends": (
         "`ppl.sample` and its kin return ArviZ results already"
@@ -33,11 +28,11 @@ _ADVICE = {
     "vectorize_over_posterior compile_forward_sampling_function": (
         "use `ppl.compute_deterministics` or `ppl.sample_posterior_predictive`"
     ),
-    "find_constrained_prior": "use PreliZ's `maxent`",
     "get_data": "read files with pandas",
     "Point": "a point is a plain dict",
-    "plots summary ess rhat hdi loo waic compare traceplot plot_trace plot_posterior plot_forest "
-    "plot_energy plot_pair plot_ppc": "give the result to ArviZ, as in `arviz.summary(fit)`",
+    "traceplot forestplot waic plot_posterior plot_ppc": (
+        "the installed ArviZ has no function of this name"
+    ),
 }
 
 

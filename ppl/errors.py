@@ -22,6 +22,10 @@ class ImputationWarning(UserWarning):
     """Observations have gaps, which become unknowns of the model."""
 
 
+class DiscreteStepWarning(UserWarning):
+    """A discrete unknown cannot be summed out, and gets Gibbs or Metropolis steps."""
+
+
 class ConvergenceWarning(UserWarning):
     """A diagnostic says that the draws may not represent the posterior."""
 
@@ -51,7 +55,9 @@ class Origin(NamedTuple):
     line: int
 
     def __str__(self) -> str:
-        return f"{self.file}:{self.line}"
+        shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+        cell = shell and shell.compile.format_code_name(self.file)
+        return f"{cell[1]}, line {self.line}" if cell else f"{self.file}:{self.line}"
 
     @property
     def text(self) -> str:

@@ -83,6 +83,10 @@ class Lowered:
     def _add_value(self, entry: Free, rewrite: Rewriter) -> Node:
         transform, inputs = entry.transform, entry.transform_inputs
         image = entry.node if transform is None else transform.forward(entry.node, *inputs)
+        if transform is not None and entry.value_name in self.entries:
+            raise ValueError(
+                f"its unbounded value needs the name {entry.value_name!r}, which is taken"
+            )
         value = variable(entry.value_name, now(image.shape), entry.node.dtype)
         self.values[entry.name] = value
         if transform is None:
@@ -122,11 +126,22 @@ class Position:
         values = {name: x for name, x in lowered.values.items() if name not in left_out}
         self.values = {name: x for name, x in values.items() if x.dtype == FLOAT}
         self.discrete = {name: x for name, x in values.items() if x.dtype != FLOAT}
+        self.inputs = list(self.discrete.values())
+        """What its programs take after the vector."""
         self.spans: dict[str, slice] = {}
         self.size = 0
         for name, x in self.values.items():
             self.spans[name] = slice(self.size, self.size + x.static_size)
             self.size += x.static_size
+        self._lay_out()
+
+    def add_idle_coordinate(self) -> Node:
+        """Lengthen the vector by a number that nothing uses, and return a log density for it."""
+        self.size += 1
+        self._lay_out()
+        return -0.5 * ops.take_at(self.vector, self.size - 1) ** 2
+
+    def _lay_out(self) -> None:
         self.vector = variable("position", (self.size,))
         self._slices = {
             x: ops.reshape(
@@ -136,15 +151,16 @@ class Position:
         }
 
     def density(self, terms: Sequence[Node], device: str = "cpu") -> Program:
-        inputs = list(self.discrete.values())
-        return compile_density(self.vector, substitute(terms, self._slices), inputs, device)
+        return compile_density(self.vector, substitute(terms, self._slices), self.inputs, device)
 
-    def program(self, outputs: Sequence[Node], device: str = "cpu") -> Program:
-        inputs = [self.vector, *self.discrete.values()]
+    def program(
+        self, outputs: Sequence[Node], device: str = "cpu", extras: Sequence[Node] = ()
+    ) -> Program:
+        inputs = [self.vector, *self.inputs, *extras]
         return compile_graph(inputs, substitute(outputs, self._slices), device)
 
     def pack(self, values: dict[str, np.ndarray]) -> np.ndarray:
-        vector = np.empty(self.size)
+        vector = np.zeros(self.size)
         for name, span in self.spans.items():
             vector[span] = values[name].reshape(-1)
         return vector

@@ -48,7 +48,7 @@ class DeviceBatch(Chains):
             variables=variables.address if variables else 0,
             density_work=density.kernel.workspace_size,
             input_count=len(job.inputs),
-            input_sizes=self._table([np.size(value) for value in job.inputs]).address,
+            input_sizes=self._table([spec.size for spec in job.density.inputs[1:]]).address,
             output_count=len(job.outputs),
             output_sizes=self._table([spec.size for spec in job.outputs]).address,
             transitions=transitions,

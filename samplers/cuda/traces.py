@@ -48,12 +48,16 @@ class DeviceTrace:
         """Prepare the kernel that turns positions into the user's variables."""
         device, kernel = self._device, self._job.variables
         assert kernel
-        size = kernel.workspace_size + len(kernel.inputs) + len(kernel.outputs)
+        size = noise_start = kernel.workspace_size + 1
+        if self._job.updates:
+            size += sum(spec.size for spec in kernel.inputs[1:]) + LANES
+        size += len(kernel.inputs) + len(kernel.outputs)
         size = -(-size // LANES) * LANES
         filling = 4 * WARPS_PER_MULTIPROCESSOR * device.multiprocessors
         warps = max(min(self._cells, filling, self._budget // (8 * size)), 1)
         self._work = DeviceArray(device, 8 * size * warps, "the variables' workspace")
         fields = [run, phase, self._addresses.address + 8, self._work.address]
+        fields.append(noise_start if self._job.updates else 0)
         self._task = DeviceArray.of(device, np.array(fields, np.int64))
         self._find_variables = module.launch("ppl_find_variables", warps, self._task.address, size)
 

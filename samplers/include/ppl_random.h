@@ -40,6 +40,20 @@ PPL_INLINE ppl_vd ppl_vuniform(ppl_random *random) {
   return ppl_vifrom_bits((ppl_vi)(z >> 12 | 0x3ff0000000000000ULL)) - (1 - 0x1p-53);
 }
 
+/* The numbers for what changes after a transition: its own, under another key. */
+PPL_INLINE ppl_random ppl_update_numbers(const ppl_random *of_chain, ppl_int tuned, ppl_int drawn) {
+  ppl_random random = {{of_chain->key[1], of_chain->key[0]}, 0};
+  ppl_seek(&random, tuned, drawn);
+  return random;
+}
+
+PPL_INLINE void ppl_fill_with_noise(ppl_random *random, double *to, ppl_int size) {
+  PPL_EACH_BLOCK(i, size) {
+    ppl_vd noise = ppl_vuniform(random);
+    ppl_vstore_first(to + i, noise, size - i);
+  }
+}
+
 /* A uniform point on the unit circle: Taylor series at a quarter of the angle, doubled twice. */
 PPL_INLINE void ppl_vdirection(ppl_random *random, ppl_vd *cosine, ppl_vd *sine) {
   ppl_vd angle = (ppl_vuniform(random) - 0.5) * (PPL_PI / 2), square = angle * angle;

@@ -6,7 +6,22 @@ typedef struct {
   ppl_int phase; /* 0 for warm-up, 1 for draws */
   double *const *outputs;
   double *work;
+  ppl_int noise_start; /* in a warp's workspace; 0 unless the run-time inputs are fresh noise */
 } ppl_variables;
+
+/* Make the noise of the transition that came `age` before the latest of a phase. */
+PPL_INLINE void ppl_make_noise(const ppl_variables *task, const ppl_chain *chain, ppl_int age,
+                               double *noise, void **inputs) {
+  const ppl_state *state = &chain->state;
+  ppl_random random = task->phase
+                          ? ppl_update_numbers(&chain->random, state->tuned, state->drawn - age)
+                          : ppl_update_numbers(&chain->random, state->tuned - age, 0);
+  for (ppl_int k = 0; k < task->run->input_count; k++) {
+    ppl_fill_with_noise(&random, noise, task->run->input_sizes[k]);
+    PPL_ON_ONE_LANE(inputs[k] = noise);
+    noise += task->run->input_sizes[k];
+  }
+}
 
 /* Each warp has `work_size` elements of the workspace: a kernel's own, then room for its io. */
 PPL_KERNEL ppl_find_variables(const ppl_variables *task, ppl_int work_size) {
@@ -25,6 +40,11 @@ PPL_KERNEL ppl_find_variables(const ppl_variables *task, ppl_int work_size) {
     for (ppl_int k = ppl_lane(); k < run->output_count; k += PPL_LANES)
       io[inputs + k] = task->outputs[k] + cell * run->output_sizes[k];
     ppl_wait_for_lanes();
+    if (task->noise_start) {
+      const ppl_int age = (kept - 1) % trace->length - cell % trace->length;
+      ppl_make_noise(task, runner->chain, age, work + task->noise_start, io + 1);
+      ppl_wait_for_lanes();
+    }
     ppl_report(run, ppl_run_phases(run->variables, io, work));
   }
 }

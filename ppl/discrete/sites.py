@@ -1,0 +1,86 @@
+"""A discrete unknown with the values that it may take, and the factors of a density."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ppl.distributions.domains import Range
+from ppl.model.entries import Free
+from ppl.model.lowering import Lowered
+from ppl_core import ops
+from ppl_core.graph.evaluate import evaluate
+from ppl_core.graph.node import Node
+from ppl_core.ops.reduction import SUM
+from ppl_core.ops.shape import BROADCAST, LABEL
+
+Interval = tuple[np.ndarray, np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class Unknown:
+    """Each element is a site, with no mass outside its bounds. Those may be infinite."""
+
+    name: str
+    leaf: Node
+    lower: np.ndarray
+    upper: np.ndarray
+
+    @property
+    def counts(self) -> np.ndarray:
+        """How many values each site has."""
+        return np.maximum(self.upper - self.lower + 1, 1)
+
+
+def _interval(x: Node, known: Mapping[Node, Unknown]) -> Interval:
+    """Bound a bound, such as the `first + 1` from which a second change point runs."""
+    if x.is_data:
+        value = evaluate([x])[0].astype(float)
+        return value, value
+    if x in known:
+        return known[x].lower, known[x].upper
+    if x.op in (LABEL, BROADCAST, ops.to_float):
+        return _interval(x.inputs[0], known)
+    if x.op in (ops.add, ops.subtract):
+        (a, b), (c, d) = (_interval(y, known) for y in x.inputs)
+        return (a + c, b + d) if x.op is ops.add else (a - d, b - c)
+    return np.array(-np.inf), np.array(np.inf)
+
+
+def _bounds(lowered: Lowered, entry: Free, known: Mapping[Node, Unknown]) -> Interval:
+    support = entry.distribution.support_given(**entry.distribution.params)
+    lower, upper = np.array(-np.inf), np.array(np.inf)
+    if isinstance(support, Range) and entry.transform is None:
+        if support.lower is not None:
+            lower = np.ceil(_interval(lowered.rewrite(support.lower), known)[0])
+        if support.upper is not None:
+            upper = np.floor(_interval(lowered.rewrite(support.upper), known)[1])
+    shape = lowered.values[entry.name].static_shape
+    return np.broadcast_to(lower, shape), np.broadcast_to(upper, shape)
+
+
+def unknowns_of(lowered: Lowered, names: Sequence[str]) -> list[Unknown]:
+    known: dict[Node, Unknown] = {}
+    for entry in lowered.free:
+        if entry.name in names:
+            leaf = lowered.values[entry.name]
+            known[leaf] = Unknown(entry.name, leaf, *_bounds(lowered, entry, known))
+    return list(known.values())
+
+
+def factors_of(terms: Sequence[Node]) -> list[Node]:
+    """Undo the sums that a user took, as in `Potential("p", rows.sum())`, which would tie rows."""
+    factors, pending = [], list(reversed(terms))
+    while pending:
+        x = pending.pop()
+        if x.op in (LABEL, SUM) or (x.op is ops.add and not x.shape):
+            pending += reversed(x.inputs)
+        elif x.op is ops.subtract and not x.shape:
+            pending += [-x.inputs[1], x.inputs[0]]
+        elif x.op is ops.negative and x.inputs[0].op in (LABEL, SUM):
+            pending.append(-x.inputs[0].inputs[0])
+        elif x.static_size:
+            factors.append(ops.as_float(x))
+    return factors
