@@ -75,6 +75,7 @@ class LoadedCentring:
             backward=backward.address,
             forward_work=forward_work,
             stride=self._stride,
+            cost=forward.kernel.cost + backward.kernel.cost,
             spans=address_of(self._spans),
             span_count=len(self._spans),
             close_window=close_window,

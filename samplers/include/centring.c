@@ -12,20 +12,24 @@
 enum { TRIAL_LENGTH = 16 };
 /* How many draws the weights are fitted to, and how many say whether to bother. */
 enum { FEWEST_ROWS = 5, SURVEY_ROWS = 16, FIT_ROWS = 64 };
-/* As written, a scale mixes slower by about 1 / (the mean square of the data's shares). */
-#define TURN_ON_BELOW 0.5
-#define TURN_OFF_ABOVE 0.8
+/* As written, a scale mixes slower by about 1 / (the mean square of the data's shares), unless
+ * something else pins it down. Then the drag is small: the precision that the elements impose on
+ * their parents, times the parents' variance. The gaps keep a chain from dithering. */
+#define SHARE_TO_START 0.5
+#define SHARE_TO_STOP 0.8
+#define DRAG_TO_START 0.5
+#define DRAG_TO_STOP 0.2
 /* An element stays as written if its new coordinate is so much farther from a normal. */
 #define TOLERATED_LOSS 1.5
 
 typedef struct {
   ppl_int rows, width;
   double *values, *gradients, *locations, *scales; /* a row for each draw */
-  double *weights[3], *data_shares;
+  double *weights[3], *data_shares, *drags;
 } survey;
 
 PPL_EXPORT ppl_int ppl_centring_work(const ppl_plan *plan) {
-  ppl_int rows = ppl_imaximum(2 * plan->window_capacity, 4 * FIT_ROWS + 4);
+  ppl_int rows = ppl_imaximum(2 * plan->window_capacity, 4 * FIT_ROWS + 5);
   return (rows * plan->width + plan->window_capacity + 15) / 8 * 8;
 }
 
@@ -42,7 +46,7 @@ PPL_FUNCTION survey take_survey(const ppl_run *run, ppl_runner *runner, ppl_int 
   const ppl_int rows = ppl_iminimum(stored, most), size = rows * width;
   double *rest = work + 4 * size;
   survey s = {rows, width, work, work + size, work + 2 * size, work + 3 * size,
-              {rest, rest + width, rest + 2 * width}, rest + 3 * width};
+              {rest, rest + width, rest + 2 * width}, rest + 3 * width, rest + 4 * width};
   const double *prior_weights = ppl_coordinate(run, runner, PPL_PRIOR_WEIGHT);
   const double *precisions = ppl_coordinate(run, runner, PPL_PRECISION);
   for (ppl_int row = 0; row < rows; row++) {
@@ -82,7 +86,7 @@ PPL_FUNCTION void fit_block(const survey *s, ppl_int i) {
   const ppl_vd zero = ppl_vsplat(0), one = ppl_vsplat(1);
   const ppl_int end = s->rows * s->width;
   const moments none = {zero, zero, zero, zero, zero, zero};
-  moments written = none, line = none, standard = none;
+  moments written = none, line = none, standard = none, parents = none;
   for (ppl_int at = i; at < end; at += s->width)
     add_pair(&written, one, ppl_vload(s->values + at), ppl_vload(s->gradients + at));
 
@@ -106,6 +110,7 @@ PPL_FUNCTION void fit_block(const survey *s, ppl_int i) {
     ppl_vd mean = (prior * ppl_vload(s->locations + at) + pull) * variance;
     add_pair(&standard, one, (ppl_vload(s->values + at) - mean) / deviation,
              ppl_vload(s->gradients + at) * deviation);
+    add_pair(&parents, one, ppl_vload(s->locations + at), scale);
     shares += precision * variance * precision * variance;
   }
 
@@ -116,19 +121,28 @@ PPL_FUNCTION void fit_block(const survey *s, ppl_int i) {
   ppl_vstore(s->weights[1] + i, ppl_vselect(is_used, precision, one));
   ppl_vstore(s->weights[2] + i, ppl_vselect(is_used, pull, zero));
   ppl_vstore(s->data_shares + i, ppl_vselect(is_used, shares / (double)s->rows, one));
+  /* A moving location counts for less, since the metric can follow much of that. */
+  ppl_vd drag = (0.25 * parents.xx + 2 * parents.yy) / (parents.weight * parents.y * parents.y);
+  ppl_vstore(s->drags + i, ppl_vselect(is_used, drag, zero));
 }
 
-/* Returns the data's share in the variable that its prior rules most. */
-PPL_FUNCTION double fit_weights(const ppl_centring *centring, const survey *s) {
+PPL_FUNCTION void fit_weights(const survey *s) {
   PPL_EACH_BLOCK(i, s->width) fit_block(s, i);
-  double least = 1;
-  for (const ppl_int *span = centring->spans; span < centring->spans + 2 * centring->span_count;
-       span += 2) {
-    double sum = 0;
-    for (ppl_int i = span[0]; i < span[1]; i++) sum += s->data_shares[i];
-    least = ppl_minimum(least, sum / (double)(span[1] - span[0]));
+}
+
+/* Whether some variables are ruled by their priors, and hold their parents back by more than the
+ * translations would cost. */
+PPL_FUNCTION int is_worthwhile(const ppl_run *run, const survey *s, double largest_share,
+                               double least_drag) {
+  const ppl_centring *centring = run->centring;
+  double total_drag = 0;
+  for (ppl_int k = 0; k < centring->span_count; k++) {
+    const ppl_int start = centring->spans[2 * k], stop = centring->spans[2 * k + 1];
+    double shares = 0, drag = 0;
+    for (ppl_int i = start; i < stop; i++) shares += s->data_shares[i], drag += s->drags[i];
+    if (shares < largest_share * (double)(stop - start)) total_drag += drag;
   }
-  return least;
+  return total_drag > least_drag * ppl_maximum(centring->cost / run->plan->gradient_cost, 1);
 }
 
 /* Take new weights, or none, and stay at the same place in the model's coordinates. */
@@ -186,17 +200,19 @@ PPL_INLINE int choose_weights(const ppl_run *run, ppl_runner *runner, double *wo
   if (since_start < TRIAL_LENGTH || state->window_rows < FEWEST_ROWS) return 0;
   if (ppl_is_recentred(run, runner)) {
     survey s = take_survey(run, runner, FIT_ROWS, work);
-    int stays_on = fit_weights(run->centring, &s) < TURN_OFF_ABOVE;
+    fit_weights(&s);
+    int stays_on = is_worthwhile(run, &s, SHARE_TO_STOP, DRAG_TO_STOP);
     set_weights(run, runner, stays_on ? &s : 0);
     return !stays_on;
   }
   /* A model that needs nothing is looked at only as its transitions double. */
   if (__builtin_clzll(since_start) == __builtin_clzll(ppl_since_start(state))) return 0;
   survey s = take_survey(run, runner, SURVEY_ROWS, work);
-  if (!(fit_weights(run->centring, &s) < TURN_ON_BELOW)) return 0;
+  fit_weights(&s);
+  if (!is_worthwhile(run, &s, SHARE_TO_START, DRAG_TO_START)) return 0;
   set_weights(run, runner, &s);
   s = take_survey(run, runner, FIT_ROWS, work);
-  fit_weights(run->centring, &s);
+  fit_weights(&s);
   set_weights(run, runner, &s);
   return 1;
 }

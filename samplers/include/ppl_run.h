@@ -25,6 +25,7 @@ typedef struct { /* shared */
   ppl_kernel *backward;
   ppl_int forward_work; /* the size of its workspace */
   ppl_int stride;       /* between the vectors of a chain's `coordinates` */
+  double cost;          /* of both kernels */
   ppl_int *spans;
   ppl_int span_count;
   void *close_window; /* from centring.c */
