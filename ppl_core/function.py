@@ -179,8 +179,23 @@ def _index_checks(outputs: Sequence[Node]) -> list[Node]:
     return [x for x in wraps if x.inputs[0].op is VARIABLE]
 
 
-def function(inputs: Sequence[Node], outputs: Any, device: str = "cpu") -> Function:
-    """Compile `outputs`, a tensor or a list of them, as a function of the tensors `inputs`."""
+def function(
+    inputs: Sequence[Node],
+    outputs: Any,
+    device: str = "cpu",
+    *,
+    updates: Any = None,
+    mode: Any = None,
+    name: str | None = None,
+    on_unused_input: str | None = None,
+    allow_input_downcast: bool | None = None,
+) -> Function:
+    """Compile `outputs`, a tensor or a list of them, as a function of the tensors `inputs`.
+
+    The keywords are PyTensor's. `updates` must be empty; the others affect no value.
+    """
+    if updates:
+        raise NotImplementedError("a function cannot update data: return the values as outputs")
     if isinstance(inputs, Node):
         raise TypeError("`inputs` must be a list of tensors")
     return Function(inputs, outputs, device)

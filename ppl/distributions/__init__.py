@@ -36,7 +36,7 @@ def __dir__() -> list[str]:
 def __getattr__(name: str) -> Any:
     if name == "__all__":
         return __dir__()
-    if name in _KINDS:
+    if name in (*_KINDS, "dist_math"):
         return import_module(f"{__name__}.{name}")
     if (family := _family(name)) is None:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

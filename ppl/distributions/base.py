@@ -110,6 +110,10 @@ class Distribution:
         """Return what must hold between parameters, as `{"lower < upper": lower < upper}`."""
         return {}
 
+    def relaxed_for_draws(self) -> Self:
+        """Return the member whose checks draws must pass, if they need fewer than a density."""
+        return self
+
     def support_given(self, *args: Any, **params: Any) -> Domain:
         """Return the support, for a family in which it depends on the parameters."""
         return self.support
@@ -187,12 +191,11 @@ def _blank(family: type[Distribution]) -> Distribution:
 
 
 def _unknown_argument(family: type[Distribution], name: str) -> str:
-    if name in ("observed", "dims", "initval", "transform", "default_transform"):
+    if name in ("observed", "dims", "initval", "transform", "default_transform", "total_size"):
         return f"`{name}` is for a named variable, not for `{family.__name__}.dist`"
     hints = {
         "sd": "use `sigma`",
         "testval": "use `initval`",
-        "total_size": "ppl has no minibatches, and fits all the rows",
         "rng": "give `random_seed` when you draw",
     }
     return f"{family.__name__} has no argument `{name}`" + (

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import warnings
 from collections.abc import Callable, Iterable
 from functools import reduce
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 from ppl.distributions import transforms
 from ppl.distributions.leaves import distribution_of, is_random, known_value
 from ppl.distributions.transforms import Transform
+from ppl.errors import user_stacklevel
 from ppl_core import ops
 from ppl_core.graph.node import FLOAT, Node, constant, scalar_of
 from ppl_core.tensor import as_tensor
@@ -19,6 +21,8 @@ from ppl_core.tensor import as_tensor
 TRUE = constant(True)
 SUM_TOLERANCE = 1e-5
 """How far from 1 weights may sum: enough for float32, or for six printed digits."""
+_ROUNDING = 0.025
+"""The same for weights typed with two digits."""
 
 
 def all_of(conditions: Iterable[Node]) -> Node:
@@ -203,6 +207,19 @@ def _is_simplex(x: Node) -> Node:
     total = ops.sum(x, [x.ndim - 1])
     sums_to_one = ops.less_equal(ops.absolute(total - 1), SUM_TOLERANCE)
     return all_of([all_within(ops.less_equal(0, x), 1), sums_to_one])
+
+
+def rounded_weights(name: str, value: Any) -> Node:
+    """Check weights. Constants that miss a sum of 1 as if by rounding are rescaled."""
+    x = as_tensor(value) if value is not None else value
+    if x is not None and x.ndim and x.is_data:
+        total = ops.sum(x, [x.ndim - 1])
+        miss = np.abs(total.eval() - 1).max(initial=0)
+        if SUM_TOLERANCE < miss <= _ROUNDING:
+            message = f"`{name}` misses a sum of 1 by up to {miss:.2g}, and is rescaled"
+            warnings.warn(message, stacklevel=user_stacklevel())
+            x = x / total[..., None]
+    return simplex.checked(name, x)
 
 
 real = Range()

@@ -131,7 +131,7 @@ class _Draw:
                     f"its parameters now have shape {implied}, but it has shape {batch}: "
                     "give it `dims`, or `shape=x.shape`, so that it follows the data"
                 )
-            valid = validity(random_variable(distribution))
+            valid = validity(random_variable(distribution.relaxed_for_draws()))
             self.parameters = StackEvaluator([valid, *_tensors_of(distribution)])
 
     def __call__(self, stacks: Stacks, count: int, rng: np.random.Generator) -> np.ndarray:

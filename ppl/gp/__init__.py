@@ -3,8 +3,10 @@
 from ppl.gp import cov, hsgp_approx, mean, util
 from ppl.gp.exact import TP, Latent, Marginal
 from ppl.gp.grids import LatentKron, MarginalKron
-from ppl.gp.hsgp_approx import HSGP, HSGPPeriodic
+from ppl.gp.hsgp_approx import HSGP, HSGPPeriodic, approx_hsgp_hyperparams
 from ppl.gp.inducing import MarginalApprox
+
+MarginalSparse = MarginalApprox
 
 __all__ = [
     "HSGP",
@@ -15,6 +17,8 @@ __all__ = [
     "Marginal",
     "MarginalApprox",
     "MarginalKron",
+    "MarginalSparse",
+    "approx_hsgp_hyperparams",
     "cov",
     "hsgp_approx",
     "mean",

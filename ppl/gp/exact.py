@@ -157,6 +157,11 @@ class Marginalised(Base):
         return replace_with_values(self._predict_at(Xnew, diag, pred_noise, given, jitter), point)
 
 
+def observing(y: Node, is_observed: bool) -> dict[str, Any]:
+    """Return the keywords of a variable that is `y`, or else an unknown of its shape."""
+    return {"observed": y} if is_observed else {"shape": y.shape}
+
+
 class Marginal(Marginalised):
     """A Gaussian process plus normal noise, with the process integrated out."""
 
@@ -169,12 +174,15 @@ class Marginal(Marginalised):
         y: Any,
         sigma: Any,
         jitter: float = JITTER_DEFAULT,
+        is_observed: bool = True,
         **kwargs: Any,
     ) -> Node:
         """Observe `y` at `X`. `sigma` is the noise's standard deviation, or its covariance."""
         self.X, self.y, self.sigma = as_inputs(X), as_tensor(y, "y"), noise_function(sigma)
         cov = stabilize(self.cov_func(self.X) + self.sigma(self.X), jitter)
-        return MvNormal(name, mu=self._mean(self.X), cov=cov, observed=self.y, **kwargs)
+        return MvNormal(
+            name, mu=self._mean(self.X), cov=cov, **kwargs, **observing(self.y, is_observed)
+        )
 
     def _predict_at(
         self,

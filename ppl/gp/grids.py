@@ -10,7 +10,7 @@ from ppl.distributions import KroneckerNormal, Normal
 from ppl.distributions.multivariate.kronecker import kronecker_times, kronecker_vector
 from ppl.gp.base import Base, Given, complete, predictive, solve_lower, with_noise
 from ppl.gp.cov import Covariance, Kron, WhiteNoise
-from ppl.gp.exact import Marginalised
+from ppl.gp.exact import Marginalised, observing
 from ppl.gp.util import JITTER_DEFAULT, as_inputs, stabilize
 from ppl.model import Deterministic
 from ppl_core import ops, tensor
@@ -75,11 +75,14 @@ class MarginalKron(_OnGrid, Marginalised):
 
     observed_names = ("Xs", "y", "sigma")
 
-    def marginal_likelihood(self, name: str, Xs: Any, y: Any, sigma: Any, **kwargs: Any) -> Node:
+    def marginal_likelihood(
+        self, name: str, Xs: Any, y: Any, sigma: Any, is_observed: bool = True, **kwargs: Any
+    ) -> Node:
         self.Xs, self.y = [as_inputs(X) for X in Xs], as_tensor(y, "y")
         self.sigma = as_tensor(0.0 if sigma is None else sigma)
         covs, mu = self._covariances(self.Xs), self._mean(_grid(self.Xs))
-        return KroneckerNormal(name, mu, covs, sigma=self.sigma, observed=self.y, **kwargs)
+        kwargs |= observing(self.y, is_observed)
+        return KroneckerNormal(name, mu, covs, sigma=self.sigma, **kwargs)
 
     def _predict_at(
         self, Xnew: Any, diag: bool, pred_noise: bool, given: Given, jitter: float

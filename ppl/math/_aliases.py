@@ -5,7 +5,7 @@ from numpy import e, euler_gamma, inf, nan, newaxis, pi
 from ppl_core import tensor
 from ppl_core.graph.node import Node
 
-TensorVariable = Node
+TensorVariable = Variable = Node
 TensorLike = tensor.convert.TensorLike
 
 absolute = tensor.abs
@@ -56,6 +56,7 @@ round_half_to_even = tensor.rint
 __all__ = [
     "TensorLike",
     "TensorVariable",
+    "Variable",
     "absolute",
     "and_",
     "as_tensor_variable",

@@ -13,7 +13,7 @@ _ALTERNATIVES = {
     "angle complex conj conjugate imag real": "tensors hold real numbers only",
     "Op Apply as_op wrap_py wrap_jax": "use `ppl.math.wrap_python`",
     "random": "use a distribution, as in `ppl.Normal.dist(0, 1)`, and `ppl.draw`",
-    "shared": "use `ppl.Data` and `ppl.set_data`",
+    "shared": "use `ppl.shared`, or `ppl.Data` and `ppl.set_data`",
     "sparse structured_dot": "a `scipy.sparse` matrix works as it is, with `@` and `ppl.math.dot`",
     "mgrid ogrid": "use `ppl.math.meshgrid`",
     "interpolate1d": "use `ppl.math.interp`",

@@ -1,5 +1,8 @@
 """Models: their variables, data, dimensions and log density."""
 
+from importlib import import_module
+from typing import Any
+
 from ppl.model.context import modelcontext
 from ppl.model.core import Model
 from ppl.model.data import ConstantData, Data, MutableData, set_data
@@ -15,3 +18,9 @@ __all__ = [
     "modelcontext",
     "set_data",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "transform":
+        return import_module("ppl.model.transform")
+    raise AttributeError(f"module 'ppl.model' has no attribute {name!r}")

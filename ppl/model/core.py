@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import functools
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -11,7 +12,9 @@ import numpy as np
 
 import samplers
 from ppl.distributions.shapes import MAX_ELEMENTS, now
+from ppl.errors import SamplingError
 from ppl.model import context, gaps
+from ppl.model.alignment import check_lengths
 from ppl.model.checks import DataChecker
 from ppl.model.coords import Dimension, check_name, to_labels
 from ppl.model.entries import (
@@ -44,6 +47,21 @@ class Model(Views):
     whatever `check_bounds` says.
     """
 
+    shared_revision = 0
+    """How often a `ppl.shared` has been given a new value."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        """Run a subclass's `__init__` inside the model, so that it can define variables."""
+        super().__init_subclass__(**kwargs)
+        initialise = cls.__init__
+
+        @functools.wraps(initialise)
+        def inside(self: Model, *args: Any, **options: Any) -> None:
+            with self:
+                initialise(self, *args, **options)
+
+        cls.__init__ = inside  # type: ignore[assignment,method-assign]
+
     def __init__(
         self,
         name: str = "",
@@ -57,7 +75,12 @@ class Model(Views):
             raise TypeError("a model's first argument is its name; give coordinates as `coords=`")
         self.name = name
         self.check_bounds = check_bounds
-        self.parent = self.get_context(error_if_none=False) if model is UNSET else model
+        if not check_bounds:
+            from ppl.sampling.options import warn_ignored
+
+            warn_ignored("check_bounds")
+        around = next((x for x in reversed(context.stack.models) if x is not self), None)
+        self.parent = around if model is UNSET else model
         self.written: dict[str, Entry] = {}
         self.dimensions: dict[str, Dimension] = self.parent.dimensions if self.parent else {}
         self._revision = 0
@@ -93,6 +116,7 @@ class Model(Views):
     def _forget(self) -> None:
         self._kept: dict[Hashable, Any] = {}
         self._kept_at = -1
+        self._shared_at = self.shared_revision
         self.checker = DataChecker()
 
     def changed(self, *, data: bool = False) -> None:
@@ -103,6 +127,8 @@ class Model(Views):
 
     def kept(self, key: Hashable, make: Callable[[], T]) -> T:
         """Return `make()`, or what it gave before if neither model nor data has changed since."""
+        if self._shared_at != self.shared_revision:
+            self._forget()
         if self._kept_at != self.root._revision:
             self._kept, self._kept_at = {}, self.root._revision
         kept = self._kept
@@ -128,7 +154,11 @@ class Model(Views):
 
     @property
     def lowered(self) -> Lowered:
-        return self.kept("lowered", lambda: Lowered(self.entries.values()))
+        def lower() -> Lowered:
+            check_lengths(self.written.values(), self.dimensions)
+            return Lowered(self.entries.values())
+
+        return self.kept("lowered", lower)
 
     def of_kind(self, kind: type[E], keys: Any = None) -> list[E]:
         """Return all variables of a kind, or those of `keys`, which must be of that kind."""
@@ -258,7 +288,9 @@ class Model(Views):
         entry = self.entry(rv_var)
         if not isinstance(entry, Free):
             raise ValueError(f"{entry.name!r} is not a free variable, so it has no initial value")
-        entry.initval = initval
+        from ppl.model.points import snapshot_of
+
+        entry.initval = snapshot_of(initval)
         self.changed()
 
     def copy(self) -> Model:
@@ -293,7 +325,29 @@ class Model(Views):
 
         return Gradient(self, vars, jacobian)
 
-    def compile_fn(self, outs: Any, *, inputs: Any = None) -> Callable[[Point], Any]:
+    def dlogp(self, vars: Any = None, jacobian: bool = True) -> Node:
+        """Return the gradient in the unbounded values of `vars`, or of all, as one vector."""
+        from ppl.model.functions import derivatives
+
+        return derivatives(self, vars, jacobian, order=1)
+
+    def d2logp(self, vars: Any = None, jacobian: bool = True, negate_output: bool = True) -> Node:
+        """Return the matrix of second derivatives: by default its negative, as in PyMC."""
+        from ppl.model.functions import derivatives
+
+        hessian = derivatives(self, vars, jacobian, order=2)
+        return -hessian if negate_output else hessian
+
+    def compile_d2logp(
+        self, vars: Any = None, jacobian: bool = True, negate_output: bool = True
+    ) -> Callable[[Point], Any]:
+        from ppl.model.functions import Derived
+
+        return Derived(self, lambda: self.d2logp(vars, jacobian, negate_output))
+
+    def compile_fn(
+        self, outs: Any, *, inputs: Any = None, on_unused_input: Any = None, mode: Any = None
+    ) -> Callable[[Point], Any]:
         """Return a function from a point to tensors in the model's variables or `value_vars`."""
         from ppl.model.functions import Expressions
 
@@ -311,6 +365,13 @@ class Model(Views):
         from ppl.model.debugging import point_logps
 
         return {name: round(x, round_vals) for name, x in point_logps(self, point).items()}
+
+    def check_start_vals(self, start: Point | Sequence[Point]) -> None:
+        """Raise unless the log density is finite at a point, or at each of several."""
+        for point in [start] if isinstance(start, Mapping) else start:
+            terms = self.point_logps(point)
+            if bad := {name: x for name, x in terms.items() if not math.isfinite(x)}:
+                raise SamplingError(f"the log density is not finite at the start: {bad}")
 
     def debug(self, point: Point | None = None, fn: str = "logp", verbose: bool = False) -> None:
         """Print the first term or gradient that is not finite, at a point or the initial one."""
@@ -335,7 +396,8 @@ class Model(Views):
 
         return model_to_graphviz(self, var_names=var_names, **kwargs)
 
-    def str_repr(self) -> str:
+    def str_repr(self, formatting: str = "plain", include_params: bool = True) -> str:
+        """Return the model as text, which is plain in any `formatting`."""
         return repr(self)
 
     def __repr__(self) -> str:

@@ -34,6 +34,26 @@ class DataSlot(Slot):
         set_data({str(self.name): value}, self.model)
 
 
+class _SharedSlot(Slot):
+    """The slot of data that no model owns, so that a new value puts every model out of date."""
+
+    def __init__(self, value: Node) -> None:
+        super().__init__(None, value.dtype)
+        self.symbols = variable("shared", [None] * value.ndim).inputs
+
+    def assign(self, value: Any) -> None:
+        leaf = VARIABLE(*self.symbols, attr=self)
+        set_value(leaf, _like(leaf, value))
+        Model.shared_revision += 1
+
+
+def shared_leaf(value: Node) -> Node:
+    slot = _SharedSlot(value)
+    leaf = VARIABLE(*slot.symbols, attr=slot)
+    set_value(leaf, value)
+    return leaf
+
+
 def data_leaf(model: Model, name: str, value: Node) -> Node:
     symbols = variable(name, [None] * value.ndim).inputs
     leaf = VARIABLE(*symbols, attr=DataSlot(model, name, value.dtype))

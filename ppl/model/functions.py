@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from ppl.model.core import Model
+from ppl.model.entries import Free
 from ppl.model.lowering import Lowered, Position
 from ppl.model.points import Values, by_name, read_point
 from ppl_core import ops
 from ppl_core.compile import Program, compile_graph
+from ppl_core.function import grad
 from ppl_core.graph.node import Node, constant
 from ppl_core.graph.walk import substitute
 from ppl_core.kernel import LoadedKernel
-from ppl_core.tensor import as_tensor
+from ppl_core.tensor import as_tensor, concatenate
+from ppl_core.tensor.derivatives import jacobian as jacobian_of
 
 
 def _names(model: Model, variables: Any) -> list[str]:
@@ -51,6 +54,19 @@ def log_density(model: Model, variables: Any, jacobian: bool, summed: bool) -> A
         return _total(lowered.all_terms(names, jacobian))
     jacobians = lowered.jacobians if jacobian else {}
     return [_with_jacobian(lowered.terms[name], jacobians.get(name)) for name in names]
+
+
+def derivatives(model: Model, variables: Any, jacobian: bool, order: int) -> Node:
+    """Differentiate the log density once or twice, in the values laid end to end."""
+    values = model.lowered.values
+    if variables is None:
+        wrt = model.continuous_value_vars
+    else:
+        wrt = [values[entry.name] for entry in model.of_kind(Free, _names(model, variables))]
+    slopes = concatenate(grad(log_density(model, None, jacobian, summed=True), wrt), axis=None)
+    if order == 1:
+        return slopes
+    return concatenate([jacobian_of(slopes, x).reshape(slopes.size, -1) for x in wrt], axis=1)
 
 
 class _PointFunction:
@@ -119,6 +135,21 @@ class Gradient(_PointFunction):
         values, position = read_point(lowered, point), self._position
         _, gradient = kernel(position.pack(values), *[values[name] for name in position.discrete])
         return np.concatenate([gradient[:0], *[gradient[position.spans[k]] for k in self._names]])
+
+
+class Derived(_PointFunction):
+    """A tensor in `value_vars` that `build` makes from the model as it is now."""
+
+    def __init__(self, model: Model, build: Callable[[], Node]) -> None:
+        self._build = build
+        super().__init__(model)
+
+    def _compile(self, lowered: Lowered) -> Program:
+        return compile_graph(list(lowered.values.values()), [self._build()])
+
+    def __call__(self, point: Mapping[Any, Any]) -> np.ndarray:
+        lowered, kernel = self._current()
+        return kernel(*read_point(lowered, point).values())[0]
 
 
 class Expressions(_PointFunction):

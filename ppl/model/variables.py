@@ -6,15 +6,16 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from ppl.distributions.density import as_random
 from ppl.distributions.leaves import distribution_of, known_value, random_leaves, random_variable
-from ppl.distributions.shapes import ObservedShape, now
+from ppl.distributions.shapes import ObservedShape, now, to_shape
 from ppl.errors import ImputationWarning, about, user_origin, user_stacklevel
 from ppl.model import gaps
 from ppl.model.alignment import check_labels, in_order
 from ppl.model.context import modelcontext
 from ppl.model.core import Model
 from ppl.model.entries import UNSET, Computed, Dims, Factor, Free, Observed
-from ppl.model.points import check_initval
+from ppl.model.points import check_initval, snapshot_of
 from ppl_core import ops
 from ppl_core.graph.node import Node
 from ppl_core.tensor import as_tensor
@@ -45,8 +46,7 @@ def define_variable(
     kwargs = dict(kwargs)
     model = modelcontext(kwargs.pop("model", None))
     options = {key: kwargs.pop(key) for key in _MODEL_KEYWORDS if key in kwargs}
-    if kwargs.get("total_size", UNSET) is None:
-        del kwargs["total_size"]
+    total_size = kwargs.pop("total_size", None)
     dims = to_dims(options.get("dims"))
     if dims is not None:
         args = [aligned(model, name, x, dims) for x in args]
@@ -54,6 +54,8 @@ def define_variable(
     if options.get("observed") is not None:
         options["observed"] = as_tensor(aligned(model, name, options["observed"], dims))
     observations = options.get("observed")
+    if total_size is not None:
+        _check_total_size(total_size, observations)
     unknown = [dim for dim in dims or () if dim not in model.dimensions]
     if kwargs.get("shape") is None and kwargs.get("size") is None:
         if dims is not None and not unknown:
@@ -69,6 +71,16 @@ def define_variable(
             "add it with `Model(coords=...)` or `model.add_coord`"
         )
     return register(model, rv, name, **options)
+
+
+def _check_total_size(total_size: Any, observations: Node | None) -> None:
+    """Accept a `total_size` that scales nothing, as with a `Minibatch`, which holds all rows."""
+    totals = now(to_shape(total_size))
+    if observations is None or now(observations.shape)[: len(totals)] != totals:
+        raise NotImplementedError(
+            "ppl fits all the rows, so `total_size` must be the size of the observations: "
+            "to weight a likelihood, add a multiple of `ppl.logp` as a `Potential`"
+        )
 
 
 def register(
@@ -92,12 +104,12 @@ def register(
                 raise TypeError(f"expected one of `ppl.distributions.transforms`, not {given!r}")
         fields: dict[str, Any] = {
             "name": name,
-            "node": random_variable(distribution_of(rv), name),
+            "node": random_variable(distribution_of(as_random(rv)), name),
             "dims": to_dims(dims),
             "origin": user_origin(),
             "default_transform": default_transform,
             "extra_transform": None if transform is UNSET else transform,
-            "initval": initval,
+            "initval": snapshot_of(initval),
         }
         entry: Free | Observed
         if observed is None:

@@ -100,6 +100,31 @@ class Views:
         return free | {entry.node: entry.observations for entry in self._model.of_kind(Observed)}
 
     @property
+    def values_to_rvs(self) -> dict[Node, Node]:
+        return {value: rv for rv, value in self.rvs_to_values.items()}
+
+    @property
+    def varlogp(self) -> Node:
+        """The log density of the free variables, with their Jacobians."""
+        return self._model.logp(self.free_RVs)
+
+    @property
+    def varlogp_nojac(self) -> Node:
+        return self._model.logp(self.free_RVs, jacobian=False)
+
+    @property
+    def observedlogp(self) -> Node:
+        return self._model.logp(self.observed_RVs)
+
+    @property
+    def potentiallogp(self) -> Node:
+        return self._model.logp(self.potentials)
+
+    @property
+    def datalogp(self) -> Node:
+        return self._model.logp(self.observed_RVs + self.potentials)
+
+    @property
     def rvs_to_transforms(self) -> dict[Node, Transform | None]:
         free = {entry.node: entry.transform for entry in self._model.of_kind(Free)}
         return free | dict.fromkeys(self.observed_RVs)

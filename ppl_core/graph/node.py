@@ -28,8 +28,23 @@ class ShapeError(ValueError):
     """Shapes that do not fit together."""
 
 
+class Length(int):
+    """A literal extent. It has the methods that users call on a symbolic one."""
+
+    __slots__ = ()
+
+    def eval(self) -> np.ndarray:
+        return np.array(self, INT)
+
+    def astype(self, dtype: Any) -> Node:
+        return constant(self).astype(dtype)
+
+
 class _Extents(tuple[Extent, ...]):
     __slots__ = ()
+
+    def prod(self) -> Node:
+        return math.prod(self, start=constant(1))  # type: ignore[return-value]
 
     def eval(self) -> np.ndarray:
         """The lengths under the current data, as in PyTensor."""
@@ -63,7 +78,13 @@ class Node(Operators):
 
     @property
     def name(self) -> str | None:
-        return self.attr.name if isinstance(self.attr, Slot) else None
+        return self.attr.name if isinstance(self.attr, Slot) else _captions.get(self)
+
+    @name.setter
+    def name(self, name: str | None) -> None:
+        """Caption an expression, for messages. A variable or label keeps the name it has."""
+        if not isinstance(self.attr, Slot):
+            _captions[self] = name
 
     @property
     def static_shape(self) -> tuple[int, ...]:
@@ -136,6 +157,7 @@ class _Entry(weakref.ref[Node]):
     key: Hashable
 
 
+_captions: weakref.WeakKeyDictionary[Node, str | None] = weakref.WeakKeyDictionary()
 _interned: dict[Hashable, _Entry] = {}
 _interning = threading.RLock()
 
@@ -176,7 +198,9 @@ def apply(op: Op, inputs: tuple[Node, ...], attr: Hashable = None) -> Node:
             return constant(np.asarray(op.numpy(attr, *[x.attr.array for x in inputs]), dtype))
     node = Node()
     node.op, node.inputs, node.attr, node.dtype = op, inputs, attr, dtype
-    node.shape = shape if type(shape) is _Extents else _Extents(shape)
+    if type(shape) is not _Extents:
+        shape = _Extents([Length(n) if type(n) is int else n for n in shape])
+    node.shape = shape
     node.varies, node.loops = varies, op.open_loops(attr, loops)
     return _intern(key, node)
 
@@ -225,9 +249,8 @@ def as_node(value: Operand) -> Node:
     if isinstance(value, Node):
         return value
     # The sign tells 0.0 from -0.0, which are equal.
-    return (
-        _number(value, math.copysign(1, value)) if type(value) in (int, float) else constant(value)
-    )
+    is_number = type(value) in (int, float, Length)
+    return _number(value, math.copysign(1, value)) if is_number else constant(value)
 
 
 @functools.lru_cache(maxsize=256, typed=True)

@@ -129,7 +129,8 @@ class Operators:
         length = current(self.shape[0]) if self.shape else None
         if length is None:
             raise TypeError(f"cannot iterate over {self!r}: it has no first axis of known length")
-        return (self[i] for i in range(length))
+        fixed = _tensor().specify_shape(self, (length, *self.shape[1:]))  # longer data must raise
+        return (fixed[i] for i in range(length))
 
     def __contains__(self, value: Any) -> NoReturn:
         raise TypeError("`in` cannot look into a tensor: use `eq(x, value).any()`")

@@ -10,7 +10,7 @@ import numpy as np
 
 from ppl_core import ops
 from ppl_core.graph.extents import broadcast_shapes, current, current_shape
-from ppl_core.graph.node import BOOL, FLOAT, INT, Extent, Node, Shape, constant, scalar_of
+from ppl_core.graph.node import BOOL, FLOAT, INT, Extent, Length, Node, Shape, constant, scalar_of
 from ppl_core.graph.walk import describe
 from ppl_core.ops.cumulative import cumulative_sum
 from ppl_core.ops.shape import REARRANGE, with_extent
@@ -88,7 +88,7 @@ def along(x: Node, axis: int, item: Any) -> Node:
 
 
 def _read_item(item: Any, x: Node) -> Any:
-    if item is None or item is Ellipsis or type(item) in (int, slice):
+    if item is None or item is Ellipsis or type(item) in (int, Length, slice):
         return item
     index = as_tensor(item)
     if index.dtype == FLOAT and 0 in index.shape:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from ppl_core import ops
 from ppl_core.graph.extents import current, current_shape
@@ -25,6 +26,18 @@ class _State:
     past: list[Node]
     """Its values before the first step, the latest first."""
     taps: list[int]
+
+
+class Body(NamedTuple):
+    """What one call of the user's step built."""
+
+    loop: ops.Loop
+    steps: Extent
+    tapes: dict[Node, Node]
+    """From each row that the step reads to its sequence."""
+    states: dict[Node, tuple[Node, Node]]
+    """From each carry to its initial and its next value."""
+    outputs: list[Node]
 
 
 def scan(
@@ -49,6 +62,8 @@ def scan(
     value, `dict(initial=, taps=)` to look further back, or None if no step reads it. The result is
     `(outputs, {})`, or just the outputs with `return_updates=False`. `mode`, `name`, `profile`,
     `allow_gc` and `strict` do not affect values, and are ignored.
+
+    A random variable that the step makes is drawn anew at each step.
     """
     if truncate_gradient != -1:
         raise NotImplementedError(
@@ -74,28 +89,30 @@ def scan(
         if not _widen(states, outputs):
             break
 
-    random = {x for x in random_leaves(outputs) if x.name is None}
-    if random and not random <= set(random_leaves(_outputs_of(fn(*rows, *earlier, *fixed)))):
-        raise NotImplementedError(
-            "a random variable made inside a `scan` step would be the same at every step: "
-            "make it outside, with an axis of steps, and pass it in `sequences`"
-        )
-
-    initials: list[Node] = []
-    updates: list[Node] = []
+    body = Body(loop, steps, dict(zip(rows, tapes, strict=True)), {}, outputs)
     for number, state in enumerate(states):
         if state:
-            outputs[number] = _like(outputs[number], state.past[0], number)
-            initials += state.past
-            updates += [outputs[number], *carries[number][:-1]]
+            updates = [outputs[number], *carries[number][:-1]]
+            pairs = zip(state.past, updates, strict=True)
+            body.states.update(zip(carries[number], pairs, strict=True))
+            _check_shape(outputs[number], state.past[0], number)
+    if random := [x for x in random_leaves(outputs) if x.name is None]:
+        body = random[0].attr.draw_ahead(body, _outputs_of(fn(*rows, *earlier, *fixed)))
+
+    initials = [initial for initial, _ in body.states.values()]
+    updates = [_like(update, initial) for initial, update in body.states.values()]
     histories = loop.run(steps, initials, updates) if initials else []
+    outputs = [
+        _like(x, state.past[0]) if state else x
+        for x, state in itertools.zip_longest(body.outputs, states)
+    ]
 
     # All else is computed after the loop, for every step at once.
-    stacks = {loop.step(): ops.arange(steps)} | dict(zip(rows, tapes, strict=True))
+    stacks = {loop.step(): ops.arange(steps)} | body.tapes
     for update, history in zip(updates, histories, strict=True):
         if loop in update.loops:
             stacks.setdefault(update, ops.slice_axis(history, 0, 1, steps))
-    for carry, history in zip([x for group in carries for x in group], histories, strict=True):
+    for carry, history in zip(body.states, histories, strict=True):
         stacks[carry] = ops.slice_axis(history, 0, 0, steps)
     results = vectorize(outputs, stacks, steps)
     result = results if return_list or len(results) != 1 else results[0]
@@ -111,7 +128,10 @@ def _listed(value: Any) -> list[Any]:
 def _taps_of(entry: Mapping[str, Any], keys: set[str], default: int) -> list[int]:
     if not set(entry) <= keys:
         raise ValueError(f"expected the keys {sorted(keys)}, got {sorted(entry)}")
-    return [int(tap) for tap in _listed(entry.get("taps"))] or [default]
+    taps = entry.get("taps")
+    return [int(tap) for tap in (taps if isinstance(taps, Iterable) else _listed(taps))] or [
+        default
+    ]
 
 
 def _tapes(entry: Any, backwards: bool) -> list[Node]:
@@ -191,7 +211,7 @@ def _widen(states: Sequence[_State | None], outputs: Sequence[Node]) -> bool:
     return changed
 
 
-def _like(output: Node, initial: Node, number: int) -> Node:
+def _check_shape(output: Node, initial: Node, number: int) -> None:
     have, want = current_shape(output), current_shape(initial)
     pairs = zip(have, want, strict=False)
     if len(have) != len(want) or any(a != b and None not in (a, b) for a, b in pairs):
@@ -199,6 +219,9 @@ def _like(output: Node, initial: Node, number: int) -> Node:
             f"output {number} of the step has shape {have}, "
             f"but its initial value, {describe(initial)}, has shape {want}"
         )
+
+
+def _like(output: Node, initial: Node) -> Node:
     return ops.reshape(ops.cast(output, initial.dtype), initial.shape)
 
 

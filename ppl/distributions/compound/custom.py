@@ -56,7 +56,7 @@ def _event_shape(axes: CoreAxes, arguments: Sequence[Node], kwargs: dict[str, An
     return requested
 
 
-def _any_values(x: Node, ndim: int) -> Domain:
+def any_values(x: Node, ndim: int) -> Domain:
     """A domain that takes a parameter as it is."""
     domain = Domain("a number", ndim=ndim, integer=x.dtype != FLOAT)
     domain.allows_infinity = True
@@ -100,11 +100,11 @@ def _domains(
     """A parameter that does not broadcast to the cases goes to each of them whole."""
     domains: dict[str, Domain] = {}
     for (name, x), rank in zip(params.items(), ranks, strict=False):
-        domains[name] = _any_values(x, rank if shapes.fits(_batch_of(x, rank), batch) else x.ndim)
+        domains[name] = any_values(x, rank if shapes.fits(_batch_of(x, rank), batch) else x.ndim)
     if "source" in params:
         domains["source"] = Component(len(event) - distribution_of(params["source"]).event_ndim)
     if "expression" in params:
-        domains["expression"] = _any_values(params["expression"], len(event))
+        domains["expression"] = any_values(params["expression"], len(event))
     return domains
 
 

@@ -12,7 +12,9 @@ import numpy as np
 
 from ppl.distributions import density
 from ppl.distributions.base import Distribution, Size
+from ppl.distributions.compound.censored import Censored
 from ppl.distributions.compound.components import component_logp
+from ppl.distributions.compound.running import RunningSum
 from ppl.distributions.domains import TRUE, Component, Domain, Range, component, real
 from ppl.distributions.forward import draw_component
 from ppl.distributions.leaves import distribution_of, is_random, known_value, random_leaves
@@ -22,6 +24,7 @@ from ppl.distributions.shapes import now
 from ppl_core import ops
 from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.node import Node, constant, scalar_of, variable
+from ppl_core.ops.cumulative import CUMSUM
 
 Formula = Callable[[Node, Node], Node]
 
@@ -117,6 +120,8 @@ class Mapped(Distribution):
             raise NoDensityError(
                 "of a discrete distribution, only whole shifts and `-` are followed"
             )
+        if inner.has_point_mass and kind not in ("shift", "negative"):
+            raise NoDensityError("of values with point masses, only shifts and `-` are followed")
         domain = Range(integer=True) if inner.is_discrete else _STEPS[kind].operand
         operand = domain.checked("the other operand", c)
         ndim = inner.event_ndim
@@ -222,6 +227,10 @@ def _binary(op: Any, source: Node, c: Node, source_is_first: bool) -> Node | Non
         return _power(source, c)
     if op is ops.power:
         return Mapped.dist("exp", Mapped.dist("scale", source, ops.log(c)))
+    if op is ops.maximum:
+        return Censored.dist(source, lower=c)
+    if op is ops.minimum:
+        return Censored.dist(source, upper=c)
     return None
 
 
@@ -260,7 +269,10 @@ def derive(expression: Node, given: Collection[Node]) -> Node:
     if len(noisy) != 1:
         raise NoDensityError(f"`{op.name}` combines random values" if noisy else "it is not random")
     result = None
-    if isinstance(op, ops.Elementwise):
+    if op is CUMSUM and not expression.attr.reverse:
+        source = derive(noisy[0], given)
+        result = RunningSum.dist(source, expression.attr.axis - expression.ndim)
+    elif isinstance(op, ops.Elementwise):
         if now(noisy[0].shape) != now(expression.shape):
             raise NoDensityError("one random value is shared among elements: pass `size` on")
         source, others = derive(noisy[0], given), [x for x in inputs if x is not noisy[0]]

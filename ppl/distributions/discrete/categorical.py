@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ppl.distributions.base import Discrete, Size
-from ppl.distributions.domains import Domain, Range, real_vector, simplex
+from ppl.distributions.domains import Domain, Range, real_vector, rounded_weights, simplex
 from ppl.distributions.leaves import known_value
 from ppl.distributions.numerics.arguments import one_form
 from ppl.distributions.numerics.chance import unlabelled
@@ -60,7 +60,7 @@ class Categorical(Discrete):
     @classmethod
     def dist(cls, p: Any = None, logit_p: Any = None, **kwargs: Any) -> Node:
         if one_form("p", "logit_p", p=p, logit_p=logit_p) == "p":
-            return cls.create({"p": simplex.checked("p", p)}, **kwargs)
+            return cls.create({"p": rounded_weights("p", p)}, **kwargs)
         return cls.create({"logit_p": logit_p}, **kwargs)
 
     def conditions(self, **weights: Node) -> Mapping[str, Node]:

@@ -16,6 +16,7 @@ from ppl.distributions.domains import (
     component,
     natural,
     positive_vector,
+    rounded_weights,
     simplex,
 )
 from ppl.distributions.leaves import distribution_of
@@ -64,7 +65,7 @@ class Multinomial(_Counts):
 
     @classmethod
     def dist(cls, n: Any, p: Any, **kwargs: Any) -> Node:
-        p = simplex.checked("p", p)
+        p = rounded_weights("p", p)
         return cls.create({"n": n, "p": p}, event_shape=p.shape[-1:], **kwargs)
 
     def logp(self, value: Node, n: Node, p: Node) -> Node:
