@@ -1,16 +1,17 @@
-"""Labelled data whose axes or labels come in another order than the model's."""
+"""Data whose axes, labels or lengths are out of step with the model's dimensions."""
 
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
+from ppl.distributions.shapes import now
 from ppl.errors import user_stacklevel
-from ppl.model.coords import reordering, to_labels
-from ppl.model.entries import Dims
+from ppl.model.coords import Dimension, reordering, to_labels
+from ppl.model.entries import Dims, Entry, Given
 
 
 def _is_xarray(value: Any) -> bool:
@@ -47,6 +48,19 @@ def warn_if_shuffled(name: str, own: np.ndarray | None, wanted: np.ndarray | Non
             "position, so reorder them first",
             stacklevel=user_stacklevel(),
         )
+
+
+def check_lengths(entries: Iterable[Entry], dimensions: Mapping[str, Dimension]) -> None:
+    """Point out data that was left behind when its dimension changed. It might still broadcast."""
+    for entry in entries:
+        if isinstance(entry, Given) and entry.dims:
+            for dim, length in zip(entry.dims, now(entry.node.shape), strict=True):
+                if dim is not None and length != dimensions[dim].length:
+                    warnings.warn(
+                        f"the data {entry.name!r} still has length {length} along {dim!r}, which "
+                        f"now has length {dimensions[dim].length}: give it to `set_data` too",
+                        stacklevel=user_stacklevel(),
+                    )
 
 
 def check_labels(name: str, value: Any, dims: Dims | None, labels: Mapping[Any, Any]) -> None:

@@ -19,6 +19,7 @@ from ppl_core import ops
 from ppl_core.graph.evaluate import Evaluator
 from ppl_core.graph.node import FLOAT, Node, Shape, ShapeError
 from ppl_core.tensor import as_tensor, to_array
+from ppl_core.tensor.convert import holds_tensor
 
 Values = dict[str, np.ndarray]
 """Unbounded values, under the free variables' own names."""
@@ -33,6 +34,13 @@ def _shaped(value: Any, shape: Shape, dtype: str) -> Node:
     if array is not None and not (whole := array == np.floor(array)).all():
         raise ValueError(f"it takes whole numbers, not {first_failure(whole, array)}")
     return ops.broadcast_to(ops.cast(node, dtype), shape)
+
+
+def snapshot_of(initval: Any) -> Any:
+    """Copy an initial value, unless it is a tensor or names a strategy."""
+    if initval is None or isinstance(initval, str) or holds_tensor(initval):
+        return initval
+    return to_array(initval).copy()
 
 
 def check_initval(entry: Free, initval: Any) -> None:

@@ -12,6 +12,7 @@ from ppl.distributions.leaves import Rewriter, random_variable
 from ppl.distributions.shapes import now
 from ppl.errors import about, user_stacklevel
 from ppl.model import gaps
+from ppl.model.alignment import check_lengths
 from ppl.model.ancestry import ancestors, descendants
 from ppl.model.checks import DataChecker
 from ppl.model.core import Model
@@ -46,6 +47,8 @@ class Simulation:
         self._reusable: dict[Slot, Entry] = {}
         self._parts: dict[str, Node] = {}
         self._outdated: set[str] = set()
+        needed = ancestors(model, names)
+        check_lengths([e for e in model.written.values() if e.name in needed], model.dimensions)
         if keep_observed:
             self._rewrite = conditioned(model.entries.values())
             self._reusable = {e.node.attr: e for e in model.of_kind(Free) if self._has(e.name)}

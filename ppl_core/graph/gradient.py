@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from ppl_core import ops
-from ppl_core.graph.node import FLOAT, Node, variable
+from ppl_core.graph.node import FLOAT, Node, scalar_of, variable
 from ppl_core.graph.vectorize import vectorize
 from ppl_core.graph.walk import substitute, toposort
 from ppl_core.ops.elementwise import Elementwise
@@ -78,6 +78,8 @@ def _through(node: Node, cotangent: Node, masked: bool, live: set[Node]) -> Pair
                 scale(cotangent, d) if d is not None and x in live else None
                 for x, d in zip(node.inputs, partials, strict=True)
             ]
+            if (op is ops.sqrt or op is ops.power) and (steep := pulled[0]) is not None:
+                pulled[0] = _unless_pinned(node.inputs[0], steep, live)
         return [
             (x, ops.sum_to(g, x.shape))
             for x, g in zip(node.inputs, pulled, strict=True)
@@ -100,6 +102,21 @@ def _through(node: Node, cotangent: Node, masked: bool, live: set[Node]) -> Pair
             for g in pulled
         ]
     return zip(node.inputs, pulled, strict=False)
+
+
+def _unless_pinned(base: Node, cotangent: Node, live: set[Node]) -> Node:
+    """A root is infinitely steep at 0, but `dose / k` stays at 0 where the dose is 0."""
+    pending, seen = [base], {base}
+    while pending:
+        x = pending.pop()
+        if x not in live:
+            if not scalar_of(x):
+                cotangent = ops.where(ops.not_equal(x, 0.0), cotangent, 0.0)
+        elif x.op.name in ("multiply", "divide", "label"):
+            factors = x.inputs if x.op is ops.multiply else x.inputs[:1]
+            pending += [factor for factor in factors if factor not in seen]
+            seen.update(factors)
+    return cotangent
 
 
 def _finite(x: Node) -> Node:

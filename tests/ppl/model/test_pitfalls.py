@@ -182,3 +182,47 @@ def test_inputs_that_leave_the_box_of_an_hsgp_warn():
     for use in (lambda: ppl.sample_prior_predictive(2, model.copy()), model.initial_point):
         with pytest.warns(UserWarning, match="outside the box"):
             use()
+
+
+def test_data_that_its_dimension_left_behind_is_named():
+    with ppl.Model() as model:
+        x, z = ppl.Data("x", [1.0, 2.0], dims="row"), ppl.Data("z", [3.0, 4.0], dims="row")
+        ppl.Normal("y", ppl.Normal("b") * x + z, observed=[1.0, 2.0])
+        ppl.Deterministic("twice", 2 * x)
+        ppl.set_data({"x": [5.0]})
+        with warnings.catch_warnings(action="error"):
+            ppl.sample_prior_predictive(2, var_names=["twice"])
+        for use in (ppl.sample_prior_predictive, model.initial_point):
+            with pytest.warns(UserWarning, match="'z' still has length 2 along 'row'"):
+                use()
+
+
+def test_a_python_loop_over_data_never_drops_new_rows():
+    with ppl.Model() as model:
+        ppl.Normal("y", sum(ppl.Data("x", [1.0, 2.0])), observed=3.0)
+    model.set_data("x", [0.0, 3.0])
+    assert logp_of(model, "y") == pytest.approx(stats.norm.logpdf(0))
+    model.set_data("x", [1.0, 2.0, 4.0])
+    with pytest.raises(ValueError, match=r"'y'.*\(3,\) to \(2,\)"):
+        model.point_logps()
+
+
+def test_an_initial_value_is_copied():
+    start = np.ones(2)
+    with ppl.Model() as model:
+        ppl.Normal("a", shape=2, initval=start)
+        model.set_initval(ppl.Normal("b", shape=2), start)
+    start[:] = 7
+    assert [x.tolist() for x in model.initial_point().values()] == [[1, 1], [1, 1]]
+
+
+def test_a_dose_of_zero_under_a_root_adds_nothing_to_the_gradient():
+    def gradient(dose):
+        with ppl.Model() as model:
+            half, hill, gain = (ppl.HalfNormal(name) for name in ("half", "hill", "gain"))
+            ratio = (dose / half) ** hill
+            curve = ratio / (1 + ratio) + pt.sqrt(gain * dose * half)
+            ppl.Normal("y", curve, observed=np.ones(len(dose)))
+        return model.compile_dlogp()({"half": 2.0, "hill": 0.5, "gain": 1.5})
+
+    assert gradient(np.array([0.0, 1, 4])) == pytest.approx(gradient(np.array([1.0, 4])))
