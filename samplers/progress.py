@@ -12,6 +12,19 @@ from samplers.settings import Settings
 
 _PLAIN_LINES = 5
 _PLAIN_SECONDS = 1.0
+_BAR = "{l_bar}{bar}| {n:,}/{total:,} [{elapsed}<{remaining}{postfix}]"
+"""Without the rate, which would push the divergences off a terminal of 80 columns."""
+
+
+def live_bar(title: str, total: int, delay: float = 0) -> Any:
+    """Return a bar that counts draws, or None outside terminals and notebooks."""
+    if not (sys.stderr.isatty() or "ipykernel" in sys.modules):
+        return None
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "IProgress not found")  # a text bar will do
+        from tqdm.auto import tqdm
+
+    return tqdm(total=total, desc=title, unit=" draws", delay=delay, bar_format=_BAR)
 
 
 class Progress:
@@ -29,12 +42,8 @@ class Progress:
         self._last_line_part = 0
 
     def __enter__(self) -> Self:
-        if self.enabled and (sys.stderr.isatty() or "ipykernel" in sys.modules):
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "IProgress not found")  # a text bar will do
-                from tqdm.auto import tqdm
-
-            self._bar = tqdm(total=self._totals[1], desc=self._title(), unit=" draws")
+        if self.enabled:
+            self._bar = live_bar(self._title(), self._totals[1])
         return self
 
     def __exit__(self, error_type: object, *_: object) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
@@ -12,10 +13,12 @@ from ppl.distributions.forward import ForwardSampler, Stacks
 from ppl.results.memory import check_memory
 from ppl_core.blas_threads import single_threaded_blas
 from ppl_core.native import system
+from samplers.progress import live_bar
 
 CHUNK_ELEMENTS = 2**17
 CHUNKS_WORTH_COMPILING = 128
 _SECONDS_BEFORE_PROGRESS = 1.0
+_SECONDS_BETWEEN_LINES = 15.0
 _REMEDY = (
     "Name fewer variables in `var_names=`, take fewer draws, or thin a posterior first, "
     "as in `fit.sel(draw=slice(None, None, 10))`."
@@ -27,17 +30,20 @@ def _progress(title: str, total: int, enabled: bool) -> Iterator[Callable[[int],
     if not enabled or sys.stderr is None:
         yield lambda _: None
         return
-    from tqdm import tqdm
+    if (bar := live_bar(title, total, _SECONDS_BEFORE_PROGRESS)) is not None:
+        with bar:
+            yield bar.update
+        return
+    done, last = 0, time.monotonic()
 
-    is_live = sys.stderr.isatty() or "ipykernel" in sys.modules
-    with tqdm(
-        desc=title,
-        total=total,
-        unit=" draws",
-        delay=_SECONDS_BEFORE_PROGRESS,
-        mininterval=0.1 if is_live else 30,
-    ) as bar:
-        yield bar.update
+    def advance(count: int) -> None:
+        nonlocal done, last
+        done += count
+        if time.monotonic() - last >= _SECONDS_BETWEEN_LINES:
+            last = time.monotonic()
+            print(f"{title}: {done:,} of {total:,} draws", file=sys.stderr, flush=True)
+
+    yield advance
 
 
 def run_in_chunks(
