@@ -8,7 +8,7 @@ BENCHMARKS ?= $(filter-out benchmarks/gpu.py,$(shell grep -l __main__ benchmarks
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
 
-.PHONY: demo test lint format benchmark gpu install clean
+.PHONY: demo test lint format notebooks benchmark gpu install clean
 
 demo: $(VENV)/installed
 	$(BIN)/python -m ppl demo
@@ -25,6 +25,10 @@ lint: install
 format: install
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+
+# Run the notebooks, or those in ARGS, and store their outputs.
+notebooks: install
+	$(BIN)/python -m tests.support.notebooks $(ARGS)
 
 benchmark: install
 	for script in $(BENCHMARKS); do $(BIN)/python $$script $(ARGS) || exit; done

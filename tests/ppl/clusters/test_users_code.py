@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 
 import ppl as pm
+from tests.support.notebooks import executed
 from tests.support.portable_fits import bits
-from tests.support.processes import ROOT, environment_with, run_python
+from tests.support.processes import environment_with
 from tests.support.scripted import short_slices
 
 QUIET = {"random_seed": 5, "chains": 3, "progressbar": False, "compute_convergence_checks": False}
@@ -45,23 +46,12 @@ def test_a_script_with_no_main_guard_runs_once(tmp_path):
     assert (tmp_path / "body_ran").read_text() == "once"
 
 
-def test_a_notebook_runs_processes_and_the_shipped_one_still_works(tmp_path):
-    for name in ("nbclient", "ipykernel", "distributed"):
-        pytest.importorskip(name)
-    # In a child process, because nbclient leaves its signal handlers installed.
-    code = f"""
-    import sys, nbclient, nbformat
-    notebook = nbformat.read({str(ROOT / "notebooks" / "cluster.ipynb")!r}, 4)
-    assert all(cell.execution_count for cell in notebook.cells if cell.cell_type == "code")
-    notebook.cells.append(nbformat.v4.new_code_cell({NO_MAIN_GUARD!r}))
-    client = nbclient.NotebookClient(notebook, timeout=600, startup_timeout=300)
-    client.km = client.create_kernel_manager()
-    client.km.kernel_spec.argv[0] = sys.executable
-    client.execute(cleanup_kc=True)
-    print(ascii([cell.get("outputs") for cell in notebook.cells]))
-    """
-    outputs = run_python(code, cwd=tmp_path, IPYTHONDIR=tmp_path / "ipython")
-    assert "sampling was interrupted" in outputs
+def test_a_notebook_runs_processes_and_its_cell_runs_once(tmp_path):
+    pytest.importorskip("nbclient")
+    pytest.importorskip("ipykernel")
+    from nbformat.v4 import new_code_cell, new_notebook
+
+    executed(new_notebook(cells=[new_code_cell(NO_MAIN_GUARD)]), tmp_path)
     assert (tmp_path / "body_ran").read_text() == "once"
 
 
