@@ -4,6 +4,7 @@ import pytest
 
 from ppl.cli import demo, doctor, main
 from ppl_core.native import Cache, cache_key
+from tests.support.gpu import has_card
 from tests.support.processes import run_python
 
 
@@ -68,6 +69,8 @@ def test_doctor_passes_here_and_warns_of_a_broken_compiler_and_cache(tmp_path, m
     assert main(["doctor"]) == 0
     report = capsys.readouterr().out
     verdicts = {line[:18].strip(): line[18:27].strip() for line in report.splitlines()[:-1]}
+    # The GPU is checked only where there is a sign of one.
+    assert verdicts.pop("GPU", None) in (None, "ok" if has_card() else "warning")
     assert verdicts == {
         "": "",
         "machine": "ok",
