@@ -10,6 +10,7 @@ import enum
 import functools
 import math
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -33,7 +34,7 @@ class Whole(enum.Enum):
 
 
 WHOLE = Whole.WHOLE
-Links = sparse.csr_array
+Links: TypeAlias = sparse.csr_array
 """Booleans, with a row for each element of a node and a column for each one of the variable."""
 
 
@@ -126,12 +127,12 @@ def _through(node: Node, place: int, x: _Array) -> _Array:
     raise _Tied
 
 
-def _has_literal_shape(node: Node) -> bool:
+def has_literal_shape(node: Node) -> bool:
     return all(isinstance(n, int) for n in node.shape)
 
 
 def _links_of(node: Node, known: dict[Node, Links | Whole]) -> Links | Whole:
-    if node.loops or not all(map(_has_literal_shape, (node, *node.inputs))):
+    if node.loops or not all(map(has_literal_shape, (node, *node.inputs))):
         return WHOLE
     parts = []
     for place, x in enumerate(node.inputs):

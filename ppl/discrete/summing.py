@@ -14,20 +14,23 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from ppl.discrete.dependence import Links, Whole
+from ppl.discrete.dependence import Links, Whole, has_literal_shape
 from ppl.discrete.sites import Unknown
 from ppl.discrete.thresholds import Threshold, threshold_of
 from ppl_core import ops
 from ppl_core.graph.node import INT, Node, constant
 from ppl_core.graph.vectorize import vectorize
-from ppl_core.graph.walk import substitute
+from ppl_core.graph.walk import is_data, substitute, toposort
 from ppl_core.ops.cumulative import cumulative_sum
+from ppl_core.ops.reduction import MATMUL
 
 FEW_STATES = 32
 """So many joint states of a cluster are summed whatever the size of the data."""
 MOST_STATES = 2**14
-MOST_ELEMENTS = 2**21
-"""More are summed if states times the elements of the factors stay within this."""
+MOST_OPERATIONS = 2**18
+"""More are summed if all of them together take no more than this to evaluate."""
+_ALLOWANCE_FOR_ONE_SITE = 8
+"""A lone number, such as a change point, has the most to gain: steps would miss its modes."""
 
 Reach = Mapping[Node, Links | Whole]
 """An unknown's links, for each factor that depends on it."""
@@ -52,6 +55,21 @@ def _squeezed(array: np.ndarray) -> np.ndarray:
         if (array == first).all():
             array = first
     return array
+
+
+def _operations(factors: Sequence[Node], leaves: set[Node]) -> float:
+    """Estimate the work that has to be done again for other values of `leaves`."""
+    total, reached = 0.0, set(leaves)
+    for node in toposort(factors, is_data):
+        if reached.isdisjoint(node.inputs):
+            continue
+        reached.add(node)
+        if node.loops or not has_literal_shape(node):
+            return np.inf
+        if isinstance(node.op, ops.Call) and node.static_size:
+            total += node.op.site(node).cost
+        total += node.static_size * (node.inputs[0].static_shape[-1] if node.op is MATMUL else 1)
+    return total
 
 
 class Block:
@@ -93,8 +111,10 @@ class Block:
     def is_affordable(self) -> bool:
         if not FEW_STATES < self._most_states <= MOST_STATES:
             return self._most_states <= FEW_STATES
-        elements = sum(x.static_size for x in self.factors if x not in self._thresholds)
-        return self._most_states * elements <= MOST_ELEMENTS
+        plain = [x for x in self.factors if x not in self._thresholds]
+        work = _operations(plain, {u.leaf for u in self.unknowns})
+        allowance = _ALLOWANCE_FOR_ONE_SITE if len(self._site_counts) == 1 else 1
+        return self._most_states * work <= allowance * MOST_OPERATIONS
 
     @functools.cached_property
     def _thresholds(self) -> dict[Node, Threshold]:

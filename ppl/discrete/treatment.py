@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl.discrete.dependence import dependence
+from ppl.discrete.dependence import dependence, has_literal_shape
 from ppl.discrete.sites import Unknown, factors_of, unknowns_of
 from ppl.discrete.stepping import Step
 from ppl.discrete.summing import choose_blocks
@@ -18,10 +18,29 @@ from ppl.model.entries import Free
 from ppl.model.lowering import Lowered, Position
 from ppl_core import ops
 from ppl_core.compile import Program
-from ppl_core.graph.node import INT, Node, variable
-from ppl_core.graph.walk import substitute
+from ppl_core.graph.evaluate import evaluate
+from ppl_core.graph.node import INT, Node, ShapeError, variable
+from ppl_core.graph.walk import is_data, substitute, toposort
 from samplers import updates
 from samplers.job import Update
+
+
+def _check_shapes(lowered: Lowered) -> None:
+    for name, term in lowered.terms.items():
+        if not all(map(has_literal_shape, toposort([term], is_data))):
+            with about(name, lowered.entries[name].origin):
+                raise ShapeError(
+                    "one of its shapes depends on an unknown: in place of `x[:k]`, use "
+                    "`switch(arange(n) < k, x, 0)`"
+                )
+
+
+def _check_indices(log_weights: Node, names: Sequence[str]) -> None:
+    """Raise while it is still known whose values lead to an index that is out of range."""
+    try:
+        evaluate([x for x in toposort([log_weights]) if x.op is ops.wrap_index and x.is_data])
+    except IndexError as error:
+        raise IndexError(f"for some values that {list(names)} may take, {error}") from None
 
 
 class Treatment:
@@ -39,6 +58,7 @@ class Treatment:
         asked: Collection[str],
         device: str,
     ) -> None:
+        _check_shapes(lowered)
         self._leaves = lowered.values
         unknowns = unknowns_of(lowered, list(position.discrete))
         self._values = {u.leaf: ops.zeros(u.leaf.shape, INT) for u in unknowns if not u.lower.size}
@@ -71,6 +91,7 @@ class Treatment:
             members = set(block.factors)
             own = [x for x in self.terms if x in members]
             log_weights = block.log_weights(own)
+            _check_indices(log_weights, [u.name for u in block.unknowns])
             self.terms = [x for x in self.terms if x not in members]
             self.terms += [ops.logsumexp(log_weights, [0]), *block.untouched(own)]
             self._noises.append(variable(None, (block.noise_size,)))
@@ -90,8 +111,8 @@ class Treatment:
                     )
         if device != "cpu" and stepped:
             raise NotImplementedError(
-                f"the discrete variables {[u.name for u in stepped]} need Gibbs or Metropolis steps, "
-                f'which device={device!r} does not make: use device="cpu"'
+                f"the discrete variables {[u.name for u in stepped]} need Gibbs or Metropolis "
+                f'steps, which device={device!r} does not make: use device="cpu"'
             )
 
     @property

@@ -11,7 +11,7 @@ def test_every_public_name_exists():
 
 @pytest.mark.parametrize(
     ("name", "advice"),
-    [("Metropolis", "ppl.NUTS"), ("Bound", "ppl.Truncated"), ("HalfNorml", "ppl.HalfNormal")],
+    [("init_nuts", "ppl.NUTS"), ("Bound", "ppl.Truncated"), ("HalfNorml", "ppl.HalfNormal")],
 )
 def test_a_missing_name_points_to_the_nearest(name, advice):
     with pytest.raises(AttributeError, match=advice):

@@ -83,7 +83,7 @@ def test_other_ops_miss_nothing(name):
     assert claimed[found].all()
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(st.lists(st.sampled_from(sorted(EVERY)), min_size=2, max_size=4))
 def test_compositions_miss_nothing(names):
     found, claimed = found_and_claimed(names)

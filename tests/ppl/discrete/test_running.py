@@ -104,6 +104,15 @@ def test_counts_with_a_fixed_total_are_refused():
         quick_fit()
 
 
+def test_an_index_or_a_shape_that_a_value_breaks_is_named():
+    with ppl.Model(), pytest.raises(IndexError, match=r"\['k'\] may take, index 3 is out of"):
+        ppl.Normal("y", ppl.Normal("mu", shape=3)[ppl.DiscreteUniform("k", 0, 3)], observed=1)
+        quick_fit()
+    with ppl.Model(), pytest.raises(ValueError, match=r"'head'.*depends on an unknown"):
+        ppl.Potential("head", ppl.math.as_tensor(Y)[: ppl.DiscreteUniform("k", 0, 3)].sum())
+        quick_fit()
+
+
 def test_a_gpu_draws_summed_unknowns_and_refuses_steps(device, model):
     with pytest.raises(NotImplementedError, match=r"\['k'\] need Gibbs or Metropolis"):
         quick_fit(model, device=device)

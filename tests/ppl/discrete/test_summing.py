@@ -199,7 +199,7 @@ def test_against_every_joint_value(name):
 
 @pytest.mark.parametrize("name", CASES)
 def test_only_what_is_separable_is_summed_row_by_row(name, monkeypatch):
-    monkeypatch.setattr(summing, "MOST_ELEMENTS", 0)
+    monkeypatch.setattr(summing, "MOST_OPERATIONS", 0)
     expected = ["z"] if name in COUPLED and name != "reversed" else []
     assert treated(CASES[name])[2].stepped == expected
 
