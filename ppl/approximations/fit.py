@@ -24,7 +24,7 @@ from ppl.results.memory import check_memory
 from ppl.sampling import options
 from ppl.sampling.convergence import MAX_PARETO_K
 from ppl.sampling.plan import Plan
-from ppl.sampling.sample import _add_extras, _plan
+from ppl.sampling.sample import add_extras, plan_for
 
 _METHODS = ("laplace", "pathfinder")
 _START_TRIES = 100
@@ -80,7 +80,7 @@ def fit(
     seed = options.resolve_seed(random_seed)
     rng = np.random.default_rng(seed)
 
-    plan = _plan(model, var_names, extras, "cpu", ())
+    plan = plan_for(model, var_names, extras, "cpu", ())
     count = max(draws, FEWEST_PROPOSALS)
     _check_plan(plan, method, count * (1 if method == "laplace" else num_paths), draws)
     points = plan.initial_points(model, initvals, seed, range(num_paths))
@@ -105,7 +105,7 @@ def fit(
         "sampling_time": time.perf_counter() - started,
     }
     result = _result(model, plan, kept, extras, attrs)
-    _add_extras(result, model, plan, seed, extras, bool(progressbar))
+    add_extras(result, model, plan, seed, extras, bool(progressbar))
     if pareto_k > MAX_PARETO_K:
         warnings.warn(
             f"Pareto k is {pareto_k:.2f}, above {MAX_PARETO_K}: the {method.title()} "

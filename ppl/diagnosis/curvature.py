@@ -84,7 +84,7 @@ class Curvature:
         return sorted(by_scale.values(), key=lambda funnel: -funnel.ratio)
 
     def _tail(self, column: int, sign: int) -> tuple[float, str]:
-        """Find the tail whose share of divergences most exceeds that of draws: by what, and words."""
+        """Find the tail most over-represented among divergences: by how much, and in words."""
         values = sign * self._table[:, column]
         edges = np.sort(values[self._diverging])
         shares = np.searchsorted(edges, edges, "right") / len(edges)

@@ -23,6 +23,8 @@ _BLOCK = 512
 _LINKED = 0.1
 _MOST_RIDGES = 3
 _SMOOTH_PRIORS = ("Mv", "Matrix", "Kronecker", "AR", "CAR", "ICAR", "Euler", "LKJ", "GARCH")
+_OFFSET_PRIORS = ("Normal", "ZeroSumNormal")
+_SCALE_PRIORS = ("Half", "Exponential", "Gamma", "InverseGamma", "LogNormal")
 
 
 def _standardised(draws: np.ndarray) -> np.ndarray:
@@ -74,6 +76,14 @@ def _is_the_priors_doing(evidence: Evidence, columns: np.ndarray) -> bool:
     return is_smooth and len(columns) > 3
 
 
+def _is_non_centred(evidence: Evidence, columns: np.ndarray) -> bool:
+    """Whether they are a scale and normal offsets, of which only the product has a meaning."""
+    families = [evidence.family(i) or "" for i in columns]
+    sizes = [evidence.columns.of(evidence.columns.variable(i)).size for i in columns]
+    has_offsets = any(f in _OFFSET_PRIORS and n > 2 for f, n in zip(families, sizes, strict=True))
+    return has_offsets and any(family.startswith(_SCALE_PRIORS) for family in families)
+
+
 def ridges(evidence: Evidence, skipped: np.ndarray, notes: list[str]) -> Iterator[Finding]:
     columns = np.flatnonzero(evidence.is_continuous & ~skipped)
     if len(columns) < 2 or len(columns := _candidates(evidence, columns)) < 2:
@@ -88,12 +98,13 @@ def ridges(evidence: Evidence, skipped: np.ndarray, notes: list[str]) -> Iterato
             if seen[members].any() or _is_the_priors_doing(evidence, members):
                 continue
             seen[members] = True
-            if is_loose[members[0]] or evidence.is_slow[members[0]]:
+            matters = is_loose[members[0]] and not _is_non_centred(evidence, members)
+            if matters or evidence.is_slow[members[0]]:
                 found.append((members, inflation[0], in_logs))
             elif len(notes) < _MOST_RIDGES:
                 notes.append(
-                    f"Strongly correlated, but sampled well and each far from 0: "
-                    f"{evidence.quoted(members)}. Their effects are best read together."
+                    f"{evidence.quoted(members)} are strongly correlated, but sampled well. Their "
+                    "effects are best read together."
                 )
     found.sort(key=lambda ridge: -ridge[1])
     for ridge in found[:_MOST_RIDGES]:
@@ -137,6 +148,11 @@ def _describe(evidence: Evidence, members: np.ndarray, inflation: float, in_logs
         "`ppl.ZeroSumNormal`. Otherwise use a more informative prior, or report only the "
         "combination. Predictions for data like these are unharmed."
     )
+    if _is_non_centred(evidence, members):
+        advice = (
+            "These look like the scale and offsets of a non-centred variable, which suits weak "
+            "data. Write it centred, and ppl chooses the degree of centring in warm-up."
+        )
     if all(map(evidence.has_flat_prior, members)) and is_adrift(evidence)[first]:
         kind, advice = "improper", PROPER_PRIORS
         message += " Their priors are flat, and the chains drift along the ridge without settling."

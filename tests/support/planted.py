@@ -50,13 +50,11 @@ def product():
     return model
 
 
-def mixture(centres=(-2.0, 2.0), ordered=False, scalars=False, rows=200):
+def mixture(centres=(-2.0, 2.0), ordered=False, rows=200):
     rng, k = np.random.default_rng(0), len(centres)
     y = rng.normal(rng.choice(centres, rows, p=np.arange(2, k + 2) / (k * (k + 3) / 2)))
     with ppl.Model() as model:
-        if scalars:
-            mu = ppl.math.stack([ppl.Normal(f"mu_{i}", 0, 5) for i in range(k)])
-        elif ordered:
+        if ordered:
             order = ppl.distributions.transforms.ordered
             mu = ppl.Normal("mu", 0, 5, shape=k, transform=order, initval=np.arange(k) - 1.0)
         else:
