@@ -13,12 +13,18 @@ from ppl_core.compile import compile_graph
 from ppl_core.graph.gradient import backpropagate
 from ppl_core.graph.node import Node, variable
 from ppl_core.graph.walk import is_data, substitute, toposort, variables_of
+from ppl_core.ops.callback import CALLBACK
 from ppl_core.rewrite.expand import multiply_before_logs
 from samplers.centring import Centring, prefetch
+
+MAX_VARIABLES = 100
+"""Free ones in a model. Each has its own code here, and more would take seconds to compile."""
 
 
 def centred_forms(lowered: Lowered, position: Position) -> dict[str, Form]:
     """Find, parents first, the variables whose location or scale is itself unknown."""
+    if len(position.values) > MAX_VARIABLES:
+        return {}
     forms, earlier = {}, set[Node]()
     for entry in lowered.free:
         name = entry.name
@@ -29,16 +35,15 @@ def centred_forms(lowered: Lowered, position: Position) -> dict[str, Form]:
         form = form_of(entry.distribution, lowered.rewrite) if is_plain and has_parents else None
         if form is not None and value.static_size:
             parents = variables_of(form.parameters)
-            if parents and earlier.issuperset(parents) and not _calls_out(form):
+            if parents and earlier.issuperset(parents) and not _calls_python(form):
                 forms[name] = form
         earlier.add(value)
     return forms
 
 
-def _calls_out(form: Form) -> bool:
-    """Whether it needs Python or LAPACK, which would cost too much to repeat."""
-    nodes = toposort(form.parameters, is_data)
-    return any(isinstance(x.op, ops.Call) and not x.is_data for x in nodes)
+def _calls_python(form: Form) -> bool:
+    """A user's function would be called three times as often, and could raise where none hears."""
+    return any(x.op is CALLBACK and not x.is_data for x in toposort(form.parameters, is_data))
 
 
 class CentringPrograms:
