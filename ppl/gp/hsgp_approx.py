@@ -208,8 +208,17 @@ class HSGP(_Basis):
         phi = self._basis(X)
         return phi, _root(self.cov_func.power_spectral_density(np.sqrt(self._eigenvalues())))
 
-    def prior(self, name: str, X: Any, dims: Any = None, hsgp_coeffs_dims: Any = None) -> Node:
-        """Add the values at `X`. The unknown is `{name}_hsgp_coeffs`."""
+    def prior(
+        self,
+        name: str,
+        X: Any,
+        dims: Any = None,
+        hsgp_coeffs_dims: Any = None,
+        *,
+        gp_dims: Any = None,
+    ) -> Node:
+        """Add the values at `X`. The unknown is `{name}_hsgp_coeffs`. `gp_dims` means `dims`."""
+        dims = gp_dims if dims is None else dims
         _, scales = self.prior_linearized(X)
         self._beta = Normal(
             f"{name}_hsgp_coeffs",

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import datetime
 import numbers
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ppl.distributions.shapes import to_extent
+from ppl.errors import user_stacklevel
 from ppl_core.graph.extents import current
 from ppl_core.graph.node import INT, Extent, Node, constant, variable
 
@@ -99,3 +101,15 @@ class Dimension:
         self.labels = labels
         if self.is_own:
             self.extent.attr.value = constant(length)
+
+
+def without_repeats(name: str, dims: tuple[str | None, ...]) -> tuple[str | None, ...]:
+    """Leave an axis unnamed if an earlier one has its dimension: results cannot repeat one."""
+    once = tuple([None if dim in dims[:axis] else dim for axis, dim in enumerate(dims)])
+    if once != dims:
+        warnings.warn(
+            f"{name!r} has a dimension twice in {dims}, so its later axis gets no labels: "
+            "add a second dimension with the same labels",
+            stacklevel=user_stacklevel(),
+        )
+    return once

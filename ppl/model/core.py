@@ -16,7 +16,7 @@ from ppl.errors import SamplingError
 from ppl.model import context, gaps
 from ppl.model.alignment import check_lengths
 from ppl.model.checks import DataChecker
-from ppl.model.coords import Dimension, check_name, to_labels
+from ppl.model.coords import Dimension, check_name, to_labels, without_repeats
 from ppl.model.entries import (
     UNSET,
     Dims,
@@ -223,6 +223,7 @@ class Model(Views):
             for dim, extent in zip(entry.dims, entry.node.shape, strict=True):
                 if dim is not None and dim not in self.dimensions:
                     self.add_coord(dim, length=extent)
+            entry.dims = without_repeats(entry.name, entry.dims)
         model: Model | None = self
         while model is not None:
             model.written[entry.name] = entry
@@ -236,8 +237,6 @@ class Model(Views):
         for dim, length in zip(dims, shape, strict=True):
             if dim is None:
                 continue
-            if dims.count(dim) > 1:
-                raise ValueError(f"the dimension {dim!r} is given twice: add one like it")
             if dim in self.dimensions and self.dimensions[dim].length != length:
                 raise ShapeError(
                     f"it has shape {shape}, but the dimension {dim!r} "

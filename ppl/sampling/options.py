@@ -29,6 +29,15 @@ _MACHINERY = (
     "nuts_sampler_kwargs",
     "progressbar_theme",
 )
+_OTHER_SAMPLERS = (
+    "adaptation",
+    "chain_method",
+    "low_rank_modified_mass_matrix",
+    "postprocessing_backend",
+    "postprocessing_vectorize",
+    "store_unconstrained",
+)
+"""Settings of nutpie, NumPyro and BlackJAX that PyMC passes on from `nuts=`."""
 _REFUSED = {
     "callback": "chains run in native code; use `checkpoint=` and `ppl.load` to watch a run",
     "trace": "use `checkpoint=` to stream draws to disk",
@@ -108,6 +117,9 @@ def resolve_step(step: Any, settings: Mapping[str, Any]) -> NUTS | HMC:
         step = NUTS()
     if not isinstance(step, NUTS | HMC):
         raise TypeError(f"`step` must be one `ppl.NUTS(...)` or `ppl.HMC(...)`, not {step!r}")
+    for name in settings.keys() & _OTHER_SAMPLERS:
+        warn_ignored(name)
+    settings = {name: x for name, x in settings.items() if name not in _OTHER_SAMPLERS}
     if not settings:
         return step
     known = [field.name for field in dataclasses.fields(step)]

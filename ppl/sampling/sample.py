@@ -20,7 +20,7 @@ from ppl.model.core import Model
 from ppl.model.entries import Entry, Free, Observed
 from ppl.model.points import Start
 from ppl.results import container
-from ppl.results.fit import build_result
+from ppl.results.fit import build_result, free_variables
 from ppl.results.layout import layout_of
 from ppl.results.memory import check_memory
 from ppl.sampling import options
@@ -106,6 +106,8 @@ def sample(
     for name, value in (("target_accept", target_accept), ("max_treedepth", max_treedepth)):
         if value is not None and tuning.setdefault(name, value) != value:
             raise ValueError(f"`{name}` is given twice, as {value} and as {tuning[name]}")
+    if "step_scale" in kwargs:
+        tuning["step_scale"] = kwargs.pop("step_scale")
     options.dismiss("sample", kwargs)
     options.check_device(device)
     if not return_inferencedata:
@@ -136,7 +138,7 @@ def sample(
 
         target = Target(target_ess, max_draws, settings.draws)
 
-    plan = _plan(model, var_names, extras, device, stepped)
+    plan = plan_for(model, var_names, extras, device, stepped)
     if plan.discrete:
         plan.discrete.announce()
     centring = plan.centring if reparameterize and device == "cpu" else None
@@ -187,13 +189,12 @@ def sample(
             raise
         seconds = time.perf_counter() - started
 
-    fit = build_result(
-        result, layout, {"sampling_time": seconds, "random_seed": str(settings.seed)}
-    )
+    attrs = {"sampling_time": seconds, "random_seed": str(settings.seed)}
+    fit = build_result(result, layout, attrs | free_variables(plan.families))
     if result.interrupted:
         return fit
     try:
-        _add_extras(fit, model, plan, settings.seed, extras, show_progress)
+        add_extras(fit, model, plan, settings.seed, extras, show_progress)
         if target is not None:
             target.warn_if_short()
         if compute_convergence_checks:
@@ -208,7 +209,7 @@ def sample(
     return fit
 
 
-def _plan(
+def plan_for(
     model: Model, var_names: Any, extras: Mapping[str, Any], device: str, stepped: tuple[str, ...]
 ) -> Plan:
     names = None if var_names is None else tuple(e.name for e in model.select(var_names))
@@ -250,7 +251,7 @@ def _judges(
 
     def posterior_of(result: samplers.Result) -> Any:
         fit = build_result(result, plan.layout)
-        _add_extras(fit, model, plan, settings.seed, {}, progressbar=False)
+        add_extras(fit, model, plan, settings.seed, {}, progressbar=False)
         return container.group_of(fit, "posterior")[plan.wanted]
 
     def check_size(draws: int) -> None:
@@ -268,7 +269,7 @@ def _explain_start(plan: Plan, position: np.ndarray) -> str:
     return f"At the last of them, {fault}\n{advice}" if fault else advice
 
 
-def _add_extras(
+def add_extras(
     fit: Any, model: Model, plan: Plan, seed: int, extras: Mapping[str, Any], progressbar: bool
 ) -> None:
     """Add what is computed from the draws, then drop what was kept only for that."""

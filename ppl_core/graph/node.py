@@ -43,8 +43,10 @@ class Length(int):
 class _Extents(tuple[Extent, ...]):
     __slots__ = ()
 
-    def prod(self) -> Node:
-        return math.prod(self, start=constant(1))  # type: ignore[return-value]
+    def prod(self, axis: None = None, dtype: Any = None, out: None = None) -> Any:
+        """The number of elements. `numpy.prod` calls this too, with its keywords."""
+        count = math.prod(self)  # type: ignore[arg-type]
+        return Length(count) if isinstance(count, int) else count
 
     def eval(self) -> np.ndarray:
         """The lengths under the current data, as in PyTensor."""

@@ -58,8 +58,9 @@ def _ours(name: str, module: Any = None) -> Callable[..., Any]:
 
 def call_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
     name = ufunc.__name__
-    if "out" in options:
-        raise TypeError("an array cannot hold a tensor: write `a = a + x` in place of `a += x`")
+    # `array += tensor` arrives with the array as `out`. As in PyTensor, it rebinds the name.
+    if "out" in options and options.pop("out")[0] is not inputs[0]:
+        raise TypeError("an array cannot hold a tensor: leave `out` out, and use the result")
     if method == "__call__":
         return _ours(name)(*inputs, **options)
     if method == "outer":

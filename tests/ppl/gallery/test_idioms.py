@@ -20,7 +20,7 @@ def test_literal_lengths_act_like_symbolic_ones():
     x = pt.zeros((2, 3))
     rows, columns = x.shape
     assert (rows.eval(), columns.astype("float64").eval()) == (2, 3.0)
-    assert x.size.eval() == x.shape.prod().eval() == 6
+    assert x.size.eval() == x.shape.prod().eval() == np.prod(x.shape) == 6
     assert x.type.shape == (2, 3)
 
 
@@ -179,3 +179,26 @@ def test_the_tensor_library_under_our_name(capsys):
     assert pm.map(lambda x: 2 * x, X)[0].eval() == pytest.approx(2 * X)
     pm.dprint(pt.exp(a) + b)
     assert capsys.readouterr().out == "t1 = exp(a)\nt3 = add(t1, b)\n"
+
+
+def test_a_repeated_dimension_labels_its_first_axis():
+    with pm.Model(coords={"k": ["a", "b"]}):
+        with pytest.warns(UserWarning, match="'x' has a dimension twice"):
+            pm.Normal("x", dims=("k", "k"))
+        draws = pm.sample_prior_predictive(3).prior["x"]
+    assert draws.sel(k="b").shape == (1, 3, 2)
+
+
+def test_settings_of_other_samplers_are_ignored_with_a_warning():
+    with pytest.warns(UserWarning, match="chain_method"):
+        step = options.resolve_step(None, {"chain_method": "vectorized", "target_accept": 0.9})
+    assert step == pm.NUTS(target_accept=0.9)
+
+
+def test_adding_in_place_to_an_array_makes_a_tensor():
+    total = zeros = np.zeros(3)
+    total += pt.as_tensor(X)
+    assert total.eval().tolist() == X.tolist()
+    assert not zeros.any()
+    with pytest.raises(TypeError, match="cannot hold"):
+        np.exp(total, out=zeros)

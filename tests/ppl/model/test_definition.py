@@ -59,7 +59,6 @@ MISTAKES = [
     (lambda a: ppl.Normal("y", shape=2.5), "'y'.*whole number"),
     (lambda a: ppl.Normal("y", shape=2, size=2), "'y'.*not both"),
     (lambda a: ppl.Normal("y", dims="cite"), "'y'.*no dimension 'cite'"),
-    (lambda a: ppl.Normal("y", dims=("site", "site")), "'y'.*twice"),
     (lambda a: ppl.Normal("y", a, dims="year"), r"'y'.*\(2,\).*\(5,\)"),
     (lambda a: ppl.Normal("y", dims="site", observed=[1, 2, 3]), r"'y'.*\(2,\).*\(3,\)"),
     (lambda a: ppl.Normal("y", np.zeros(5), observed=np.ones((5, 1))), r"'y'.*\(5,\).*\(5, 1\)"),
