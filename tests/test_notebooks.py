@@ -9,7 +9,15 @@ pytest.importorskip("ipykernel")
 
 MOST_BYTES = 300_000
 SAYS = {"cluster": "sampling was interrupted", "graph_to_kernel": "ppl_vexp("}
-each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+
+
+def case(path):
+    """ArviZ's plots differ between its generations, so notebooks that use them run under both."""
+    marks = [pytest.mark.results] if b"az.plot_" in path.read_bytes() else []
+    return pytest.param(path, id=path.stem, marks=marks)
+
+
+each_notebook = pytest.mark.parametrize("path", [case(path) for path in NOTEBOOKS])
 
 
 def code_of(notebook):
@@ -34,7 +42,6 @@ def test_it_is_stored_as_it_ran(path):
     assert path.stat().st_size < MOST_BYTES
 
 
-@pytest.mark.results
 @each_notebook
 def test_it_runs_and_draws_its_plots(path, tmp_path):
     notebook = read(path)
