@@ -42,7 +42,15 @@ def cholesky():
     return model, {"draws": 5, "tune": 8, "max_treedepth": 2}
 
 
-FITS = {"hierarchical": hierarchical, "low_rank": low_rank, "cholesky": cholesky}
+def discrete():
+    """Labels that are summed out, and a count with steps of its own."""
+    with pm.Model() as model:
+        jump, on = pm.Geometric("jump", 0.4), pm.Bernoulli("on", pm.Beta("share", 2, 2), shape=20)
+        pm.Normal("y", jump * on, observed=_RANDOM().normal(np.arange(20) % 2 * 2))
+    return model, {"draws": 100, "step": pm.Metropolis([jump])}
+
+
+FITS = {build.__name__: build for build in (hierarchical, low_rank, cholesky, discrete)}
 
 
 def fit(name, **options):

@@ -58,7 +58,7 @@ from tests.support.portable_fits import FITS, fit
 from tests.support.scripted import short_slices
 
 random.seed(0)
-for name, slice_bytes in zip(FITS, (5000, 40_000, 1)):
+for name, slice_bytes in zip(FITS, (5000, 40_000, 1, 5000)):
     def saved():
         return len(list(pathlib.Path(name).glob("*/*.npz")))
     for kills in range(7):

@@ -1,4 +1,4 @@
-"""The summed density and the draws' chances, against every joint value in turn. No compiler."""
+"""The summed density and the draws' chances, against every joint value in turn."""
 
 import itertools
 
@@ -223,3 +223,15 @@ def test_labels_are_summed_and_a_switch_that_ties_them_is_stepped():
 
     treatment = treated(build)[2]
     assert (treatment.summed, treatment.stepped) == (["z"], ["switch"])
+
+
+@pytest.mark.parametrize(
+    "name", ["ragged_visits", "imputed_predictors", "impossible_before_the_change"]
+)
+def test_kernels_agree_with_numpy(name):
+    _, position, treatment = treated(CASES[name])
+    vector, free = np.linspace(-0.5, 0.7, position.size), list(position.values.values())
+    logp, slopes = position.density(treatment.terms).bind().load()(vector, 0.5)
+    summed, point = total(treatment.terms), zip(free, position.unpack(vector).values(), strict=True)
+    expected = evaluate([summed, *gradient(summed, free)], dict(point))
+    np.testing.assert_allclose([logp, *slopes], np.hstack(expected), rtol=1e-10, equal_nan=False)
