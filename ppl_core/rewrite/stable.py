@@ -74,6 +74,8 @@ def _log(node: Node) -> Node | None:
         return special.log_ndtr(x.inputs[0] * -math.sqrt(2)) + math.log(2)
     if x.op is special.gamma:
         return ops.where(ops.less(x, 0.0), math.nan, special.gammaln(x.inputs[0]))
+    if x.op is ops.negative and x.inputs[0].op is ops.expm1:
+        return ops.log1mexp(x.inputs[0].inputs[0])
     if x.op is ops.sqrt:
         return 0.5 * ops.log(x.inputs[0])
     if x.op in MOVES and _has_stable_log(x):
@@ -102,9 +104,13 @@ def _log_of_sum(x: Node) -> Node | None:
 
 
 def complement(p: Node) -> Node | None:
-    """Return 1 - p without the subtraction, if p is a logistic or normal CDF."""
+    """Return 1 - p without the subtraction, if p is a complement, or a logistic or normal CDF."""
     source = _under_moves(p)
-    if source.op is ops.sigmoid:
+    if source.op is ops.subtract and scalar_of(source.inputs[0]) == 1:
+        flipped = source.inputs[1]
+    elif source.op is ops.negative and source.inputs[0].op is ops.expm1:
+        flipped = ops.exp(source.inputs[0].inputs[0])
+    elif source.op is ops.sigmoid:
         flipped = ops.sigmoid(-source.inputs[0])
     elif source.op is ops.multiply:
         halves = [b for a, b in both_orders(source) if scalar_of(a) == 0.5 and b.op is special.erfc]
@@ -120,6 +126,8 @@ def _log1p(node: Node) -> Node | None:
     x = node.inputs[0]
     if x.op is ops.exp:
         return ops.softplus(x.inputs[0])
+    if x.op is ops.expm1:
+        return x.inputs[0]
     p = operand_of(x, ops.negative)
     if p is None:
         return None

@@ -25,7 +25,10 @@ def always_holds(condition: Node, peek: Peek) -> bool:
     low, high = condition.inputs
     if scalar_of(low) == 0:
         return _is_positive(high, condition.op is ops.less, peek, _SEARCH_DEPTH)
-    return scalar_of(high) == 1 and (complement(low) is not None or _is_share(low))
+    if scalar_of(high) != 1:
+        return False
+    rest = complement(low)
+    return _is_share(low) or (rest is not None and _is_positive(rest, True, peek, _SEARCH_DEPTH))
 
 
 def _is_share(x: Node) -> bool:

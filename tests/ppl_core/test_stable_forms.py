@@ -40,6 +40,7 @@ CASES = {
     "logit of sigmoid": (lambda m, x: m.log(logistic(m, x) / (1 - logistic(m, x))), 800),
     "log probit": (lambda m, x: m.log(probit(m, x)), -50),
     "log of its complement too": (lambda m, x: m.log(1 - probit(m, x)), 50),
+    "complementary log-log": (lambda m, x: m.log(1 - (1 - m.exp(-m.exp(x)))), 5),
     "logaddexp": (lambda m, x: m.log(m.exp(x) + m.exp(x - 1)), 800),
     "logsumexp": (lambda m, x: m.log(m.total(m.exp(x), m.exp(x - 1), m.exp(-x))), 800),
 }
