@@ -112,8 +112,8 @@ def test_python_cannot_look_inside_a_tensor():
     with pytest.raises(TypeError, match=r"\.set\(value\)"):
         x[0] = 1
     total = np.zeros(2)
-    with pytest.raises(TypeError, match="a = a \\+ x"):
-        total += x
+    with pytest.raises(TypeError, match="cannot hold a tensor"):
+        np.exp(x, out=total)
 
 
 def test_an_operand_may_take_over_an_operator():
