@@ -79,6 +79,7 @@ class _Identity:
             "layout": header,
             "outputs": [{"shape": spec.shape, "dtype": spec.dtype} for spec in self._job.outputs],
             "wanted": self._plan.wanted,
+            "priors": self._plan.priors,
             "variables": {k: v | {"values": values[k]} for k, v in self._variables.items()},
             "unknowns": list(probes),
             "centring": self._job.centring is not None,

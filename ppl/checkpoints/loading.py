@@ -43,9 +43,7 @@ def load(checkpoint: str | os.PathLike[str], *, chain_ids: Sequence[int] | None 
         len(chains) * max(sum(chain.counts.values()) for chain in chains),
         "Load a few chains at a time with `chain_ids=`.",
     )
-    kinds = {name: x["kind"].split() for name, x in saved.model["variables"].items()}
-    families = {name: words[2] for name, words in kinds.items() if words[:2] == ["a", "free"]}
-    attrs = {"random_seed": str(saved.seed)} | free_variables(families)
+    attrs = {"random_seed": str(saved.seed)} | free_variables(saved.model.get("priors", {}))
     fit = build_result(saved.read(chains, outputs), layout, attrs)
     # Variables that were kept only to compute a log likelihood are left out, as `sample` does.
     wanted = saved.model["wanted"]

@@ -99,7 +99,7 @@ class Curvature:
     def _walls(self) -> Iterator[tuple[int, str]]:
         """Yield the columns whose draws end abruptly, although their prior does not."""
         evidence = self._evidence
-        for column in np.flatnonzero(evidence.is_continuous):
+        for column in np.flatnonzero(evidence.is_continuous).tolist():
             if (evidence.family(column) or "").startswith(_BOUNDED_PRIORS):
                 continue
             for sign, side in ((1, "above"), (-1, "below")):
@@ -136,6 +136,12 @@ class Curvature:
                 'scale * `ppl.Normal("z", 0, 1)`. Otherwise give the scale a prior that keeps it '
                 "off 0. `target_accept=0.95` helps a little."
             )
+            if sign < 0 and np.isfinite(evidence.prior_deviation(members[0])):
+                advice = (
+                    f"{named} looks non-centred, which suits weak data, but these data pin down "
+                    f"its product with {quoted}. Write it centred, and ppl chooses the degree of "
+                    "centring in warm-up."
+                )
             panel = plots.pair(evidence, scale, members[0])
             figures = {"spread_ratio": ratio, "divergences": self.divergences}
             yield finding(evidence, "funnel", [scale, *members], message, advice, panel, **figures)

@@ -31,8 +31,8 @@ class Evidence:
                 f"`sample_stats`, not {type(fit).__name__}"
             )
         self.attrs = posterior.attrs
-        self.families: dict[str, str] = json.loads(self.attrs.get("free_variables", "{}"))
-        self.columns = Columns(posterior, _names(posterior, self.families, var_names))
+        self._priors: dict[str, Any] = json.loads(self.attrs.get("free_variables", "{}"))
+        self.columns = Columns(posterior, _names(posterior, self._priors, var_names))
         self.chains, self.length = posterior.sizes["chain"], posterior.sizes["draw"]
         self.chain_labels = list(posterior.get_index("chain"))
         self.count = self.chains * self.length
@@ -73,7 +73,11 @@ class Evidence:
         return np.zeros((self.chains, self.length), bool) if values is None else values.astype(bool)
 
     def family(self, column: int) -> str | None:
-        return self.families.get(self.columns.variable(column))
+        return self._priors.get(self.columns.variable(column), {}).get("family")
+
+    def prior_deviation(self, column: int) -> float:
+        """Return that of a normal prior with a fixed `sigma`, or else NaN."""
+        return self._priors.get(self.columns.variable(column), {}).get("sigma", np.nan)
 
     def has_flat_prior(self, column: int) -> bool:
         return self.family(column) in ("Flat", "HalfFlat")
@@ -83,16 +87,16 @@ class Evidence:
         return in_words([f"`{self.columns.label(column)}`" for column in columns])
 
 
-def _names(posterior: Any, families: dict[str, str], var_names: Any) -> list[str]:
+def _names(posterior: Any, priors: dict[str, Any], var_names: Any) -> list[str]:
     usable = [
         name
         for name, x in posterior.data_vars.items()
         if x.dtype.kind in "fiub" and {"chain", "draw"} <= set(x.dims)
     ]
     if var_names is None:
-        return [name for name in usable if name in families] or usable
+        return [name for name in usable if name in priors] or usable
     keys = var_names if isinstance(var_names, list | tuple | set) else [var_names]
-    names = [getattr(key, "name", key) for key in keys]
+    names = [str(getattr(key, "name", key)) for key in keys]
     if not names or not set(names) <= set(usable):
         raise ValueError(f"`var_names` must name some of {usable}, not {names}")
     return names

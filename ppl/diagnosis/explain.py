@@ -38,7 +38,7 @@ def explain(fit: Any, *, var_names: Sequence[str] | str | None = None) -> Explan
         f"Checked {evidence.count:,} draws of {len(evidence.columns):,} "
         f"element{'s' * (len(evidence.columns) != 1)}: {evidence.diverging.sum():,} divergent, "
         f"smallest ESS {evidence.ess.min(initial=np.inf):,.0f}, "
-        f"largest R-hat {evidence.rhat.max(initial=1):.3f}."
+        f"largest R-hat {evidence.rhat.max(initial=1):#.4g}."
     )
     if evidence.chains == 1:
         summary += " One chain seldom shows other modes: run several."

@@ -18,6 +18,9 @@ _APART_RHAT = 1.05
 _LIVELY = 0.1
 _MOST_SCALARS = 12
 _FAR_BELOW = 5.0
+_FEW_COMPONENTS = 4
+_NARROWER_IN_ORDER = 0.5
+"""Sorting up to 4 unrelated elements leaves at least 0.65 of their deviations."""
 
 
 def _valleys(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -82,6 +85,17 @@ def _swapping(evidence: Evidence, split: np.ndarray, rows: np.ndarray) -> list[n
     return found
 
 
+def _overlapping(evidence: Evidence) -> Iterator[np.ndarray]:
+    """Find short vectors whose labels switch so often that no deep valley is left between modes."""
+    for name in evidence.columns.arrays:
+        columns = evidence.columns.of(name)
+        is_short = columns.ndim == 1 and 1 < len(columns) <= _FEW_COMPONENTS
+        if is_short and evidence.is_continuous[columns].all():
+            table = pooled(evidence.draws[..., columns])
+            if np.sort(table).std(axis=0).sum() < _NARROWER_IN_ORDER * table.std(axis=0).sum():
+                yield columns
+
+
 def _meet(draws: np.ndarray) -> bool:
     """Whether two columns exchange their values, as opposed to both being high or low at once."""
     correlation = np.corrcoef(pooled(draws).T)
@@ -100,12 +114,11 @@ def modes(evidence: Evidence) -> Iterator[Finding]:
         ],
         int,
     )
-    if not split.size:
-        return
     lp = evidence.statistic("lp")
     lag = np.zeros(evidence.chains) if lp is None else lp.mean(axis=1).max() - lp.mean(axis=1)
     is_low = lag > _FAR_BELOW + (0 if lp is None else lp.std(axis=1).min())
-    swapping = _swapping(evidence, split, ~is_low)
+    suspects = np.concatenate([split, *_overlapping(evidence)])
+    swapping = _swapping(evidence, suspects, ~is_low)
     if swapping:
         yield _label_switching(evidence, swapping)
     # Modes that every chain visits in proportion are a feature of the posterior, not a fault.

@@ -15,6 +15,9 @@ _INFLATION = 100.0
 """How many times larger a variance must be than it would be if the other parameters were known."""
 _UNDETERMINED = 4.0
 """A parameter is, if its mean is within so many deviations of 0."""
+_AS_WIDE_AS_THE_PRIOR = 0.6
+"""Of the deviations. Two like priors, and data on the sum alone, give 0.71."""
+_TWINS = 0.95
 _EXACT = 1e-11
 """A sum that varies by less than this part of its terms is a constraint, as in a simplex."""
 _MOST_COLUMNS = 500
@@ -69,6 +72,14 @@ def _groups(draws: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
             yield members, inflation[members]
 
 
+def _twins(evidence: Evidence, columns: np.ndarray) -> Iterator[tuple[np.ndarray, float]]:
+    """Yield close pairs among columns that their priors hold, which caps their inflation."""
+    table = _standardised(evidence.draws[..., columns])
+    correlation = np.triu(table.T @ table, 1)
+    for pair in np.argwhere(np.abs(correlation) > _TWINS):
+        yield columns[pair], 1 / (1 - correlation[tuple(pair)] ** 2)
+
+
 def _is_the_priors_doing(evidence: Evidence, columns: np.ndarray) -> bool:
     """Whether they are neighbours in a walk or a smooth function, which are meant to be alike."""
     family = evidence.family(columns[0]) or ""
@@ -89,7 +100,9 @@ def ridges(evidence: Evidence, skipped: np.ndarray, notes: list[str]) -> Iterato
     if len(columns) < 2 or len(columns := _candidates(evidence, columns)) < 2:
         return
     table = pooled(evidence.draws)
-    is_loose = np.abs(table.mean(axis=0)) < _UNDETERMINED * table.std(axis=0)
+    priors = np.array([evidence.prior_deviation(i) for i in range(table.shape[1])])
+    is_held = table.std(axis=0) > _AS_WIDE_AS_THE_PRIOR * priors
+    is_loose = is_held | (np.abs(table.mean(axis=0)) < _UNDETERMINED * table.std(axis=0))
     found, seen = [], np.zeros(len(is_loose), bool)
     # A product is a sum on the log scale.
     for draws, in_logs in ((evidence.draws, False), (evidence.unbounded, True)):
@@ -106,6 +119,10 @@ def ridges(evidence: Evidence, skipped: np.ndarray, notes: list[str]) -> Iterato
                     f"{evidence.quoted(members)} are strongly correlated, but sampled well. Their "
                     "effects are best read together."
                 )
+    for members, factor in _twins(evidence, columns[is_held[columns]]):
+        if not seen[members].any():
+            seen[members] = True
+            found.append((members, factor, False))
     found.sort(key=lambda ridge: -ridge[1])
     for ridge in found[:_MOST_RIDGES]:
         yield _describe(evidence, *ridge)

@@ -30,11 +30,11 @@ class Layout:
         return Labeller(self.dims, self.coords)
 
 
-def free_variables(families: Mapping[str, str]) -> dict[str, str]:
+def free_variables(priors: Mapping[str, Any]) -> dict[str, str]:
     """Return the attribute that tells `explain` which variables are free, and their priors."""
     import json
 
-    return {"free_variables": json.dumps(families)}
+    return {"free_variables": json.dumps(priors)}
 
 
 def _rectangle(counts: np.ndarray) -> tuple[Any, int]:

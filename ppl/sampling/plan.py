@@ -14,7 +14,7 @@ from ppl.model.core import Model
 from ppl.model.entries import UNSET, Computed, Free
 from ppl.model.lowering import Lowered, Position
 from ppl.model.points import Start, Values, by_name
-from ppl.results.layout import layout_of
+from ppl.results.layout import layout_of, prior_of
 from ppl_core.graph.node import FLOAT
 from ppl_core.graph.walk import variables_of
 
@@ -128,6 +128,7 @@ class Plan:
         self.variables.prefetch()
 
         self.layout = layout_of(model, outputs)
+        self.priors = {entry.name: prior_of(entry) for entry in lowered.free}
         self._start = Start(lowered)
 
     @functools.cached_property

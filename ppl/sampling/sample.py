@@ -190,7 +190,7 @@ def sample(
         seconds = time.perf_counter() - started
 
     attrs = {"sampling_time": seconds, "random_seed": str(settings.seed)}
-    fit = build_result(result, layout, attrs | free_variables(plan.families))
+    fit = build_result(result, layout, attrs | free_variables(plan.priors))
     if result.interrupted:
         return fit
     try:

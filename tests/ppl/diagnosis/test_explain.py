@@ -53,7 +53,7 @@ def test_centred_schools_by_their_labels():
     assert found.elements[:2] == ("tau", "theta[A]") and "non-centred" in found.advice
 
 
-@pytest.mark.parametrize(("difference", "prior"), [(0.05, 10.0), (0.0, 10.0), (0.0, 1e6)])
+@pytest.mark.parametrize(("difference", "prior"), [(0.05, 10.0), (0.01, 1.0), (0.0, 1e6)])
 def test_a_collinear_regression(difference, prior):
     found = only(explained(planted.regression(difference, prior)), "not_identified")
     assert set(found.elements) == {"beta[height]", "beta[span]"}
@@ -79,6 +79,21 @@ def test_labels_of_scalars_that_switch_within_chains():
     swapped = np.arange(500) // 50 % 2 == 1
     fit = made_up(a=np.where(swapped, low, high), b=np.where(swapped, high, low), c=other)
     assert set(only(ppl.explain(fit), "label_switching").variables) == {"a", "b"}
+
+
+def test_labels_of_components_that_overlap():
+    a, b, coin = noise(3)
+    side = np.sign(coin)
+    fit = made_up(mu=np.stack([side + 0.55 * a, 0.55 * b - side], -1))
+    only(ppl.explain(fit), "label_switching")
+
+
+def test_strong_data_on_a_non_centred_variable_get_the_opposite_advice():
+    group = np.arange(200) % 5
+    with ppl.Model() as model:
+        effects = ppl.Normal("mu", 0, 5) + ppl.HalfNormal("tau", 5) * ppl.Normal("z", shape=5)
+        ppl.Normal("y", effects[group], 0.03, observed=group)
+    assert "Write it centred" in explained(model)[0].advice
 
 
 def test_modes_name_their_chains():
