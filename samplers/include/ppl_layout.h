@@ -44,6 +44,7 @@ PPL_EXPORT ppl_unsigned ppl_lay_out(const ppl_run *run, ppl_runner *runner, ppl_
   vectors->window_logps = take(&address, plan->window_capacity);
   vectors->window_positions = take(&address, plan->window_capacity * plan->width);
   vectors->window_gradients = take(&address, plan->window_capacity * plan->width);
+  take(&address, 8); /* a kernel may read past the last row */
   return address;
 }
 
