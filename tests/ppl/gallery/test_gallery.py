@@ -20,10 +20,11 @@ def assert_agrees(name, answers):
     model = MODELS[name](ppl, ppl.math)
     assert {key: list(x.shape) for key, x in model.initial_point().items()} == answers["shapes"]
     assert sorted(x.name for x in model.deterministics) == answers["deterministics"]
-    logp, dlogp = model.compile_logp(), model.compile_dlogp(list(answers["shapes"]))
-    for k, point in enumerate(points(answers["shapes"])):
-        np.testing.assert_allclose(logp(point), answers["logp"][k], rtol=1e-7)
-        np.testing.assert_allclose(dlogp(point), answers["gradient"][k], rtol=1e-6, atol=1e-7)
+    at = points(answers["shapes"])
+    np.testing.assert_allclose(list(map(model.compile_logp(), at)), answers["logp"], rtol=1e-7)
+    if "gradient" in answers:
+        slopes = list(map(model.compile_dlogp(list(answers["shapes"])), at))
+        np.testing.assert_allclose(slopes, answers["gradient"], rtol=1e-6, atol=1e-7)
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -36,7 +37,8 @@ def test_density_is_that_recorded_from_pymc(name):
 @pytest.mark.parametrize("name", MODELS)
 def test_density_is_that_of_the_installed_pymc(name):
     pytest.importorskip("pymc")
-    assert_agrees(name, pymc_answers(name))
+    # PyMC's gradients take most of its time, so only the record has them.
+    assert_agrees(name, pymc_answers(name, with_gradient=False))
 
 
 @pytest.mark.parametrize("name", sorted(MODELS.keys() - IMPROPER))

@@ -9,6 +9,7 @@ import numpy as np
 from tests.support.gallery import MODELS
 
 RECORD = Path(__file__).with_name("recorded.json")
+_rounded = np.vectorize(lambda x: float(f"{x:.10g}"))
 
 
 def points(shapes):
@@ -17,7 +18,7 @@ def points(shapes):
     return [{name: rng.uniform(-1, 1, shapes[name]) for name in sorted(shapes)} for _ in range(2)]
 
 
-def pymc_answers(name):
+def pymc_answers(name, with_gradient=True):
     """A model's value shapes and named variables, and its density and gradient at `points`."""
     import pymc
     import pytensor
@@ -27,16 +28,14 @@ def pymc_answers(name):
     with pytensor.config.change_flags(mode=mode, cxx=""):
         model = MODELS[name](pymc, pytensor.tensor)
         shapes = {key: list(value.shape) for key, value in model.initial_point().items()}
-        both = model.compile_fn(
-            [model.logp(), model.dlogp()], inputs=model.value_vars, on_unused_input="ignore"
+        graphs = {"logp": model.logp()} | ({"gradient": model.dlogp()} if with_gradient else {})
+        function = model.compile_fn(
+            list(graphs.values()), inputs=model.value_vars, on_unused_input="ignore"
         )
-        answers = [both(point) for point in points(shapes)]
-    return {
-        "shapes": shapes,
-        "deterministics": sorted(variable.name for variable in model.deterministics),
-        "logp": [float(logp) for logp, _ in answers],
-        "gradient": [[float(f"{slope:.10g}") for slope in gradient] for _, gradient in answers],
-    }
+        values = [[_rounded(x).tolist() for x in function(point)] for point in points(shapes)]
+    names = sorted(variable.name for variable in model.deterministics)
+    by_graph = dict(zip(graphs, zip(*values, strict=True), strict=True))
+    return {"shapes": shapes, "deterministics": names, **by_graph}
 
 
 def main(names):
