@@ -178,7 +178,7 @@ def _free_names(model: Model, variables: Any) -> list[str]:
     names = []
     for key in variables if isinstance(variables, list | tuple) else [variables]:
         name = key.name if isinstance(key, Node) else key
-        entry = model.entry(own[name] if name in own else key)
+        entry = model.entry(own.get(name, key))
         if isinstance(entry, Free):
             names.append(entry.name)
         else:

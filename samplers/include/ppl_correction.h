@@ -66,7 +66,7 @@ PPL_FUNCTION void ppl_find_subspace(ppl_matrix basis, ppl_matrix columns, ppl_ma
 /* Put the eigenvectors of S into `vectors`, and the logs of its eigenvalues, shrunk by as much as
  * chance would have spread them, into `logs`. Returns whether S exists. */
 PPL_FUNCTION int ppl_solve(ppl_matrix vectors, double *logs, ppl_matrix x, ppl_matrix g,
-                           ppl_arena arena) {
+                           double wariness, ppl_arena arena) {
   const ppl_int size = vectors.rows, width = vectors.width;
   ppl_matrix x_root = ppl_new_matrix(&arena, size, width);
   ppl_matrix g_root = ppl_new_matrix(&arena, size, width);
@@ -91,13 +91,15 @@ PPL_FUNCTION int ppl_solve(ppl_matrix vectors, double *logs, ppl_matrix x, ppl_m
 
   /* Draws and gradients correlate perfectly for a Gaussian, and then the fit has no noise. */
   double correlation = ppl_row_dot(x.values, g.values, x.rows * width) / spread;
-  double noise = 3 * (1 - correlation * correlation) * (double)size;
+  double misfit = 1 - correlation * correlation, noise = 3 * misfit * (double)size;
   noise = ppl_maximum(noise / (double)ppl_imaximum(x.rows - size, 1), 0);
+  double doubt = wariness * ppl_maximum(misfit - 0.2, 0); /* a mild skew does no harm */
   for (ppl_int k = 0; k < size; k++) {
     if (!(logs[k] > 0 && logs[k] < PPL_INF)) return 0;
     ppl_scale_row(ppl_row(vectors, k), 1 / ppl_sqrt(logs[k]), ppl_row(vectors, k), width);
     double raw = PPL_LIBM(log)(logs[k]);
-    ppl_store(logs + k, ppl_copysign(ppl_sqrt(ppl_maximum(raw * raw - noise, 0)), raw));
+    double trusted = ppl_sqrt(ppl_maximum(raw * raw - noise, 0)) - doubt;
+    ppl_store(logs + k, ppl_copysign(ppl_maximum(trusted, 0), raw));
   }
   return 1;
 }
@@ -151,7 +153,8 @@ PPL_FUNCTION void ppl_fit_correction(ppl_chain *chain, ppl_matrix x, ppl_matrix 
   ppl_matrix vectors = ppl_new_matrix(&arena, size, x.width);
   double *logs = ppl_new_matrix(&arena, 1, size).values;
   ppl_int *order = (ppl_int *)ppl_new_matrix(&arena, 1, size).values;
-  if (!ppl_solve(vectors, logs, x, g, arena)) return;
+  /* Long steps along a ridge diverge where it bends, so a poor fit earns less of a stretch. */
+  if (!ppl_solve(vectors, logs, x, g, plan->metric == PPL_METRIC_AUTO ? 5 : 0, arena)) return;
   ppl_sort_eigenpairs(order, logs, size);
   ppl_int rank = ppl_choose_rank(plan, logs, size);
 

@@ -30,9 +30,9 @@ PPL_INLINE double ppl_update_caution(ppl_chain *chain) {
   ppl_state *state = &chain->state;
   int hit_wall = chain->tree.logps[chain->tree.newest] == -PPL_INF; /* as any step size would */
   if (state->step_size_updates < 8 || hit_wall) return 0;
-  double large = ppl_maximum(25 * (1 - chain->plan.target_accept), 5), before = state->caution;
+  double large = ppl_maximum(15 * (1 - chain->plan.target_accept), 3), before = state->caution;
   state->caution += 0.15 * ((chain->tree.worst_error > large) + 2 * chain->tree.diverged - 0.002);
-  state->caution = ppl_minimum(ppl_maximum(state->caution, 0), 2);
+  state->caution = ppl_minimum(ppl_maximum(state->caution, 0), 3);
   return state->caution - before;
 }
 

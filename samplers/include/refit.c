@@ -230,7 +230,9 @@ PPL_EXPORT double ppl_close_window(ppl_chain *chain, double *work) {
     tune_least_time(chain, sizes);
     if (!is_last && plan->ends_warmup_early && has_settled(chain, sizes, steps_per_draw)) {
       is_last = 1;
-      state->warmup_length = state->tuned + closing_length(state->tuned);
+      /* Trouble is rare, and the step size needs time to meet it under the final metric. */
+      ppl_int closing = state->caution > 0 ? state->tuned : closing_length(state->tuned);
+      state->warmup_length = ppl_iminimum(state->tuned + closing, state->warmup_length);
     }
   }
 
