@@ -16,9 +16,14 @@ _BAR = "{l_bar}{bar}| {n:,}/{total:,} [{elapsed}<{remaining}{postfix}]"
 """Without the rate, which would push the divergences off a terminal of 80 columns."""
 
 
+def _is_in_notebook() -> bool:
+    """Scripts import ipykernel too; only a running kernel's shell has this attribute."""
+    return "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
+
+
 def live_bar(title: str, total: int, delay: float = 0) -> Any:
     """Return a bar that counts draws, or None outside terminals and notebooks."""
-    if not (sys.stderr.isatty() or "ipykernel" in sys.modules):
+    if not (sys.stderr.isatty() or _is_in_notebook()):
         return None
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "IProgress not found")  # a text bar will do

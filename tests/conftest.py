@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -26,6 +27,8 @@ def pytest_configure(config):
         folder = os.environ["PPL_CACHE_DIR"] = tempfile.mkdtemp(prefix="ppl-test-cache-")
         config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
     os.environ.setdefault("MPLBACKEND", "Agg")
+    # A shell starts background jobs with Ctrl-C ignored, which child processes would inherit.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

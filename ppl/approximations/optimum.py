@@ -177,8 +177,8 @@ def _free_names(model: Model, variables: Any) -> list[str]:
     own = {x.name: name for name, x in lowered.values.items()}
     names = []
     for key in variables if isinstance(variables, list | tuple) else [variables]:
-        name = key.name if isinstance(key, Node) else key
-        entry = model.entry(own.get(name, key))
+        given = own.get(key.name if isinstance(key, Node) else key)
+        entry = model.entry(given or key)
         if isinstance(entry, Free):
             names.append(entry.name)
         else:
