@@ -12,15 +12,16 @@ import numpy as np
 from ppl_core import native
 
 INCLUDE_DIR = Path(__file__).parent / "include"
-# Two units compile side by side. The refits are a small part of any fit, and quicker to build so.
-_UNITS = {'#include "sampler.c"\n': (), '#include "refit.c"\n': ("-O1",)}
+# Two units compile side by side. Vectorised by hand, they gain little from a slower build.
+_UNITS = ('#include "sampler.c"\n', '#include "refit.c"\n')
+_FLAGS = ("-O1",)
 
 
 def prefetch() -> None:
     """Start compiling the sampler in the background, unless it is cached."""
     if not library.cache_info().currsize:
-        for source, flags in _UNITS.items():
-            native.prefetch(source, include_dirs=[INCLUDE_DIR], flags=flags)
+        for source in _UNITS:
+            native.prefetch(source, include_dirs=[INCLUDE_DIR], flags=_FLAGS)
 
 
 @functools.cache
@@ -49,8 +50,8 @@ def record(struct: str, **fields: float) -> np.ndarray:
 class SamplerLibrary:
     def __init__(self, lanes: int | None = None, include_dir: Path = INCLUDE_DIR) -> None:
         sampler, refit = (
-            native.load(source, lanes=lanes, include_dirs=[include_dir], flags=flags)
-            for source, flags in _UNITS.items()
+            native.load(source, lanes=lanes, include_dirs=[include_dir], flags=_FLAGS)
+            for source in _UNITS
         )
         self.lanes: int = sampler.function("ppl_lane_count", "int64_t(*)(void)")()
         self.lay_out = sampler.function(

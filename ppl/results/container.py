@@ -6,6 +6,7 @@ import _imp
 import contextlib
 import datetime
 import functools
+import gc
 import sys
 import threading
 from collections.abc import Iterator, Mapping
@@ -23,11 +24,17 @@ def uses_trees() -> bool:
 
 
 def _import_libraries() -> None:
-    with contextlib.suppress(Exception):  # it is raised again where the result is built
-        import xarray  # noqa: F401
+    collects = gc.isenabled()
+    gc.disable()  # Imports make many objects and no garbage.
+    try:
+        with contextlib.suppress(Exception):  # it is raised again where the result is built
+            import xarray  # noqa: F401
 
-        if not uses_trees():
-            import arviz  # noqa: F401
+            if not uses_trees():
+                import arviz  # noqa: F401
+    finally:
+        if collects:
+            gc.enable()
 
 
 @contextlib.contextmanager
