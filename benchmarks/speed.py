@@ -148,7 +148,7 @@ def scaling():
     """Growth at ten times the size."""
     cases = {
         "rows": lambda n: generated.logistic(400_000 * n, 25),
-        "groups": lambda n: generated.grouped_counts(2_000_000 * n, 200_000 * n),
+        "groups": lambda n: generated.grouped_counts(500_000 * n, 250_000 * n),
         "scan length": lambda n: generated.smoothing(2_000_000 * n),
     }
     for name, make in cases.items():

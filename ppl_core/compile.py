@@ -57,8 +57,12 @@ class Program:
         )
         with single_threaded_blas() if may_use_blas else contextlib.nullcontext():
             values = iter(self.data_stage())
-        arrays = [recipe.arrange([next(values) for _ in recipe.nodes]) for recipe in self.recipes]
-        return replace(self.template, arrays=tuple(arrays))
+        pending = {i: [next(values) for _ in recipe.nodes] for i, recipe in enumerate(self.recipes)}
+        del values
+        # Smallest first, so that their temporaries are gone before the largest is copied.
+        order = sorted(pending, key=lambda i: pending[i][0].size)
+        arrays = {i: self.recipes[i].arrange(pending.pop(i)) for i in order}
+        return replace(self.template, arrays=tuple([arrays[i] for i in sorted(arrays)]))
 
 
 def compile_graph(inputs: Sequence[Node], outputs: Sequence[Node], device: str = "cpu") -> Program:

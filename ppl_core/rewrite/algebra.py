@@ -44,7 +44,7 @@ def _multiply(node: Node) -> Node | None:
         if scalar_of(b) in (1, -1):
             return a if scalar_of(b) == 1 else -a
         if a.op is ops.negative and a.shape == node.shape and not a.is_data:
-            return a.inputs[0] * -b if b.is_data else -(a.inputs[0] * b)
+            return a.inputs[0] * -b if b.is_data and not b.shape else -(a.inputs[0] * b)
     return None
 
 
