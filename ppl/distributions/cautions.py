@@ -14,7 +14,14 @@ from ppl_core.ops.shape import LABEL
 from ppl_core.tensor.convert import current_value
 
 
-class _Limits(Slot):
+class Checked(Slot):
+    """The slot of a label whose value is checked under whatever data is put in."""
+
+    def check(self, values: np.ndarray) -> None:
+        raise NotImplementedError
+
+
+class _Limits(Checked):
     def __init__(self, half_widths: np.ndarray, message: str) -> None:
         super().__init__()
         self.half_widths, self.message = half_widths, message
@@ -54,5 +61,5 @@ def inspect(written: Node, known: Node) -> None:
     if written.op is ops.wrap_index and known.op is ops.wrap_index:
         evaluate([known])  # an index out of range raises here, where its variable is known
         _check_codes(written.inputs[0], *known.inputs)
-    elif isinstance(written.attr, _Limits):
+    elif isinstance(written.attr, Checked):
         written.attr.check(evaluate([known])[0])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -24,11 +24,11 @@ class RandomSlot(Slot):
         self.distribution = distribution
 
     @staticmethod
-    def draw(node: Node) -> np.ndarray:
+    def draw(node: Node, given: Mapping[Any, Any] | None = None) -> np.ndarray:
         """What `eval` gives for an expression in this variable."""
         from ppl.prediction.predictive import draw
 
-        return draw(node)
+        return draw(node, givens=given)
 
     @staticmethod
     def draw_ahead(body: Any, again: list[Node]) -> Any:
@@ -59,6 +59,21 @@ def distribution_of(x: Any) -> Distribution:
 def random_leaves(outputs: Iterable[Node]) -> list[Node]:
     """List the random variables that `outputs` use directly."""
     return [x for x in variables_of(outputs) if is_random(x)]
+
+
+def reached(outputs: Iterable[Node], stop: Callable[[Node], bool]) -> list[Node]:
+    """List the nodes under `outputs`, and under the parameters of the random variables there.
+
+    A node for which `stop` holds is listed, but not entered.
+    """
+    found: dict[Node, None] = {}
+    pending = list(outputs)
+    while pending:
+        nodes = [x for x in toposort(pending, lambda x: x in found or stop(x)) if x not in found]
+        found.update(dict.fromkeys(nodes))
+        entered = [x for x in nodes if is_random(x) and not stop(x)]
+        pending = [y for x in entered for y in distribution_of(x).params.values()]
+    return list(found)
 
 
 def known_value(node: Node) -> np.ndarray | None:

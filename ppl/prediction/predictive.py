@@ -17,6 +17,7 @@ from ppl.model.core import Model
 from ppl.model.entries import Computed, Entry, Free, Observed, Random
 from ppl.prediction.chunks import run_in_chunks
 from ppl.prediction.draws import Draws
+from ppl.prediction.givens import with_givens
 from ppl.prediction.simulation import Simulation
 from ppl.results import container
 from ppl.results.layout import layout_of
@@ -27,12 +28,18 @@ _DRAW, _PRIOR, _POSTERIOR, _COMPLETION = range(4)
 """Parts of a seed, so that one `random_seed` gives each use its own random numbers."""
 
 
-def draw(vars: Any, draws: int = 1, random_seed: Any = None, **kwargs: Any) -> Any:
-    """Draw from a tensor, or jointly from a list of them. Several draws add a first axis."""
+def draw(
+    vars: Any, draws: int = 1, random_seed: Any = None, *, givens: Any = None, **kwargs: Any
+) -> Any:
+    """Draw from a tensor, or jointly from a list of them. Several draws add a first axis.
+
+    `givens` maps tensors, or their names, to the values or expressions that take their place.
+    """
     options.dismiss("draw", kwargs)
     count = options.check_count("draws", draws, 0)
     several = isinstance(vars, list | tuple)
-    sampler = ForwardSampler([as_tensor(x) for x in (vars if several else [vars])])
+    outputs = [as_tensor(x) for x in (vars if several else [vars])]
+    sampler = ForwardSampler(outputs, specialise=with_givens(outputs, givens))
     names = [f"vars[{number}]" for number in range(len(sampler.outputs))]
     seed = (options.resolve_seed(random_seed), _DRAW)
     stacks = run_in_chunks(sampler, names, {}, count, seed=seed, title="draw", progressbar=True)

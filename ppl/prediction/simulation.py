@@ -43,7 +43,10 @@ class Simulation:
         changed: Collection[str] = (),
         keep_observed: bool = False,
     ) -> None:
-        self._model, self._names, self._draws = model, names, draws
+        self._model, self._asked, self._draws = model, names, draws
+        # In the model's order, which then decides the order of the random numbers.
+        wanted = set(names)
+        self._names = names = [name for name in model.entries if name in wanted]
         self._reusable: dict[Slot, Entry] = {}
         self._parts: dict[str, Node] = {}
         self._outdated: set[str] = set()
@@ -150,7 +153,7 @@ class Simulation:
         if self._draws is not None:
             for leaf, entry in zip(self._sampler.given, self.reused, strict=True):
                 given[leaf.attr] = self._draws.stack(self._model, entry, _REMEDY)
-        return run_in_chunks(
+        arrays = run_in_chunks(
             self._sampler,
             self._names,
             given,
@@ -159,3 +162,4 @@ class Simulation:
             title=title,
             progressbar=progressbar,
         )
+        return {name: arrays[name] for name in self._asked}
