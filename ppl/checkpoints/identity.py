@@ -226,7 +226,9 @@ def _changed_labels(before: Layout, now: Layout) -> Iterator[str]:
     for name in before.dims | now.dims:
         if before.dims.get(name) != now.dims.get(name):
             yield f"{name!r} had dims {before.dims.get(name)} and now has {now.dims.get(name)}"
-    yield from _changed_arrays("labels", before.coords, now.coords, _ROUNDING)
+    both = [dim for dim in before.coords if dim in now.coords]
+    old, new = ({dim: layout.coords[dim] for dim in both} for layout in (before, now))
+    yield from _changed_arrays("labels", old, new, _ROUNDING)
 
 
 def _changed_arrays(

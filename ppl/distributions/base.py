@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from ppl.distributions import domains, shapes
 from ppl.distributions.domains import Domain, first_failure
 from ppl.distributions.leaves import distribution_of, known_value, random_variable
+from ppl.distributions.regions import Region
 from ppl.distributions.transforms import Transform
 from ppl.errors import about
 from ppl_core.graph.extents import broadcast_shapes
 from ppl_core.graph.node import FLOAT, INT, Extent, Node, Shape
+
+if TYPE_CHECKING:
+    from ppl.distributions.constraints import Constraint
 
 Size = tuple[int, ...]
 
@@ -53,6 +57,8 @@ class Distribution:
     params: dict[str, Node]
     batch_shape: Shape
     event_shape: Shape
+    constraint: Constraint | None = None
+    """Transforms whose ranges its draws must lie in. The density is not rescaled for them."""
 
     def __new__(cls, name: str | None = None, *args: Any, **kwargs: Any) -> Any:
         if not isinstance(name, str):
@@ -121,6 +127,32 @@ class Distribution:
     def default_transform(self) -> Transform | None:
         return None if self.is_discrete else self.support_given(**self.params).transform()
 
+    def region(self) -> Region | None:
+        """Return the least region that holds all its mass, if its support is of that kind."""
+        transform = self.default_transform()
+        return Region() if transform is None else transform.region(*self.transform_inputs)
+
+    def coordinates(self, transform: Transform | None) -> Transform | None:
+        """Return the transform in which the sampler moves, in place of `transform`."""
+        return transform.for_sampling() if isinstance(transform, Transform) else transform
+
+    @property
+    def transform_inputs(self) -> tuple[Any, ...]:
+        return (None, None, *self.params.values())
+
+    @property
+    def operands(self) -> list[Node]:
+        """The tensors that it depends on: its parameters, and the bounds of its transforms."""
+        found = list(self.params.values())
+
+        def note(bound: Node) -> Node:
+            found.append(bound)
+            return bound
+
+        if self.constraint is not None:
+            self.constraint.rewritten(note)
+        return found
+
     @property
     def is_discrete(self) -> bool:
         return self.dtype != FLOAT
@@ -133,6 +165,14 @@ class Distribution:
             and distribution_of(x).has_point_mass
             for name, x in self.params.items()
         )
+
+    def is_point_mass(self, value: Node, *args: Any, **params: Any) -> Node:
+        """Say where `logp` is a probability, not a density. It is asked if `has_point_mass`."""
+        if not self.is_discrete:
+            raise NotImplementedError(
+                f"it cannot tell where {type(self).__name__} has point masses"
+            )
+        return self.support_given(**params).contains(value)
 
     @property
     def event_ndim(self) -> int:
@@ -163,9 +203,13 @@ class Distribution:
             tuple([n if isinstance(n, int) else shapes.to_extent(rewrite(n)) for n in shape])
             for shape in (self.batch_shape, self.event_shape)
         )
-        if (params, batch, event) == (self.params, self.batch_shape, self.event_shape):
+        constraint = self.constraint and self.constraint.rewritten(rewrite)
+        old = self.params, self.batch_shape, self.event_shape, self.constraint
+        if (params, batch, event, constraint) == old:
             return self
-        return self.replace(params=params, batch_shape=batch, event_shape=event)
+        return self.replace(
+            params=params, batch_shape=batch, event_shape=event, constraint=constraint
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _blank, (type(self),), vars(self)

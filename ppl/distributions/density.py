@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from ppl.distributions.base import Continuous, Distribution
 from ppl.distributions.domains import TRUE, Component, Range, all_of, all_within
 from ppl.distributions.leaves import distribution_of, is_random, random_leaves
+from ppl.distributions.shapes import now
 from ppl_core import ops
 from ppl_core.graph.extents import broadcast_shapes
 from ppl_core.graph.node import FLOAT, INT, Node, ShapeError
@@ -25,18 +26,22 @@ def as_random(x: Any) -> Node:
     return derive(x, ())
 
 
-def validity(rv: Node) -> Node:
-    """Return whether the parameters are valid, for each case that they broadcast to."""
-    distribution = distribution_of(rv)
-    conditions = list(distribution.conditions(**distribution.params).values())
+def requirements(distribution: Distribution) -> Iterator[tuple[str, Node]]:
+    """Go through what the parameters must meet, in words and for each case."""
+    for requirement, condition in distribution.conditions(**distribution.params).items():
+        yield f"it needs {requirement}", condition
     for name, x in distribution.params.items():
         domain = distribution.parameters[name]
         if isinstance(domain, Component):
-            inner = validity(x)
-            conditions.append(all_within(inner, min(domain.ndim, inner.ndim)))
+            for text, inner in requirements(distribution_of(x)):
+                yield text, all_within(inner, min(domain.ndim, inner.ndim))
         else:
-            conditions.append(domain.contains(x))
-    return all_of(conditions)
+            yield f"`{name}` must be {domain.description}", domain.contains(x)
+
+
+def validity(rv: Node) -> Node:
+    """Return whether the parameters are valid, for each case that they broadcast to."""
+    return all_of([condition for _, condition in requirements(distribution_of(rv))])
 
 
 def _formula(distribution: Distribution, name: str) -> Callable[..., Node]:
@@ -52,6 +57,11 @@ def _event_value(distribution: Distribution, value: Any) -> Node:
         raise ShapeError(
             f"a value of {type(distribution).__name__} needs {distribution.event_ndim} axes, "
             f"but this one has {x.ndim}"
+        )
+    own, given = now(distribution.event_shape), now(x.shape[x.ndim - distribution.event_ndim :])
+    if any(a != b and None not in (a, b) for a, b in zip(own, given, strict=True)):
+        raise ShapeError(
+            f"a value of this {type(distribution).__name__} has shape {own}, not {given}"
         )
     return ops.as_float(x) if distribution.dtype == FLOAT or x.dtype == FLOAT else ops.cast(x, INT)
 

@@ -10,9 +10,12 @@ from typing import Any
 import numpy as np
 
 from ppl.distributions.base import Distribution, Size
-from ppl.distributions.density import validity
-from ppl.distributions.domains import Component
+from ppl.distributions.constrained_draws import JointDensity
+from ppl.distributions.constraints import region_of
+from ppl.distributions.density import requirements
+from ppl.distributions.domains import TRUE, Component
 from ppl.distributions.leaves import Rewriter, distribution_of, is_random, random_variable
+from ppl.distributions.regions import is_shared
 from ppl.distributions.shapes import fits
 from ppl.errors import about
 from ppl_core import ops, rewrite
@@ -27,6 +30,10 @@ Stacks = dict[Slot, np.ndarray]
 """Draws of random variables, along a new first axis."""
 _LOOP_ALLOWANCE = 16
 """Each step of a `scan` is a pass of Python, which only more draws at once can pay for."""
+_TRIAL_ELEMENTS = 2**21
+_FAIR_TRIAL = 20_000
+_WORST_ODDS = 500
+"""Once a fair trial has needed more draws than this for each one kept, NUTS is quicker."""
 
 
 class StackEvaluator:
@@ -117,11 +124,21 @@ def draw_component(component: Node, rng: np.random.Generator, size: Size) -> np.
     return _random(distribution, rng, tuple(size), params)
 
 
+def _order_by_sorting(distribution: Distribution) -> int:
+    """Return the order that its constraint asks for, if it is of independent, like elements."""
+    if distribution.constraint is None or distribution.event_ndim:
+        return 0
+    region = region_of(distribution.constraint.transform(distribution), distribution)
+    params = distribution.params
+    are_alike = all(is_shared(x) and not distribution.core_ndim(k) for k, x in params.items())
+    return region.order if region is not None and are_alike else 0
+
+
 class _Draw:
     """One random variable's step of ancestral sampling."""
 
     def __init__(self, leaf: Node, specialise: Rewriter) -> None:
-        self.slot = leaf.attr
+        self.leaf, self.slot = leaf, leaf.attr
         self.name = leaf.name or type(distribution_of(leaf)).__name__
         with about(self.name):
             distribution = self.distribution = distribution_of(leaf).rewritten(specialise)
@@ -131,17 +148,112 @@ class _Draw:
                     f"its parameters now have shape {implied}, but it has shape {batch}: "
                     "give it `dims`, or `shape=x.shape`, so that it follows the data"
                 )
-            valid = validity(random_variable(distribution.relaxed_for_draws()))
-            self.parameters = StackEvaluator([valid, *_tensors_of(distribution)])
+            rules = [x for x in requirements(distribution.relaxed_for_draws()) if x[1] is not TRUE]
+            self._rules = [text for text, _ in rules]
+            self.parameters = StackEvaluator([*[x for _, x in rules], *_tensors_of(distribution)])
+            self.parents = self.parameters.leaves
+            self._order = _order_by_sorting(distribution)
+            self._value = variable(None, distribution.shape, distribution.dtype)
+            self._holds = None
+            if distribution.constraint is not None:
+                holds = specialise(distribution.constraint.holds(distribution, self._value))
+                self._holds = StackEvaluator([holds])
+                self.parents = self.parents + [
+                    x for x in self._holds.leaves if x is not self._value
+                ]
+
+    def holds(self, stacks: Stacks, draws: np.ndarray) -> np.ndarray:
+        """Test each case of each draw against the constraint."""
+        if self._holds is None:
+            return np.ones(len(draws), bool)
+        return self._holds({**stacks, self._value.attr: draws}, len(draws))[0]
+
+    def mended(self, stacks: Stacks, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Draw again the cases that break the constraint, while that mends many of them."""
+        broken, before = ~self.holds(stacks, draws), math.inf
+        while broken[0].size > 1 and 0 < broken.sum() < 0.98 * before:
+            before = broken.sum()
+            mask = broken.reshape(broken.shape + (1,) * (draws.ndim - broken.ndim))
+            draws = np.where(mask, self(stacks, len(draws), rng), draws)
+            broken = ~self.holds(stacks, draws)
+        return draws
 
     def __call__(self, stacks: Stacks, count: int, rng: np.random.Generator) -> np.ndarray:
         with about(self.name):
-            valid, *arrays = self.parameters(stacks, count)
-            if not valid.all():
-                raise ValueError(f"some draws of the parameters are invalid: {self.distribution}")
+            arrays = self.parameters(stacks, count)
+            for rule, valid in zip(self._rules, arrays, strict=False):
+                if not valid.all():
+                    raise ValueError(f"some draws of the parameters are invalid: {rule}")
             batch: Any = self.distribution.batch_shape
-            params = _bind(self.distribution, iter(arrays), len(batch))
-            return _random(self.distribution, rng, (count, *batch), params)
+            params = _bind(self.distribution, iter(arrays[len(self._rules) :]), len(batch))
+            draws = _random(self.distribution, rng, (count, *batch), params)
+        return np.sort(draws)[..., :: self._order] if self._order else draws
+
+
+class _ConstrainedDraws:
+    """Variables with constraints and their ancestors, drawn jointly as `sample` would.
+
+    A draw that breaks a constraint is dropped whole, which makes some parents rarer.
+    """
+
+    def __init__(self, steps: Sequence[_Draw], specialise: Rewriter) -> None:
+        self.steps, self._specialise = steps, specialise
+        self._slots = [step.slot for step in steps]
+        self._given = {x.attr for step in steps for x in step.parents} - set(self._slots)
+        shapes: list[Any] = [step.distribution.shape for step in steps]
+        widths = [*map(math.prod, shapes), *[step.parameters.widest for step in steps]]
+        self._most_rows = _TRIAL_ELEMENTS // max(1, *widths)
+
+    @functools.cached_property
+    def _joint(self) -> JointDensity:
+        return JointDensity({x.leaf: x.distribution for x in self.steps}, self._specialise)
+
+    def _trial(
+        self, stacks: Stacks, rows: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, Stacks]:
+        """Draw once for each of `rows`, and return those that met all constraints."""
+        trial = {slot: stacks[slot][rows] for slot in self._given}
+        for step in self.steps:
+            draws = step(trial, len(rows), rng)
+            if all(x.attr in self._given for x in step.parents):
+                draws = step.mended(trial, draws, rng)
+            kept = step.holds(trial, draws).reshape(len(rows), -1).all(1)
+            trial = {slot: x[kept] for slot, x in (trial | {step.slot: draws}).items()}
+            if not len(rows := rows[kept]):
+                return rows, {}
+        return rows, trial
+
+    def __call__(self, stacks: Stacks, count: int, rng: np.random.Generator) -> Stacks:
+        results = {
+            x.slot: np.empty((count, *x.distribution.shape), x.distribution.dtype)
+            for x in self.steps
+        }
+        pending, copies, tried = np.arange(count), 1, 0
+        while len(pending):
+            copies = max(1, min(copies, self._most_rows // len(pending)))
+            rows, trial = self._trial(stacks, np.repeat(pending, copies), rng)
+            attempts = copies * len(pending)
+            done, firsts = np.unique(rows, return_index=True)
+            for slot in self._slots if trial else ():
+                results[slot][done] = trial[slot][firsts]
+            pending, copies = np.setdiff1d(pending, done), 4 * copies
+            tried = tried + attempts if len(rows) * _WORST_ODDS < attempts else 0
+            if len(pending) and tried >= min(_FAIR_TRIAL, 10 * self._most_rows):
+                given = {slot: stacks[slot][pending] for slot in self._given}
+                draws = self._joint.draw(given, len(pending), rng)
+                for slot, x in zip(self._slots, draws, strict=True):
+                    results[slot][pending] = x
+                break
+        return results
+
+
+def _with_ancestors(steps: Sequence[_Draw]) -> list[_Draw]:
+    """Pick the steps that have constraints, and all that those depend on."""
+    needed: set[Slot] = set()
+    for step in reversed(steps):
+        if step.distribution.constraint is not None or step.slot in needed:
+            needed.update([step.slot, *[x.attr for x in step.parents]])
+    return [step for step in steps if step.slot in needed]
 
 
 class ForwardSampler:
@@ -172,7 +284,10 @@ class ForwardSampler:
                     raise UnboundError(f"{item.name or 'an input'!r} has no value")
                 else:
                     step = _Draw(item, specialise)
-                    pending += [step, *reversed(step.parameters.leaves)]
+                    pending += [step, *reversed(step.parents)]
+        joint = _with_ancestors(self._draws)
+        self._constrained = _ConstrainedDraws(joint, specialise) if joint else None
+        self._plain = [step for step in self._draws if step not in joint]
 
     @property
     def drawn(self) -> list[Slot]:
@@ -196,6 +311,8 @@ class ForwardSampler:
         self, count: int, rng: np.random.Generator, given: Stacks | None = None
     ) -> list[np.ndarray]:
         stacks = dict(given or {})
-        for step in self._draws:
+        if self._constrained is not None:
+            stacks |= self._constrained(stacks, count, rng)
+        for step in self._plain:
             stacks[step.slot] = step(stacks, count, rng)
         return self._evaluate(stacks, count)

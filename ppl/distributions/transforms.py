@@ -6,6 +6,7 @@ is the log of the determinant of `backward`'s Jacobian, at an unbounded value.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
@@ -13,8 +14,9 @@ from typing import Any
 import numpy as np
 
 from ppl.distributions.leaves import known_value
+from ppl.distributions.regions import Region
 from ppl_core import ops, tensor
-from ppl_core.graph.node import CONSTANT, Node, as_node
+from ppl_core.graph.node import CONSTANT, VARIABLE, Node, as_node
 from ppl_core.graph.walk import toposort
 from ppl_core.tensor import as_tensor
 
@@ -52,6 +54,22 @@ class Transform:
     def log_jac_det(self, value: Node, *inputs: Any) -> Node:
         raise NotImplementedError
 
+    def region(self, *inputs: Any) -> Region | None:
+        """Return the values that `backward` reaches, if a region describes them."""
+        return None
+
+    def increases(self, *inputs: Any) -> bool:
+        """Whether `backward` is certain to be an increasing function of each element alone."""
+        return False
+
+    def for_sampling(self) -> Transform:
+        """Return a transform onto the same values, in which the sampler moves better, or self."""
+        return self
+
+    def rewritten(self, rewrite: Callable[[Node], Node]) -> Transform:
+        """Pass the tensors that it holds through `rewrite`. If none changes, return self."""
+        return self
+
     def __repr__(self) -> str:
         return f"<transform {self.name}>"
 
@@ -60,15 +78,26 @@ def _sum_last(x: Node, ndim: int = 1) -> Node:
     return ops.sum(x, range(x.ndim - ndim, x.ndim)) if ndim else x
 
 
-def _vectors(value: Any, transform: Transform) -> Node:
+def vectors_for(value: Any, transform: Transform) -> Node:
     x = as_tensor(value)
     if not x.ndim:
         raise ValueError(f"the {transform.name} transform needs a vector: give a `shape`")
     return x
 
 
-class LogTransform(Transform):
+class _Increasing(Transform):
+    bounds: tuple[float, float]
+
+    def region(self, *inputs: Any) -> Region:
+        return Region.between(*self.bounds)
+
+    def increases(self, *inputs: Any) -> bool:
+        return True
+
+
+class LogTransform(_Increasing):
     name = "log"
+    bounds = (0.0, np.inf)
 
     def forward(self, value: Node, *inputs: Any) -> Node:
         return ops.log(as_tensor(value))
@@ -80,8 +109,9 @@ class LogTransform(Transform):
         return as_tensor(value)
 
 
-class LogOddsTransform(Transform):
+class LogOddsTransform(_Increasing):
     name = "logodds"
+    bounds = (0.0, 1.0)
 
     def forward(self, value: Node, *inputs: Any) -> Node:
         p = as_tensor(value)
@@ -95,10 +125,11 @@ class LogOddsTransform(Transform):
         return -ops.softplus(x) - ops.softplus(-x)
 
 
-class LogExpM1(Transform):
+class LogExpM1(_Increasing):
     """The inverse of softplus: like `log` near 0, and like the identity far from it."""
 
     name = "log_exp_m1"
+    bounds = (0.0, np.inf)
 
     def forward(self, value: Node, *inputs: Any) -> Node:
         x = as_tensor(value)
@@ -112,17 +143,57 @@ class LogExpM1(Transform):
 
 
 class CircularTransform(Transform):
+    """Angles, from `lower` to `upper`, which are one turn apart."""
+
     name = "circular"
+
+    def __init__(self, lower: float = -math.pi, upper: float = math.pi) -> None:
+        self.lower, self.upper = lower, upper
+
+    def region(self, *inputs: Any) -> Region:
+        return Region.between(self.lower, self.upper)
+
+    def for_sampling(self) -> Transform:
+        return _Ring(self.lower, self.upper)
+
+    def _angle_of(self, x: Node, y: Node) -> Node:
+        return ops.arctan2(y, x) + 0.5 * (self.lower + self.upper)
+
+    def _direction_of(self, value: Node) -> tuple[Node, Node]:
+        angle = as_tensor(value) - 0.5 * (self.lower + self.upper)
+        return ops.cos(angle), ops.sin(angle)
 
     def forward(self, value: Node, *inputs: Any) -> Node:
         return as_tensor(value)
 
     def backward(self, value: Node, *inputs: Any) -> Node:
-        angle = as_tensor(value)
-        return ops.arctan2(ops.sin(angle), ops.cos(angle))
+        return self._angle_of(*self._direction_of(value))
 
     def log_jac_det(self, value: Node, *inputs: Any) -> Node:
         return ops.zeros(as_tensor(value).shape)
+
+
+class _Ring(CircularTransform):
+    """An angle as the direction of a point in the plane, whose distance is log-normal.
+
+    On a line the density repeats for ever, and a trajectory never turns. An interval would cut it.
+    """
+
+    name = "ring"
+    WIDTH = 0.2
+    """Of the log of the distance. Wider rings have a funnel, and narrower ones need short steps."""
+
+    def forward(self, value: Node, *inputs: Any) -> Node:
+        return ops.stack(self._direction_of(value), as_tensor(value).ndim)
+
+    def backward(self, value: Node, *inputs: Any) -> Node:
+        return self._angle_of(value[..., 0], value[..., 1])
+
+    def log_jac_det(self, value: Node, *inputs: Any) -> Node:
+        """It includes the density of the distance, which integrates to 1."""
+        log_radius = 0.5 * ops.log(_sum_last(value * value))
+        normaliser = math.log(self.WIDTH * math.sqrt(math.tau))
+        return -0.5 * (log_radius / self.WIDTH) ** 2 - 2 * log_radius - normaliser
 
 
 def _is_finite(bound: Node | None) -> bool | Node:
@@ -133,8 +204,9 @@ def _is_finite(bound: Node | None) -> bool | Node:
     if array is not None:
         finite = np.isfinite(array)
         return bool(finite.all()) if finite.all() or not finite.any() else ops.isfinite(bound)
-    constants = (x.attr.array for x in toposort([bound]) if x.op is CONSTANT)
-    return ops.isfinite(bound) if any(np.isinf(c).any() for c in constants) else True
+    leaves = [x.attr.value if x.op is VARIABLE else x for x in toposort([bound])]
+    arrays = (x.attr.array for x in leaves if x is not None and x.op is CONSTANT)
+    return ops.isfinite(bound) if any(np.isinf(array).any() for array in arrays) else True
 
 
 def _select(condition: bool | Node, yes: Callable[[], Node], no: Callable[[], Node]) -> Node:
@@ -159,6 +231,21 @@ class Interval(Transform):
         self.lower, self.upper = [b if b is None else as_tensor(b) for b in (lower, upper)]
         self.bounds_fn = bounds_fn
 
+    def _bounds(self, inputs: Sequence[Any]) -> list[Node | None]:
+        bounds = self.bounds_fn(*inputs) if self.bounds_fn else (self.lower, self.upper)
+        return [b if b is None else ops.as_float(as_tensor(b)) for b in bounds]
+
+    def region(self, *inputs: Any) -> Region:
+        return Region.between(*self._bounds(inputs))  # type: ignore[arg-type]
+
+    def increases(self, *inputs: Any) -> bool:
+        lower, upper = self._bounds(inputs)
+        return _is_finite(lower) is True or _is_finite(upper) is False
+
+    def rewritten(self, rewrite: Callable[[Node], Node]) -> Transform:
+        lower, upper = [b if b is None else rewrite(b) for b in (self.lower, self.upper)]
+        return self if lower is self.lower and upper is self.upper else type(self)(lower, upper)
+
     def _by_case(
         self,
         inputs: Sequence[Any],
@@ -167,8 +254,7 @@ class Interval(Transform):
         below: Callable[[Any], Node],
         free: Node,
     ) -> Node:
-        bounds = self.bounds_fn(*inputs) if self.bounds_fn else (self.lower, self.upper)
-        lower, upper = [b if b is None else ops.as_float(as_tensor(b)) for b in bounds]
+        lower, upper = self._bounds(inputs)
         has_upper = _is_finite(upper)
         return _select(
             _is_finite(lower),
@@ -217,14 +303,17 @@ class Ordered(Transform):
     def __init__(self, positive: bool = False, ascending: bool = True) -> None:
         self.positive, self.ascending = positive, ascending
 
+    def region(self, *inputs: Any) -> Region:
+        return Region.between(0.0 if self.positive else None, None, 1 if self.ascending else -1)
+
     def forward(self, value: Node, *inputs: Any) -> Node:
-        x = _vectors(value, self)
+        x = vectors_for(value, self)
         x = x if self.ascending else x[..., ::-1]
         first = ops.log(x[..., :1]) if self.positive else x[..., :1]
         return ops.concatenate([first, ops.log(x[..., 1:] - x[..., :-1])], x.ndim - 1)
 
     def backward(self, value: Node, *inputs: Any) -> Node:
-        y = _vectors(value, self)
+        y = vectors_for(value, self)
         if self.positive:
             steps = ops.exp(y)
         else:
@@ -233,7 +322,7 @@ class Ordered(Transform):
         return x if self.ascending else x[..., ::-1]
 
     def log_jac_det(self, value: Node, *inputs: Any) -> Node:
-        y = _vectors(value, self)
+        y = vectors_for(value, self)
         return _sum_last(y if self.positive else y[..., 1:])
 
 
@@ -248,12 +337,15 @@ class SimplexTransform(Transform):
     name = "simplex"
     ndim_supp = 1
 
+    def region(self, *inputs: Any) -> Region:
+        return Region.between(0.0, 1.0, total=1.0)
+
     def forward(self, value: Node, *inputs: Any) -> Node:
-        logs = ops.log(_vectors(value, self))
+        logs = ops.log(vectors_for(value, self))
         return logs[..., :-1] - _sum_last(logs)[..., None] / logs.shape[-1]
 
     def _log_weights(self, value: Node) -> Node:
-        logs = _completed(_vectors(value, self), 0.0)
+        logs = _completed(vectors_for(value, self), 0.0)
         return logs - ops.logsumexp(logs, [logs.ndim - 1])[..., None]
 
     def backward(self, value: Node, *inputs: Any) -> Node:
@@ -270,14 +362,17 @@ class SumTo1(Transform):
     name = "sumto1"
     ndim_supp = 1
 
+    def region(self, *inputs: Any) -> Region:
+        return Region(total=1.0)
+
     def forward(self, value: Node, *inputs: Any) -> Node:
-        return _vectors(value, self)[..., :-1]
+        return vectors_for(value, self)[..., :-1]
 
     def backward(self, value: Node, *inputs: Any) -> Node:
-        return _completed(_vectors(value, self), 1.0)
+        return _completed(vectors_for(value, self), 1.0)
 
     def log_jac_det(self, value: Node, *inputs: Any) -> Node:
-        return ops.zeros(_vectors(value, self).shape[:-1])
+        return ops.zeros(vectors_for(value, self).shape[:-1])
 
 
 class Chain(Transform):
@@ -288,6 +383,11 @@ class Chain(Transform):
     def __init__(self, transform_list: Sequence[Transform]) -> None:
         self.transform_list = list(transform_list)
         self.ndim_supp = max(getattr(step, "ndim_supp", 0) for step in self.transform_list)
+
+    def rewritten(self, rewrite: Callable[[Node], Node]) -> Transform:
+        old = self.transform_list
+        new = [x.rewritten(rewrite) if isinstance(x, Transform) else x for x in old]
+        return self if new == old else Chain(new)
 
     def forward(self, value: Node, *inputs: Any) -> Node:
         for step in self.transform_list:

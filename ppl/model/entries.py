@@ -2,27 +2,17 @@
 
 from __future__ import annotations
 
-import enum
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from ppl.distributions.base import Distribution
+from ppl.distributions.constraints import UNSET, Constraint, Unset, region_of
 from ppl.distributions.leaves import distribution_of
-from ppl.distributions.transforms import Chain, Transform
+from ppl.distributions.transforms import Transform
 from ppl.errors import Origin
 from ppl_core.graph.node import Node
 
 Dims = tuple[str | None, ...]
-
-
-class Unset(enum.Enum):
-    UNSET = "unset"
-
-    def __repr__(self) -> str:
-        return "UNSET"
-
-
-UNSET = Unset.UNSET
 
 
 @dataclass(eq=False, kw_only=True)
@@ -35,6 +25,8 @@ class Entry:
     origin: Origin | None = None
     aliases: tuple[Node, ...] = ()
     """What it was in the models that this one is a copy of. Closures may still hold those."""
+    replaces: str | None = None
+    """The variable in whose place `do` has put it, which may have had this very name."""
 
 
 @dataclass(eq=False, kw_only=True)
@@ -56,21 +48,28 @@ class Free(Random):
 
     @property
     def transform(self) -> Transform | None:
-        first = self.default_transform
-        if first is UNSET:
-            first = self.distribution.default_transform()
-        if first is None or self.extra_transform is None:
-            return first or self.extra_transform
-        return Chain([first, self.extra_transform])
+        """That of its value variable, under which points name it."""
+        return self._constraint.transform(self.distribution)
+
+    def coordinates_for(self, transform: Transform | None) -> Transform | None:
+        """Return the transform in which the sampler moves: its `transform`, or a better one."""
+        return self._constraint.coordinates(self.distribution, transform)
+
+    @property
+    def _constraint(self) -> Constraint:
+        return Constraint(self.default_transform, self.extra_transform)
 
     @property
     def stays_in_support(self) -> bool:
         """Whether the transform alone keeps it in its support."""
-        return self.default_transform is UNSET and self.distribution.default_transform() is not None
+        distribution = self.distribution
+        if self.default_transform is not UNSET or distribution.default_transform() is None:
+            return False
+        return self.extra_transform is None or region_of(self.transform, distribution) is not None
 
     @property
     def transform_inputs(self) -> tuple[Any, ...]:
-        return (None, None, *self.distribution.params.values())
+        return self.distribution.transform_inputs
 
     @property
     def value_name(self) -> str:
@@ -112,3 +111,5 @@ class Given(Entry):
     role = "data"
     columns: Any = None
     """The names of the columns, if it was made from a table."""
+    axes: Any = None
+    """The names and labels of the axes, if it was made from an xarray object."""

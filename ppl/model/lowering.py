@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+import functools
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
 from ppl.distributions import density
 from ppl.distributions.leaves import Rewriter, known_value
 from ppl.distributions.shapes import fits, now
+from ppl.distributions.transforms import Transform
 from ppl.errors import about
 from ppl.model.checks import DataChecker
 from ppl.model.entries import Computed, Entry, Factor, Free, Observed
@@ -19,10 +21,12 @@ from ppl_core.graph.walk import substitute, variables_of
 
 
 def conditioned(
-    entries: Iterable[Entry], value_of: Callable[[Free, Rewriter], Node] | None = None
+    entries: Iterable[Entry],
+    value_of: Callable[[Free, Rewriter], Node] | None = None,
+    known: Mapping[Node, Node] | None = None,
 ) -> Rewriter:
     """Return a rewriter that puts in the current data, the observations and `value_of` unknowns."""
-    rewrite = Rewriter(specialise=True)
+    rewrite = Rewriter(known, specialise=True)
     for entry in entries:
         with about(entry.name, entry.origin):
             if isinstance(entry, Observed):
@@ -62,13 +66,21 @@ def check_entries(entries: Iterable[Entry]) -> None:
 
 
 class Lowered:
-    """The terms of the log density, by name. They depend on `values` and on nothing else."""
+    """The terms of the log density, by name. They depend on `values` and on nothing else.
 
-    def __init__(self, entries: Iterable[Entry]) -> None:
+    Its values are PyMC's value variables, unless `coordinates` gives other transforms.
+    """
+
+    def __init__(
+        self, entries: Iterable[Entry], coordinates: Mapping[str, Transform | None] | None = None
+    ) -> None:
         self.entries = {entry.name: entry for entry in entries}
         self.free = [entry for entry in self.entries.values() if isinstance(entry, Free)]
         self.values: dict[str, Node] = {}
         """For each free variable a leaf on the unbounded scale, which has its value name."""
+        self.coordinates = dict(coordinates or {})
+        self.transforms: dict[str, Transform | None] = {}
+        """From each free variable to its leaf in `values`."""
         self.jacobians: dict[str, Node] = {}
         self.terms: dict[str, Node] = {}
         check_entries(self.entries.values())
@@ -80,14 +92,39 @@ class Lowered:
                         self.terms[entry.name] = self.rewrite(term_of(entry))
         self._refuse_strangers()
 
+    @property
+    def for_sampling(self) -> Lowered:
+        """The same density in the sampler's coordinates, which for most models is this one."""
+        return self._in_coordinates or self
+
+    @functools.cached_property
+    def _in_coordinates(self) -> Lowered | None:
+        coordinates = {}
+        for entry in self.free:
+            transform = self.transforms[entry.name]
+            with about(entry.name, entry.origin):
+                if (better := entry.coordinates_for(transform)) is not transform:
+                    coordinates[entry.name] = better
+        return Lowered(self.entries.values(), coordinates) if coordinates else None
+
+    def value_variables(self) -> dict[str, Node]:
+        """Return those of the transformed variables by value name, in terms of `values`."""
+        found = {}
+        for entry in self.free:
+            if (transform := entry.transform) is not None:
+                found[entry.value_name] = self.values[entry.name]
+                if entry.name in self.coordinates:
+                    value = transform.forward(entry.node, *entry.transform_inputs)
+                    found[entry.value_name] = self.rewrite(value)
+        return found
+
     def _add_value(self, entry: Free, rewrite: Rewriter) -> Node:
-        transform, inputs = entry.transform, entry.transform_inputs
+        transform = self.transforms[entry.name] = self.coordinates.get(entry.name, entry.transform)
+        inputs, name = entry.transform_inputs, entry.value_name
         image = entry.node if transform is None else transform.forward(entry.node, *inputs)
-        if transform is not None and entry.value_name in self.entries:
-            raise ValueError(
-                f"its unbounded value needs the name {entry.value_name!r}, which is taken"
-            )
-        value = variable(entry.value_name, now(image.shape), entry.node.dtype)
+        if name != entry.name and name in self.entries:
+            raise ValueError(f"its unbounded value needs the name {name!r}, which is taken")
+        value = variable(name, now(image.shape), entry.node.dtype)
         self.values[entry.name] = value
         if transform is None:
             return value

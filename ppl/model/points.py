@@ -57,6 +57,13 @@ def by_name(point: Mapping[Any, Any]) -> dict[str, Any]:
     return {str(key.name) if isinstance(key, Node) else key: value for key, value in point.items()}
 
 
+def _natural(entry: Free, value: Any) -> Node:
+    transform, inputs = entry.transform, entry.transform_inputs
+    assert transform is not None
+    shape = transform.forward(entry.node, *inputs).shape
+    return transform.backward(_shaped(value, shape, FLOAT), *inputs)
+
+
 class Start:
     """Completes a point: what it lacks comes from `initval`, or else from the support point."""
 
@@ -74,11 +81,14 @@ class Start:
         self._evaluate = None if self.is_random else Evaluator(self._values)
 
     def _add(self, entry: Free, rewrite: Rewriter) -> Node:
-        leaf, transform = self._lowered.values[entry.name], entry.transform
+        leaf, transform = self._lowered.values[entry.name], self._lowered.transforms[entry.name]
         given = self._point.get(entry.name, entry.initval)
+        has_value = leaf.name != entry.name and leaf.name in self._point
+        if has_value and entry.name in self._lowered.coordinates:
+            given, has_value = _natural(entry, self._point[entry.value_name]), False
         check_initval(entry, given)
         is_chosen = given is not None and not isinstance(given, str)
-        if transform is not None and leaf.name in self._point:
+        if has_value:
             value, is_chosen = _shaped(self._point[str(leaf.name)], leaf.shape, leaf.dtype), True
         else:
             if is_chosen:

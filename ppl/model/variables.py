@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from ppl.distributions.constraints import constrained
 from ppl.distributions.density import as_random
 from ppl.distributions.leaves import distribution_of, known_value, random_leaves, random_variable
 from ppl.distributions.shapes import ObservedShape, now, to_shape
@@ -99,22 +100,23 @@ def register(
     with about(name):
         if transform is None and default_transform is UNSET:
             default_transform = None
-        for given in (transform, default_transform):
-            if given not in (None, UNSET) and not hasattr(given, "log_jac_det"):
-                raise TypeError(f"expected one of `ppl.distributions.transforms`, not {given!r}")
+        extra = None if transform is UNSET else transform
+        distribution = distribution_of(as_random(rv))
+        if observed is None:
+            distribution = constrained(distribution, default_transform, extra)
         fields: dict[str, Any] = {
             "name": name,
-            "node": random_variable(distribution_of(as_random(rv)), name),
+            "node": random_variable(distribution, name),
             "dims": to_dims(dims),
             "origin": user_origin(),
             "default_transform": default_transform,
-            "extra_transform": None if transform is UNSET else transform,
+            "extra_transform": extra,
             "initval": snapshot_of(initval),
         }
         entry: Free | Observed
         if observed is None:
             entry = Free(**fields)
-            _check_free(entry)
+            check_initval(entry, entry.initval)
         else:
             entry = Observed(**fields, observations=as_observations(observed))
         model.root.checker.check(entry)
@@ -133,16 +135,6 @@ def as_observations(observed: Any) -> Node:
             "add `ppl.logp(distribution, value)` as a `Potential` instead"
         )
     return node
-
-
-def _check_free(entry: Free) -> None:
-    check_initval(entry, entry.initval)
-    if entry.extra_transform is None and entry.default_transform in (None, UNSET):
-        return
-    if entry.distribution.is_discrete:
-        raise ValueError("a discrete variable cannot have a transform")
-    if entry.transform is not None:
-        entry.transform.forward(entry.node, *entry.transform_inputs)
 
 
 def warn_of_gaps(entry: Observed) -> None:

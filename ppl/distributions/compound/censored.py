@@ -10,10 +10,12 @@ import numpy as np
 from ppl.distributions import density
 from ppl.distributions.base import Distribution, Size
 from ppl.distributions.compound.bounded import just_below, scalar_component
+from ppl.distributions.compound.components import component_is_point_mass, unless_ruled_out
 from ppl.distributions.domains import Domain, Range, component, extended_real
 from ppl.distributions.forward import draw_component
 from ppl.distributions.leaves import distribution_of
 from ppl.distributions.numerics.bounds import bounds_from, is_always, point_between
+from ppl.distributions.regions import Region
 from ppl_core import ops
 from ppl_core.graph.node import Node
 
@@ -53,6 +55,16 @@ class Censored(Distribution):
 
     def default_transform(self) -> None:
         return None
+
+    def is_point_mass(self, value: Node, dist: Node, lower: Node, upper: Node) -> Node:
+        region = distribution_of(dist).region() or Region()
+        at_lower, at_upper = ops.equal(value, lower), ops.equal(value, upper)
+        if region.lower is not None:  # A bound with no tail beyond it has no mass.
+            at_lower &= unless_ruled_out(region.lower < lower)
+        if region.upper is not None:
+            at_upper &= unless_ruled_out(upper < region.upper)
+        inner = component_is_point_mass(dist, value) & (lower <= value) & (value <= upper)
+        return at_lower | at_upper | inner
 
     def logp(self, value: Node, dist: Node, lower: Node, upper: Node) -> Node:
         logp = density.logp(dist, value)

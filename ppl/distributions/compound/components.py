@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from ppl.distributions.domains import TRUE
-from ppl.distributions.leaves import distribution_of
+from ppl.distributions.leaves import distribution_of, random_leaves
 from ppl_core import ops
 from ppl_core.graph.extents import broadcast_shapes
-from ppl_core.graph.node import Node
+from ppl_core.graph.node import Node, constant
 
 
 def component_logp(component: Node, value: Node) -> Node:
@@ -23,3 +23,16 @@ def component_logp(component: Node, value: Node) -> Node:
     result = ops.broadcast_to(result, broadcast_shapes([cases, result.shape]))
     inside = distribution.support_given(**params).contains(value)
     return result if inside is TRUE else ops.where(inside, result, -np.inf)
+
+
+def component_is_point_mass(component: Node, value: Node) -> Node:
+    """Say where a component's `logp` is a probability, and not a density."""
+    distribution = distribution_of(component)
+    if not distribution.has_point_mass:
+        return constant(False)
+    return distribution.is_point_mass(value, **distribution.params)
+
+
+def unless_ruled_out(condition: Node) -> Node:
+    """Keep a condition that data decide. What counts as a mass must not move with unknowns."""
+    return TRUE if random_leaves([condition]) else condition

@@ -11,12 +11,13 @@ import numpy as np
 
 from ppl.distributions import density, shapes
 from ppl.distributions.base import Distribution, Size
-from ppl.distributions.compound.components import component_logp
+from ppl.distributions.compound.components import component_is_point_mass, component_logp
 from ppl.distributions.compound.maps import NoDensityError, derive
 from ppl.distributions.domains import Component, Domain, Range
 from ppl.distributions.forward import draw_component
 from ppl.distributions.leaves import distribution_of, random_leaves, random_variable
 from ppl.distributions.multivariate.axes import sum_last
+from ppl.distributions.regions import Region
 from ppl_core import ops
 from ppl_core.graph.extents import broadcast_shapes
 from ppl_core.graph.node import FLOAT, INT, Node, Shape, ShapeError, constant, variable
@@ -196,6 +197,15 @@ class CustomDist(Distribution):
     @staticmethod
     def _arguments(params: dict[str, Any]) -> list[Any]:
         return [x for name, x in params.items() if name.startswith("dist_params")]
+
+    def region(self) -> Region | None:
+        source = self.params.get("source")
+        return Region() if source is None else distribution_of(source).region()
+
+    def is_point_mass(self, value: Node, **params: Node) -> Node:
+        if self.is_discrete or self.event_ndim:
+            return super().is_point_mass(value, **params)
+        return component_is_point_mass(params["source"], value)
 
     def logp(self, value: Node, **params: Node) -> Node:
         if "logp" not in self.functions:

@@ -13,13 +13,14 @@ import numpy as np
 from ppl.distributions import density
 from ppl.distributions.base import Distribution, Size
 from ppl.distributions.compound.censored import Censored
-from ppl.distributions.compound.components import component_logp
+from ppl.distributions.compound.components import component_is_point_mass, component_logp
 from ppl.distributions.compound.running import RunningSum
 from ppl.distributions.domains import TRUE, Component, Domain, Range, component, real
 from ppl.distributions.forward import draw_component
 from ppl.distributions.leaves import distribution_of, is_random, known_value, random_leaves
 from ppl.distributions.multivariate.axes import stretch_last, sum_last
 from ppl.distributions.numerics.tails import logdiffexp
+from ppl.distributions.regions import Region
 from ppl.distributions.shapes import now
 from ppl_core import ops
 from ppl_core.graph.evaluate import evaluate
@@ -113,6 +114,10 @@ class Mapped(Distribution):
 
     kind: str
 
+    @property
+    def step(self) -> Step:
+        return _STEPS[self.kind]
+
     @classmethod
     def dist(cls, kind: str, source: Node, c: Any = 1) -> Node:
         inner = distribution_of(source)
@@ -143,8 +148,31 @@ class Mapped(Distribution):
         params = {"source": source, "c": operand}
         return cls.create(params, event_shape=inner.event_shape, attributes=attributes)
 
+    def region(self) -> Region:
+        step, c = self.step, self.params["c"]
+        own, inner = (
+            Region.between(step.lower, step.upper),
+            distribution_of(self.params["source"]).region(),
+        )
+        is_monotone = self.kind not in ("abs", "reciprocal") and (self.kind != "power" or c.is_data)
+        if inner is None or not is_monotone or (inner.lower is None and inner.upper is None):
+            return own
+        ends = [None if x is None else step.forward(x, c) for x in (inner.lower, inner.upper)]
+
+        def end(side: int, otherwise: Any) -> Node:
+            rising, falling = [otherwise if x is None else x for x in (ends[side], ends[1 - side])]
+            return ops.where(step.increases(c), rising, falling)
+
+        return Region.between(
+            end(0, -np.inf if step.lower is None else step.lower),
+            end(1, np.inf if step.upper is None else step.upper),
+        )
+
+    def is_point_mass(self, value: Node, source: Node, c: Node) -> Node:
+        return component_is_point_mass(source, self.step.inverse(value, c))
+
     def logp(self, value: Node, source: Node, c: Node) -> Node:
-        step = _STEPS[self.kind]
+        step = self.step
         x = step.inverse(value, c)
         if self.kind == "abs":
             return ops.logaddexp(component_logp(source, x), component_logp(source, -x))
@@ -154,7 +182,7 @@ class Mapped(Distribution):
     def _tail(self, value: Node, source: Node, c: Node, upper: bool) -> Node:
         if self.event_ndim:
             raise NotImplementedError("a distribution of vectors has no CDF")
-        step = _STEPS[self.kind]
+        step = self.step
         x = step.inverse(value, c)
         tails = [partial(density.logcdf, source), partial(density.logccdf, source)]
         below, above = tails
@@ -180,12 +208,12 @@ class Mapped(Distribution):
         x = density.support_point(source)
         if self.kind in ("abs", "odd power", "reciprocal"):
             x = ops.where(ops.equal(x, 0), 1.0, x)
-        return _STEPS[self.kind].forward(x, c)
+        return self.step.forward(x, c)
 
     def random(self, rng: np.random.Generator, size: Size, source: Node, c: Any) -> np.ndarray:
         draws = draw_component(source, rng, size)
         x = variable(None, draws.shape, self.dtype)
-        return evaluate([_STEPS[self.kind].forward(x, constant(c))], {x: draws})[0]
+        return evaluate([self.step.forward(x, constant(c))], {x: draws})[0]
 
 
 class NoDensityError(NotImplementedError):

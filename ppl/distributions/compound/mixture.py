@@ -11,19 +11,24 @@ import numpy as np
 
 from ppl.distributions import density, shapes, transforms
 from ppl.distributions.base import Distribution, Size
-from ppl.distributions.compound.components import component_logp
+from ppl.distributions.compound.components import (
+    component_is_point_mass,
+    component_logp,
+    unless_ruled_out,
+)
 from ppl.distributions.continuous import Normal
 from ppl.distributions.domains import Component, Range, component, simplex
 from ppl.distributions.forward import draw_component
-from ppl.distributions.leaves import distribution_of
+from ppl.distributions.leaves import distribution_of, known_value
 from ppl.distributions.multivariate.axes import logsumexp_last, require_length
+from ppl.distributions.regions import Region
 from ppl.errors import user_stacklevel
 from ppl_core import ops
-from ppl_core.graph.node import Node, ShapeError, scalar_of
+from ppl_core.graph.node import FLOAT, INT, Node, ShapeError, as_node, scalar_of
 
 
 class MixtureTransformWarning(UserWarning):
-    """A mixture's components have different supports, so it is sampled without a transform."""
+    """A mixture's components leave a gap between their supports, which NUTS may not cross."""
 
 
 def _support_key(transform: transforms.Transform | None) -> object:
@@ -54,8 +59,6 @@ class Mixture(Distribution):
         domain = Component(ndim=1) if len(listed) == 1 else component
         first, *others = [distribution_of(domain.checked("comp_dists", x)) for x in listed]
         for other in others:
-            if other.is_discrete != first.is_discrete:
-                raise ValueError("the components must be all discrete or all continuous")
             events = shapes.now(first.event_shape), shapes.now(other.event_shape)
             if events[0] != events[1]:
                 raise ShapeError(f"the components' events have shapes {events[0]} and {events[1]}")
@@ -63,49 +66,106 @@ class Mixture(Distribution):
         count = len(listed) if others else first.batch_shape[-1]
         require_length("`w`", weights.shape[-1], count, "the number of components is")
         components = {f"comp_dists[{k}]": x for k, x in enumerate(listed)}
+        is_discrete = all(x.is_discrete for x in (first, *others))
         attributes = {
             "parameters": {"w": simplex} | dict.fromkeys(components, domain),
-            "support": Range(ndim=first.event_ndim, integer=first.is_discrete),
-            "dtype": first.dtype,
+            "support": Range(ndim=first.event_ndim, integer=is_discrete),
+            "dtype": INT if is_discrete else FLOAT,
         }
         params = {"w": weights, **components}
         return cls.create(params, event_shape=first.event_shape, attributes=attributes, **kwargs)
 
+    @property
+    def _components(self) -> list[Distribution]:
+        return [distribution_of(x) for name, x in self.params.items() if name != "w"]
+
     def default_transform(self) -> transforms.Transform | None:
-        components = [x for name, x in self.params.items() if name != "w"]
-        first, *others = [distribution_of(x).default_transform() for x in components]
+        first, *others = [x.default_transform() for x in self._components]
         if others:
             is_shared = all(_support_key(other) == _support_key(first) for other in others)
         else:
             is_shared = not _differs_along_last_axis(first)
-        if is_shared:
-            return first
-        message = "a mixture's components differ in their support: consider giving a `transform`"
-        warnings.warn(message, MixtureTransformWarning, stacklevel=user_stacklevel())
-        return None
+        return first if is_shared else None
 
-    def _mix(
-        self, formula: Callable[[Node, Node], Node], value: Node, w: Node, *components: Node
-    ) -> Node:
-        """Return the log of the weighted sum of what `formula` gives in logarithms."""
-        log_w = ops.log(w)
+    def _bounds(self) -> list[Node]:
+        """Return the lower and the upper bounds of scalar components, along a last axis."""
+        regions = [x.region() or Region() for x in self._components]
+        lowers = [as_node(-np.inf) if x.lower is None else x.lower for x in regions]
+        uppers = [as_node(np.inf) if x.upper is None else x.upper for x in regions]
+        ends = ops.broadcast_together(*lowers, *uppers)
+        if len(regions) == 1:
+            return [x if x.ndim else x[None] for x in ends]
+        return [ops.stack(x, x[0].ndim) for x in (ends[: len(regions)], ends[len(regions) :])]
+
+    def region(self) -> Region | None:
+        own = super().region()
+        if self.event_ndim or own is None:
+            return own
+        regions = [x.region() or Region() for x in self._components]
+        if self.default_transform() is not None and all(x.covers(own) for x in regions):
+            return own
+        lowers, uppers = self._bounds()
+        return Region.between(
+            None if any(x.lower is None for x in regions) else lowers.min(-1),
+            None if any(x.upper is None for x in regions) else uppers.max(-1),
+        )
+
+    def coordinates(self, transform: transforms.Transform | None) -> transforms.Transform | None:
+        lowers, uppers = (None, None) if self.event_ndim else map(known_value, self._bounds())
+        is_known = lowers is not None and uppers is not None
+        # With no gap, each interval in order starts before the one before it has ended.
+        if is_known and (np.sort(lowers)[..., 1:] > np.sort(uppers)[..., :-1]).any():
+            message = (
+                "a mixture's components leave a gap between their supports, which chains may "
+                "not cross: write it as a `Categorical` that picks among several variables"
+            )
+            warnings.warn(message, MixtureTransformWarning, stacklevel=user_stacklevel())
+        return super().coordinates(transform)
+
+    def _terms(
+        self, formula: Callable[[Node, Node], Node], value: Node, *components: Node
+    ) -> list[Node]:
+        """Apply a formula to each component, or to the one that has all along its last axis."""
         if len(components) == 1:
-            beside = ops.insert_axes(value, value.ndim - self.event_ndim)
-            return logsumexp_last(log_w + formula(components[0], beside))
-        terms = [log_w[..., k] + formula(x, value) for k, x in enumerate(components)]
-        return reduce(ops.logaddexp, terms)
+            value = ops.insert_axes(value, value.ndim - self.event_ndim)
+        return [formula(x, value) for x in components]
+
+    @staticmethod
+    def _weighted_sum(w: Node, terms: list[Node]) -> Node:
+        """Return the log of the weighted sum of what `terms` are the logs of."""
+        log_w = ops.log(w)
+        if len(terms) == 1:
+            return logsumexp_last(log_w + terms[0])
+        return reduce(ops.logaddexp, [log_w[..., k] + x for k, x in enumerate(terms)])
+
+    def is_point_mass(self, value: Node, w: Node, **components: Node) -> Node:
+        masses = self._terms(component_is_point_mass, value, *components.values())
+        counts = ops.broadcast_to(unless_ruled_out(w > 0), w.shape)
+        if len(masses) == 1:
+            return (masses[0] & counts).any(-1)
+        return reduce(ops.bit_or, [x & counts[..., k] for k, x in enumerate(masses)])
 
     def logp(self, value: Node, w: Node, **components: Node) -> Node:
-        return self._mix(component_logp, value, w, *components.values())
+        terms = self._terms(component_logp, value, *components.values())
+        if self.has_point_mass and not self.is_discrete:
+            # Beside a probability, a density is infinitely small.
+            has_mass = self.is_point_mass(value, w, **components)
+            has_mass = has_mass[..., None] if len(terms) == 1 else has_mass
+            masses = self._terms(component_is_point_mass, value, *components.values())
+            terms = [
+                ops.where(is_mass | ~has_mass, x, -np.inf)
+                for is_mass, x in zip(masses, terms, strict=True)
+            ]
+        return self._weighted_sum(w, terms)
 
     def logcdf(self, value: Node, w: Node, **components: Node) -> Node:
-        return self._mix(density.logcdf, value, w, *components.values())
+        return self._weighted_sum(w, self._terms(density.logcdf, value, *components.values()))
 
     def logccdf(self, value: Node, w: Node, **components: Node) -> Node:
-        return self._mix(density.logccdf, value, w, *components.values())
+        return self._weighted_sum(w, self._terms(density.logccdf, value, *components.values()))
 
     def support_point(self, w: Node, **components: Node) -> Node:
-        points = [density.support_point(x) for x in components.values()]
+        points = [ops.as_float(density.support_point(x)) for x in components.values()]
         if len(points) > 1:
             points = ops.broadcast_together(*points)
             points = [ops.stack(points, points[0].ndim - self.event_ndim)]

@@ -10,12 +10,14 @@ import numpy as np
 from ppl.distributions import density
 from ppl.distributions.base import Distribution, Size
 from ppl.distributions.compound.bounded import just_below, scalar_component, whole_shape
+from ppl.distributions.compound.components import component_is_point_mass
 from ppl.distributions.compound.truncated_draws import draw_between
 from ppl.distributions.continuous import Normal, TruncatedNormal
 from ppl.distributions.domains import Domain, Range, component, extended_real
 from ppl.distributions.leaves import distribution_of
 from ppl.distributions.numerics.bounds import bounds_from, is_always, point_between
 from ppl.distributions.numerics.tails import LOG_2, logdiffexp
+from ppl.distributions.regions import Region
 from ppl_core import ops
 from ppl_core.graph.node import Node
 
@@ -75,6 +77,13 @@ class Truncated(Distribution):
 
     def support_given(self, dist: Node, lower: Node, upper: Node) -> Domain:
         return Range(lower, upper, integer=self.is_discrete)
+
+    def region(self) -> Region:
+        own = Region.between(self.params["lower"], self.params["upper"])
+        return own & (distribution_of(self.params["dist"]).region() or Region())
+
+    def is_point_mass(self, value: Node, dist: Node, lower: Node, upper: Node) -> Node:
+        return component_is_point_mass(dist, value) & (lower <= value) & (value <= upper)
 
     def logp(self, value: Node, dist: Node, lower: Node, upper: Node) -> Node:
         return _given_bounds(density.logp(dist, value), dist, lower, upper)

@@ -61,6 +61,9 @@ class _ContinuousHurdle(_ExtraZeros):
     def default_transform(self) -> None:
         return None
 
+    def is_point_mass(self, value: Node, psi: Node, rest: Node) -> Node:
+        return ops.equal(value, 0)
+
     def logp(self, value: Node, psi: Node, rest: Node) -> Node:
         is_zero = ops.equal(value, 0)
         positive = ops.log(psi) + component_logp(rest, ops.where(is_zero, 1.0, value))

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from ppl.distributions.base import Discrete, Size
 from ppl.distributions.discrete.categorical import pick
-from ppl.distributions.domains import Domain, Range, all_within, positive, real, real_vector
+from ppl.distributions.domains import Domain, Range, all_within, positive, real
 from ppl.distributions.leaves import distribution_of
 from ppl.distributions.numerics.tails import log_normal_mass, normal_logcdf
 from ppl_core import ops, tensor
@@ -54,10 +54,6 @@ class _Ordered(Discrete):
     def log_between(self, lower: Node, upper: Node, select: Any, *args: Any, **latent: Any) -> Node:
         """The log probability of the categories that `select` takes from tables such as `lower`."""
         raise NotImplementedError
-
-    def relaxed_for_draws(self) -> Self:
-        # Prior draws ignore an `ordered` transform, and counting cutpoints needs no order.
-        return self.replace(parameters={**self.parameters, "cutpoints": real_vector})
 
     def support_given(self, cutpoints: Node, **_: Node) -> Domain:
         return Range(0, ops.extent(cutpoints.shape[-1]), integer=True)

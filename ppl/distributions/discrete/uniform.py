@@ -75,6 +75,9 @@ class DiracDelta(Distribution):
     def default_transform(self) -> None:
         return None
 
+    def is_point_mass(self, value: Node, c: Node) -> Node:
+        return ops.equal(value, c)
+
     def logp(self, value: Node, c: Node) -> Node:
         return constant(0.0)
 

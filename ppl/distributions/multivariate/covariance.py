@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from ppl.distributions import density, shapes
+from ppl.distributions import density, shapes, transforms
 from ppl.distributions.base import Continuous, Size, resize
+from ppl.distributions.constraints import Constraint
 from ppl.distributions.domains import Component, Domain, all_of, all_within, component, positive
 from ppl.distributions.forward import draw_component
 from ppl.distributions.leaves import distribution_of
@@ -21,6 +22,7 @@ from ppl.distributions.multivariate.transforms import (
     CholeskyCorrTransform,
     CholeskyCovPacked,
     CholeskyCovTransform,
+    ScalesAndCorrelations,
     packed_diagonal,
     unpack,
 )
@@ -28,6 +30,8 @@ from ppl_core import ops
 from ppl_core.graph.node import Node, constant
 from ppl_core.ops import special
 from ppl_core.tensor import linalg
+
+_MOST_REDRAWS = 1000
 
 
 def _dimension(n: Any) -> int:
@@ -164,6 +168,16 @@ class LKJCholeskyCov(Continuous):
             transform=CholeskyCovPacked(self.n),
         )
 
+    def coordinates(self, transform: transforms.Transform | None) -> transforms.Transform | None:
+        if not isinstance(transform, CholeskyCovPacked):
+            return transform
+        deviations, positive = (
+            distribution_of(self.params["sd_dist"]),
+            Constraint(extra=transforms.log),
+        )
+        scales = positive.coordinates(deviations, positive.transform(deviations))
+        return ScalesAndCorrelations(self.n, scales)
+
     def logp(self, value: Node, eta: Node, sd_dist: Node) -> Node:
         stds = _split_covariance(value, self.n)[2]
         log_stds = ops.log(stds)
@@ -174,11 +188,19 @@ class LKJCholeskyCov(Continuous):
         return _lkj_logp(log_diagonal, eta, self.n) + deviations + jacobian
 
     def support_point(self, eta: Node, sd_dist: Node) -> Node:
-        return constant(np.eye(self.n)[np.tril_indices(self.n)])
+        stds, (rows, columns) = density.support_point(sd_dist), np.tril_indices(self.n)
+        return ops.where(stds > 0, stds, 1.0)[..., rows] * constant(rows == columns)
 
     def random(self, rng: np.random.Generator, size: Size, eta: Any, sd_dist: Node) -> np.ndarray:
         own_axes = (self.n,) * self.parameters["sd_dist"].ndim
         stds = draw_component(sd_dist, rng, size + own_axes)
+        for _ in range(_MOST_REDRAWS):  # The density has only the positive part of `sd_dist`.
+            negative = stds < 0 if own_axes else (stds < 0).any(-1, keepdims=True)
+            if not negative.any():
+                break
+            stds = np.where(negative, draw_component(sd_dist, rng, size + own_axes), stds)
+        else:
+            raise ValueError("`sd_dist` must give positive numbers, but most of its draws are not")
         rows, columns = np.tril_indices(self.n)
         return (stds[..., None] * _lkj_factors(rng, size, eta, self.n))[..., rows, columns]
 

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from ppl.distributions.multivariate.axes import as_number, diagonal, sum_last
+from ppl.distributions.regions import Region
 from ppl.distributions.transforms import Transform
-from ppl_core import ops
+from ppl_core import ops, tensor
 from ppl_core.graph.node import Node, constant
 from ppl_core.tensor import as_tensor, linalg
 
@@ -37,6 +38,9 @@ class ZeroSumTransform(Transform):
     def __init__(self, zerosum_axes: Iterable[int]) -> None:
         self.zerosum_axes = tuple([int(axis) for axis in zerosum_axes])
         self.ndim_supp = len(self.zerosum_axes)
+
+    def region(self, *inputs: Any) -> Region | None:
+        return Region(total=0.0) if self.zerosum_axes == (-1,) else None
 
     def forward(self, value: Node, *inputs: Any) -> Node:
         x = as_tensor(value)
@@ -116,6 +120,9 @@ class CholeskyCorrTransform(Transform):
     def __init__(self, n: int) -> None:
         self.n = n
 
+    def for_sampling(self) -> Transform:
+        return PartialCorrelations(self.n)
+
     def _places(self) -> tuple[np.ndarray, np.ndarray]:
         """Locate the free entries in PyMC's order, which spirals in from the last row."""
         side = self.n - 1
@@ -140,3 +147,80 @@ class CholeskyCorrTransform(Transform):
         rows = self._scaled_rows(value)
         powers = constant(1 + 0.5 * np.arange(self.n))
         return -sum_last(powers * ops.log1p(sum_last(rows * rows)))
+
+
+def _log_sech(y: Node) -> Node:
+    return math.log(2) - y - ops.softplus(-2 * y)
+
+
+class PartialCorrelations(Transform):
+    """Cholesky factors of correlation matrices, by the arctanh of their partial correlations.
+
+    Under an LKJ prior those are independent, with light tails.
+    """
+
+    name = "partial_correlations"
+    ndim_supp = 1
+
+    def __init__(self, n: int) -> None:
+        self.n = n
+        self._places = np.tril_indices(n, -1)
+
+    def forward(self, value: Node, *inputs: Any) -> Node:
+        factor = as_tensor(value)
+        to_the_end = tensor.cumsum((factor * factor)[..., ::-1], axis=-1)[..., ::-1]
+        rows, columns = self._places
+        after = ops.sqrt(_take_last(to_the_end, rows, columns + 1))
+        sign = _take_last(ops.where(diagonal(factor) > 0, 1.0, np.nan), rows)
+        return ops.arcsinh(sign * _take_last(factor, rows, columns) / after)
+
+    def backward(self, value: Node, *inputs: Any) -> Node:
+        y = as_tensor(value)
+        shares = unpack(ops.tanh(y), *self._places, self.n) + constant(np.eye(self.n))
+        rows, columns = self._places
+        shrinkage = unpack(_log_sech(y), rows, columns + 1, self.n)
+        return shares * ops.exp(tensor.cumsum(shrinkage, axis=-1))
+
+    def log_jac_det(self, value: Node, *inputs: Any) -> Node:
+        rows, columns = self._places
+        return sum_last(constant(rows - columns + 1.0) * _log_sech(as_tensor(value)))
+
+
+class ScalesAndCorrelations(Transform):
+    """Packed Cholesky factors, by their rows' lengths under `scales` and partial correlations."""
+
+    name = "scales_and_correlations"
+    ndim_supp = 1
+
+    def __init__(self, n: int, scales: Transform) -> None:
+        self.n, self._scales, self._correlations = n, scales, PartialCorrelations(n)
+
+    def _split(self, value: Node) -> tuple[Node, Node]:
+        count = value.shape[-1] - self.n * (self.n - 1) // 2
+        return value[..., :count], value[..., count:]
+
+    def forward(self, value: Node, *inputs: Any) -> Node:
+        factor = unpack(as_tensor(value), *np.tril_indices(self.n), self.n)
+        scales = ops.sqrt(sum_last(factor * factor)) * ops.sign(diagonal(factor))
+        parts = [self._scales.forward(scales), self._correlations.forward(factor)]
+        return ops.concatenate(parts, scales.ndim - 1)
+
+    def backward(self, value: Node, *inputs: Any) -> Node:
+        scales, correlations = self._split(value)
+        factor = self._scales.backward(scales)[..., None] * self._correlations.backward(
+            correlations
+        )
+        return _take_last(factor, *np.tril_indices(self.n))
+
+    def log_jac_det(self, value: Node, *inputs: Any) -> Node:
+        scales, correlations = self._split(value)
+        own = self._scales.log_jac_det(scales)
+        # From the length of row i and the i free entries of its direction to its entries.
+        stretch = constant(np.arange(self.n)) * ops.log(self._scales.backward(scales))
+        log_diagonals = sum_last(_log_sech(correlations))
+        return (
+            sum_last(own, own.ndim - value.ndim + 1)
+            + self._correlations.log_jac_det(correlations)
+            + sum_last(stretch)
+            - log_diagonals
+        )

@@ -207,17 +207,26 @@ def test_a_mixture_takes_the_transform_that_its_components_share(components, nam
 
 
 @pytest.mark.parametrize(
-    "components",
+    "components, bounds",
     [
-        lambda: [ppl.Normal.dist(), ppl.HalfNormal.dist()],
-        lambda: [ppl.Uniform.dist(0, 2), ppl.Uniform.dist(0, 3)],
-        lambda: ppl.Uniform.dist(0, [2, 3]),
+        (lambda: [ppl.Normal.dist(), ppl.HalfNormal.dist()], [-1e3, 1e3]),
+        (lambda: [ppl.Uniform.dist(0, 2), ppl.Uniform.dist(1, 3)], [0, 3]),
+        (lambda: ppl.Uniform.dist(0, [2, 3]), [0, 3]),
+        (lambda: [ppl.Uniform.dist(0, 2), ppl.Gamma.dist(2, 1)], [0, np.inf]),
     ],
 )
-def test_a_mixture_of_different_supports_has_no_transform(components):
-    with pytest.warns(UserWarning, match="differ in their support"), ppl.Model() as model:
+def test_a_mixture_of_different_supports_is_sampled_on_their_union(components, bounds):
+    with ppl.Model() as model:
         ppl.Mixture("x", [0.5, 0.5], components())
-        assert list(model.initial_point()) == ["x"]
+    assert list(model.initial_point()) == ["x"]
+    lowered = model.lowered.for_sampling
+    assert [lowered.natural("x").eval({lowered.values["x"]: x}) for x in (-1e3, 1e3)] == bounds
+
+
+def test_a_gap_in_the_support_of_a_mixture_is_pointed_out():
+    with ppl.Model() as model, pytest.warns(UserWarning, match="leave a gap"):
+        ppl.Mixture("x", [0.5, 0.5], ppl.Uniform.dist([0, 2], [1, 3]))
+        assert model.lowered.for_sampling.coordinates
 
 
 def test_lengths_follow_coordinates_and_data():
@@ -269,11 +278,6 @@ MISTAKES = [
     (ppl.LKJCholeskyCov, {"n": 3, "eta": 1, "sd_dist": ppl.HalfNormal.dist([1, 2])}, "length 2"),
     (ppl.NormalMixture, {"w": [0.5, 0.5], "mu": MU}, "number of components is 3"),
     (ppl.Mixture, {"w": [0.5, 0.5], "comp_dists": [START["init_dist"], 1]}, r"\.dist\(\)"),
-    (
-        ppl.Mixture,
-        {"w": [0.5, 0.5], "comp_dists": [ppl.Normal.dist(), ppl.Poisson.dist(1)]},
-        "all discrete",
-    ),
     (ppl.ZeroInflatedPoisson, {"psi": 0.5, "mu": 1, "observed": [2.7]}, "2.7"),
     (ppl.GaussianRandomWalk, START, "`steps`"),
     (ppl.GaussianRandomWalk, START | {"steps": 3, "shape": 3}, "4 points"),

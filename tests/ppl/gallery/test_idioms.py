@@ -86,12 +86,6 @@ def test_rounded_weights_are_rescaled_and_others_refused():
         pm.Categorical.dist([0.3] * 3)
 
 
-def test_ordered_draws_take_cutpoints_in_any_order():
-    cutpoints = pt.as_tensor([1.0, -1.0]) + pm.Normal.dist(0, 1e-9)
-    draws = pm.draw(pm.OrderedProbit.dist(0, cutpoints), 4000, random_seed=1)
-    np.testing.assert_allclose(np.bincount(draws) / 4000, [0.159, 0.683, 0.159], atol=0.03)
-
-
 def test_a_subclass_defines_variables_in_its_initialiser():
     class Group(pm.Model):
         def __init__(self, name):
