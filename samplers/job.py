@@ -13,7 +13,7 @@ from samplers.settings import Settings
 if TYPE_CHECKING:
     from samplers.centring import Centring
 
-LAYOUT = 2
+LAYOUT = 3
 """Goes up whenever the names or meanings of a state's arrays change."""
 
 

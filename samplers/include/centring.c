@@ -7,9 +7,8 @@
  * all parents, whether the element has much data or none.
  */
 #include "ppl_coordinates.h"
+#include "ppl_restart.h"
 
-/* Starts are compared until a window opens this long after one. See refit.c. */
-enum { TRIAL_LENGTH = 16 };
 /* How many draws the weights are fitted to, and how many say whether to bother. */
 enum { FEWEST_ROWS = 5, SURVEY_ROWS = 16, FIT_ROWS = 64 };
 /* As written, a scale mixes slower by about 1 / (the mean square of the data's shares), unless
@@ -197,7 +196,7 @@ PPL_FUNCTION double refit_standardised(const ppl_run *run, ppl_runner *runner, d
 PPL_INLINE int choose_weights(const ppl_run *run, ppl_runner *runner, double *work) {
   const ppl_state *state = &runner->chain->state;
   const ppl_int since_start = state->window_start - state->last_start;
-  if (since_start < TRIAL_LENGTH || state->window_rows < FEWEST_ROWS) return 0;
+  if (since_start < PPL_TRIAL_LENGTH || state->window_rows < FEWEST_ROWS) return 0;
   if (ppl_is_recentred(run, runner)) {
     survey s = take_survey(run, runner, FIT_ROWS, work);
     fit_weights(&s);
@@ -228,6 +227,7 @@ PPL_EXPORT double ppl_close_centred_window(const ppl_run *run, ppl_runner *runne
   if (has_switched) state->rank = state->is_dense = 0;
   if (ppl_is_recentred(run, runner)) cost += refit_standardised(run, runner, work, refit_work);
   else cost += ((double (*)(ppl_chain *, double *))run->close_window)(chain, refit_work);
+  if (state->next_start && ppl_is_recentred(run, runner)) set_weights(run, runner, 0);
   if (has_switched) { /* the old metric says nothing of the new coordinates, nor does old trouble */
     state->step_size = step_size;
     state->step_size_updates = 0;

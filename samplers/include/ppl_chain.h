@@ -57,6 +57,8 @@ typedef struct { /* shared */
   ppl_int next_start;        /* where to start again before the next transition, if at all */
   ppl_int last_start;        /* `tuned` when it last did */
   double rival_logp;
+  double origin_logp;        /* -inf unless it and its gradient are finite */
+  double reach;              /* the share of `jitter` within which the chain starts */
   ppl_int last_fall;         /* the latest transition that fell towards the typical set */
   ppl_int window_start;
   ppl_int window_end;        /* 0 once the metric is final */
@@ -81,7 +83,7 @@ typedef struct { /* shared */
   double *query;
   double *logp;
   double *gradient;
-  /* A start is uniform within `jitter` of `origin`. */
+  /* A start is uniform within `reach` times `jitter` of `origin`. */
   double *origin;
   double *jitter;
   double *scratch;
@@ -125,7 +127,8 @@ typedef struct {
   ppl_random random;
   int awaits_step; /* whether `query` is part of a trajectory, or where one will begin */
   int was_tuning; /* in the transition just made */
-  ppl_int starts_tried;
+  ppl_int starts_tried; /* 0 while the origin itself is looked at */
+  int is_mirrored;      /* whether `query` is opposite the start being tried, across the origin */
   ppl_tree tree;
 } ppl_chain;
 

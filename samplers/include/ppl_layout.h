@@ -73,6 +73,7 @@ PPL_INLINE void ppl_begin_chain(const ppl_run *run, ppl_runner *runner, ppl_chai
   if (runner->needs_start) {
     chain->state.warmup_length = run->plan->longest_warmup;
     chain->state.next_start = PPL_START_NEAR_ORIGIN;
+    chain->state.reach = 1;
   }
   ppl_resume(chain);
   runner->is_finished = ppl_is_complete(run, chain) || !run->transitions;

@@ -13,22 +13,15 @@
 #ifndef PPL_MACHINE_H
 #define PPL_MACHINE_H
 
+#include "ppl_start.h"
 #include "ppl_warmup.h"
 
 enum { PPL_NEEDS_GRADIENT, PPL_TRANSITION_MADE, PPL_NO_START };
 
 PPL_FUNCTION void ppl_resume(ppl_chain *chain) {
-  const ppl_vectors *vectors = &chain->vectors;
   chain->awaits_step = 0;
-  if (chain->state.next_start != PPL_START_NEAR_ORIGIN) {
-    ppl_copy(vectors->query, vectors->position, chain->plan.width);
-    return;
-  }
-  ppl_seek(&chain->random, -++chain->starts_tried, chain->state.starts);
-  PPL_EACH_BLOCK(i, chain->plan.width) {
-    ppl_vd shift = (2 * ppl_vuniform(&chain->random) - 1) * ppl_vload(vectors->jitter + i);
-    ppl_vstore(vectors->query + i, ppl_vload(vectors->origin + i) + shift);
-  }
+  if (chain->state.next_start == PPL_START_NEAR_ORIGIN) ppl_propose_start(chain);
+  else ppl_copy(chain->vectors.query, chain->vectors.position, chain->plan.width);
 }
 
 PPL_FUNCTION void ppl_proceed(ppl_chain *chain) {
@@ -41,27 +34,24 @@ PPL_INLINE int ppl_window_is_full(const ppl_chain *chain) {
   return chain->state.window_end && chain->state.tuned == chain->state.window_end;
 }
 
-PPL_INLINE int ppl_answer_is_finite(const ppl_chain *chain) {
-  ppl_vd zeros = ppl_vsplat(0);
-  PPL_EACH_BLOCK(i, chain->plan.width) zeros += 0 * ppl_vload(chain->vectors.gradient + i);
-  return ppl_vreduce_add(zeros) + 0 * *chain->vectors.logp == 0;
-}
-
 /* The first gradient of a new or resumed chain. */
 PPL_FUNCTION int ppl_consume_first(ppl_chain *chain) {
   const ppl_int width = chain->plan.width;
-  if (chain->state.next_start == PPL_START_NEAR_ORIGIN && !ppl_answer_is_finite(chain)) {
-    if (chain->starts_tried >= chain->plan.start_tries) {
+  if (chain->state.next_start == PPL_START_NEAR_ORIGIN) {
+    const int verdict = ppl_judge_start(chain);
+    if (verdict == PPL_START_IMPOSSIBLE) {
       if (!chain->state.starts) return PPL_NO_START;
       chain->state.next_start = PPL_START_AT_POSITION;
     }
-    ppl_resume(chain);
-    return PPL_NEEDS_GRADIENT;
+    if (verdict != PPL_START_FOUND) {
+      ppl_resume(chain);
+      return PPL_NEEDS_GRADIENT;
+    }
   }
   if (chain->state.next_start) {
     ppl_copy(chain->vectors.position, chain->vectors.query, width);
     ppl_begin_warmup(chain);
-    chain->starts_tried = 0;
+    chain->starts_tried = chain->is_mirrored = 0;
   }
   chain->tree.newest = chain->tree.choice = 0;
   ppl_copy(ppl_point(chain, 0, PPL_MOMENTUM), chain->vectors.momentum, width); /* for its padding */

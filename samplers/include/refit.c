@@ -2,11 +2,10 @@
  * decide whether the chain has settled, and plan the next. All of it goes by counts. */
 #include "ppl_correction.h"
 #include "ppl_metric.h"
+#include "ppl_restart.h"
 
 /* A little under pi, the time in which a standard normal's trajectory turns. */
 #define HALF_CYCLE 3.1
-/* Transitions from a start after which it is judged. */
-#define TRIAL_LENGTH 16
 
 PPL_EXPORT ppl_int ppl_refit_work(const ppl_plan *plan) {
   ppl_int rank = ppl_padded(plan->max_rank), rows = plan->window_capacity;
@@ -194,33 +193,11 @@ PPL_INLINE void open_window(ppl_chain *chain) {
   state->window_rows = state->window_older_rows = kept;
 }
 
-/* A start can lie in the basin of a mode with next to no mass, which the chain would never leave.
- * So it falls from two starts in turn, and returns to the first if that led much higher. Modes of
- * like height are left for the diagnostics to find. Returns whether the chain starts again. */
-PPL_INLINE int starts_again(ppl_chain *chain) {
-  const ppl_plan *plan = &chain->plan;
-  const ppl_vectors *vectors = &chain->vectors;
-  ppl_state *state = &chain->state;
-  int was_short = state->window_start - state->last_start < TRIAL_LENGTH;
-  if (plan->changes_density) return 0;
-  if (plan->longest_warmup < 200 || !was_short || ppl_since_start(state) < TRIAL_LENGTH) return 0;
-  double logp = state->window_rows ? vectors->window_logps[state->window_rows - 1] : -PPL_INF;
-  if (state->starts == 1) {
-    ppl_copy(vectors->rival, vectors->position, plan->width);
-    state->rival_logp = logp;
-    state->next_start = PPL_START_NEAR_ORIGIN;
-  } else if (state->starts == 2 && state->rival_logp > logp + 30 + (double)plan->dimension) {
-    ppl_copy(vectors->position, vectors->rival, plan->width);
-    state->next_start = PPL_START_AT_POSITION;
-  }
-  return state->next_start != PPL_NO_NEW_START;
-}
-
 /* Returns what it cost. */
 PPL_EXPORT double ppl_close_window(ppl_chain *chain, double *work) {
   const ppl_plan *plan = &chain->plan;
   ppl_state *state = &chain->state;
-  if (starts_again(chain)) return 0;
+  if (ppl_starts_again(chain)) return 0;
   double length = (double)(state->tuned - state->window_start);
   double steps_per_draw = (double)(state->gradients - state->gradients_before_window) / length;
   int is_last = state->tuned >= state->warmup_length - closing_length(state->warmup_length);
