@@ -93,7 +93,8 @@ def find_MAP(
     tries = options.check_count("jitter_max_retries", jitter_max_retries, 0) + 1
     method = _method_named(method, "basinhopping")
 
-    start = start_from(model, given.pop("initvals")).values(int(rng.integers(2**63)))
+    chosen = start_from(model, model.lowered, given.pop("initvals"))
+    start = chosen.values(int(rng.integers(2**63)))
     objective = _Partial(model, vars, start)
     if compute_hessian:
         objective.check_hessian()

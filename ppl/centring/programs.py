@@ -31,6 +31,7 @@ def centred_forms(lowered: Lowered, position: Position) -> dict[str, Form]:
         if (value := position.values.get(name)) is None:
             continue
         is_plain = entry.default_transform is UNSET and entry.extra_transform is None
+        is_plain = is_plain and name not in lowered.coordinates
         has_parents = len(variables_of([lowered.terms[name]])) > 1
         form = form_of(entry.distribution, lowered.rewrite) if is_plain and has_parents else None
         if form is not None and value.static_size:

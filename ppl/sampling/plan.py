@@ -55,16 +55,16 @@ def drawn_afterwards(lowered: Lowered) -> set[str]:
     return later
 
 
-def start_from(model: Model, initvals: Mapping[Any, Any] | None) -> Start:
-    """Read the `initvals` of one chain."""
-    value_names = {x.name for x in model.lowered.values.values()}
+def start_from(model: Model, lowered: Lowered, initvals: Mapping[Any, Any] | None) -> Start:
+    """Read the `initvals` of one chain, into the coordinates of `lowered`."""
+    value_names = {x.name for x in lowered.values.values()}
     point = {}
     for name, value in by_name({} if initvals is None else initvals).items():
         entry = None if name in value_names else model.entry(name)
         if not isinstance(entry, Free | Computed | None):  # a result's draw has deterministics
             raise ValueError(f"`initvals` has {name!r}, which is not a free variable")
         point[entry.name if entry else name] = value
-    return Start(model.lowered, point)
+    return Start(lowered, point)
 
 
 class Plan:
@@ -83,7 +83,7 @@ class Plan:
         device: str,
         stepped: Sequence[str] = (),
     ) -> None:
-        lowered = self.lowered = model.lowered
+        lowered = self.lowered = model.lowered.for_sampling
         left_out = drawn_afterwards(lowered)
         self.position = Position(lowered, left_out)
         self.terms = [name for name in lowered.terms if name not in left_out]
@@ -118,7 +118,8 @@ class Plan:
         if self.later and not outputs:  # forward draws are laid out after the sampler's
             outputs = {"idle__": self.position.vector}
         if transformed:
-            values = {str(x.name): x for k, x in self.position.values.items() if x.name != k}
+            moved = {x.name for x in self.position.values.values()}
+            values = {k: x for k, x in lowered.value_variables().items() if k in moved}
             outputs |= values
             self.wanted += list(values)
         self.shapes |= {name: x.static_shape for name, x in outputs.items()}
@@ -159,7 +160,7 @@ class Plan:
         return [entry.name for entry in entries]
 
     def _start_from(self, model: Model, initvals: Mapping[Any, Any] | None) -> Start:
-        return self._start if initvals is None else start_from(model, initvals)
+        return self._start if initvals is None else start_from(model, self.lowered, initvals)
 
     def starts(
         self, model: Model, initvals: Any, seed: int, chain_ids: Sequence[int]
