@@ -39,9 +39,18 @@ def current_shape(node: Node) -> tuple[int | None, ...]:
     return tuple([current(n) for n in node.shape])
 
 
+def is_same(a: Extent, b: Extent) -> bool:
+    """Whether two lengths are equal under any data."""
+    return a is b or (isinstance(a, int) and isinstance(b, int) and a == b)
+
+
+def is_same_shape(a: Sequence[Extent], b: Sequence[Extent]) -> bool:
+    return a is b or (len(a) == len(b) and all(map(is_same, a, b)))
+
+
 def same_extent(a: Extent, b: Extent, *operands: Node) -> Extent:
     """Return a length that two axes must share; the error names the `operands`."""
-    if a == b:
+    if is_same(a, b):
         return a
     now_a, now_b = current(a), current(b)
     if now_a is not None and now_b is not None and now_a != now_b:
@@ -62,9 +71,9 @@ BROADCAST_EXTENT = Op("broadcast_extent", lambda _, *lengths: ((), INT), _broadc
 
 
 def _broadcast_extent(a: Extent, b: Extent) -> Extent | None:
-    if a == b or b == 1:
+    if is_same(a, b) or is_same(b, 1):
         return a
-    if a == 1:
+    if is_same(a, 1):
         return b
     if len({current(a), current(b)} - {None, 1}) > 1:
         return None
@@ -78,7 +87,7 @@ def broadcast_shapes(shapes: Sequence[Shape], *operands: Node) -> Shape:
     """Broadcast as NumPy does; the error names the `operands`."""
     result = shapes[0]
     for shape in shapes[1:]:
-        if not shape or shape == result:
+        if not shape or is_same_shape(shape, result):
             continue
         longer, shorter = (result, shape) if len(result) >= len(shape) else (shape, result)
         merged = list(longer)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 import threading
 import weakref
 from collections.abc import Callable, Hashable, Sequence
@@ -56,7 +57,17 @@ class _Extents(tuple[Extent, ...]):
 class Node(Operators):
     """An immutable tensor expression. Equal expressions are the same object."""
 
-    __slots__ = ("__weakref__", "attr", "dtype", "inputs", "loops", "op", "shape", "varies")
+    __slots__ = (
+        "__weakref__",
+        "attr",
+        "dtype",
+        "inputs",
+        "is_length",
+        "loops",
+        "op",
+        "shape",
+        "varies",
+    )
 
     op: Op
     inputs: tuple[Node, ...]
@@ -68,6 +79,8 @@ class Node(Operators):
     """Whether it depends on a variable."""
     loops: frozenset[Hashable]
     """The loops whose step or state it depends on: it has a value only inside them."""
+    is_length: bool
+    """Whether it has been read as a length, so that shapes may compare it with literals."""
 
     @property
     def ndim(self) -> int:
@@ -99,7 +112,8 @@ class Node(Operators):
 
     def with_inputs(self, inputs: Sequence[Node]) -> Node:
         inputs = tuple(inputs)
-        return self if inputs == self.inputs else apply(self.op, inputs, self.attr)
+        is_same = len(inputs) == len(self.inputs) and all(map(operator.is_, inputs, self.inputs))
+        return self if is_same else apply(self.op, inputs, self.attr)
 
     def __repr__(self) -> str:
         if self.op is CONSTANT and not self.shape:
@@ -202,7 +216,7 @@ def apply(op: Op, inputs: tuple[Node, ...], attr: Hashable = None) -> Node:
     node.op, node.inputs, node.attr, node.dtype = op, inputs, attr, dtype
     if type(shape) is not _Extents:
         shape = _Extents([Length(n) if type(n) is int else n for n in shape])
-    node.shape = shape
+    node.shape, node.is_length = shape, False
     node.varies, node.loops = varies, op.open_loops(attr, loops)
     return _intern(key, node)
 
@@ -281,8 +295,9 @@ def as_extent(node: Node) -> Extent:
     if node.shape or node.dtype != INT:
         raise TypeError(f"a length must be an integer scalar, got {node!r}")
     if not node.is_data:
+        node.is_length = True
         return node
-    length = int(node.attr.array if node.op is CONSTANT else evaluate([node])[0])
+    length = Length(node.attr.array if node.op is CONSTANT else evaluate([node])[0])
     if length < 0:
         raise ShapeError(f"a length cannot be negative, got {length}")
     return length

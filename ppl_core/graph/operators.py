@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import importlib
-import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
@@ -65,6 +64,9 @@ class TensorType(NamedTuple):
 class SymbolicTensor:
     """Stands in an array for a tensor with axes, so that nothing mistakes it for one number."""
 
+    def __eq__(self, other: object) -> NoReturn:
+        raise TypeError("this kind of array cannot be compared with a tensor: put the tensor first")
+
 
 class _UfuncHook:
     """NumPy asks the class for its hook. Masked arrays ask the instance, and give way to None."""
@@ -78,7 +80,7 @@ class _UfuncHook:
 
 
 class Operators:
-    """`==` and `!=` are left alone: they compare identity, which graphs and dicts rely on."""
+    """`==` and `!=` compare elements, but sets, dicts and lists still find a node by identity."""
 
     __slots__ = ()
 
@@ -105,6 +107,14 @@ class Operators:
     __round__ = _method("round")
     __getitem__ = _method("getitem")
 
+    __hash__ = object.__hash__
+
+    def __eq__(self, other: object) -> Any:
+        return _tensor().compare(self, other, True)
+
+    def __ne__(self, other: object) -> Any:
+        return _tensor().compare(self, other, False)
+
     def __divmod__(self, other: Any) -> tuple[Node, Node]:
         return self // other, self % other
 
@@ -115,6 +125,7 @@ class Operators:
         raise TypeError(
             "a tensor has no truth value while a model is being built: use "
             "`switch(condition, a, b)` for `if`, `&`, `|` and `~` for `and`, `or` and `not`, "
+            "`(x == a) | (x == b)` for `x in (a, b)`, "
             "and `maximum` and `minimum` for `max` and `min`"
         )
 
@@ -133,7 +144,7 @@ class Operators:
         return (fixed[i] for i in range(length))
 
     def __contains__(self, value: Any) -> NoReturn:
-        raise TypeError("`in` cannot look into a tensor: use `eq(x, value).any()`")
+        raise TypeError("`in` cannot look into a tensor: use `(x == value).any()`")
 
     def _constant_value(self: Any) -> np.ndarray:
         from ppl_core.graph.walk import describe
@@ -157,8 +168,6 @@ class Operators:
     def __array__(self: Any, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if self.is_data or (dtype is not None and dtype != np.object_):
             return np.asarray(self._constant_value(), dtype)
-        if sys._getframe(1).f_code.co_qualname in ("DataFrame.dot", "Series.dot"):
-            raise TypeError("pandas cannot take a tensor in `@` or `dot`: use `ppl.math.dot(a, b)`")
         # An array of one object tells `scipy.sparse` to leave `@` to us.
         box = np.empty((), object)
         box[()] = SymbolicTensor() if self.shape else self

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppl_core.graph.extents import broadcast_shapes, current, same_extent
+from ppl_core.graph.extents import broadcast_shapes, current, is_same_shape, same_extent
 from ppl_core.graph.node import BOOL, FLOAT, INT, Extent, Node, Op, Shape, ShapeError, as_shape
 from ppl_core.graph.walk import describe
 from ppl_core.ops import elementwise as ew
@@ -146,7 +146,7 @@ def logsumexp(x: Node, axes: Axes = None) -> Node:
     lengths = [x.shape[axis] for axis in axes]
     if builtins.all(n == 1 for n in lengths):
         return drop_axes(x, axes)
-    if lengths == [2]:  # One exponential, not two.
+    if is_same_shape(lengths, [2]):  # One exponential, not two.
         return ew.logaddexp(take_at(x, 0, axes[0]), take_at(x, 1, axes[0]))
     peak = finite_peak(x, axes)
     shifted = x - restore_axes(peak, axes)
@@ -178,7 +178,7 @@ def sum_to(x: Node, shape: Sequence[Extent]) -> Node:
     x = sum(x, range(x.ndim - len(shape)))
     axes = [axis for axis, n in enumerate(shape) if n == 1 and x.shape[axis] != 1]
     x = restore_axes(sum(x, axes), axes)
-    return x if x.shape == tuple(shape) else SUM_TO(x, *shape)
+    return x if is_same_shape(x.shape, shape) else SUM_TO(x, *shape)
 
 
 def _infer_matmul(_: None, a: Node, b: Node) -> tuple[Shape, str]:

@@ -8,7 +8,13 @@ from collections.abc import Sequence
 import numpy as np
 
 import ppl_core
-from ppl_core.graph.extents import broadcast_shapes, current, current_shape, same_extent
+from ppl_core.graph.extents import (
+    broadcast_shapes,
+    current,
+    current_shape,
+    is_same_shape,
+    same_extent,
+)
 from ppl_core.graph.node import (
     FLOAT,
     INT,
@@ -152,13 +158,13 @@ RESHAPE = Op(
 
 
 def reshape(x: Node, shape: Sequence[Extent]) -> Node:
-    return x if x.shape == tuple(shape) else RESHAPE(x, *shape)
+    return x if is_same_shape(x.shape, shape) else RESHAPE(x, *shape)
 
 
 def _infer_broadcast(_: None, x: Node, *extents: Node) -> tuple[Shape, str]:
     shape = as_shape(extents)
     pairs = zip(reversed(x.shape), reversed(shape), strict=False)
-    lengths = [(current(have), current(want)) for have, want in pairs if have != want]
+    lengths = [(current(have), current(want)) for have, want in pairs if have is not want]
     if x.ndim > len(shape) or any(a not in (1, b, None) and b is not None for a, b in lengths):
         wanted = tuple([current(n) for n in shape])
         raise ShapeError(f"cannot broadcast {describe(x)} from {current_shape(x)} to {wanted}")
@@ -182,7 +188,7 @@ BROADCAST = Op(
 
 def broadcast_to(x: Operand, shape: Sequence[Extent]) -> Node:
     x = as_node(x)
-    return x if x.shape == tuple(shape) else BROADCAST(x, *shape)
+    return x if is_same_shape(x.shape, shape) else BROADCAST(x, *shape)
 
 
 def broadcast_together(*operands: Node) -> list[Node]:

@@ -3,6 +3,7 @@
 from ppl_core.tensor import dispatch as dispatch
 from ppl_core.tensor import linalg as linalg
 from ppl_core.tensor.callback import wrap_python
+from ppl_core.tensor.comparison import compare as compare
 from ppl_core.tensor.convert import as_tensor
 from ppl_core.tensor.convert import holds_tensor as holds_tensor
 from ppl_core.tensor.convert import to_array as to_array

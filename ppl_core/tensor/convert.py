@@ -12,8 +12,19 @@ import numpy as np
 
 from ppl_core import ops
 from ppl_core.graph.evaluate import evaluate
-from ppl_core.graph.node import BOOL, FLOAT, INT, Extent, Node, UnboundError, constant
+from ppl_core.graph.node import (
+    BOOL,
+    FLOAT,
+    INT,
+    Extent,
+    Length,
+    Node,
+    UnboundError,
+    as_extent,
+    constant,
+)
 from ppl_core.graph.walk import describe
+from ppl_core.tensor.tables import let_tables_give_way
 
 TensorLike = Any
 """A tensor, a number, an array or table of any common library, or nested lists of these."""
@@ -147,6 +158,8 @@ def as_tensor(
 
     Data is copied, and matched by position, never by an index. `name` is for error messages.
     """
+    if not isinstance(value, Node):
+        let_tables_give_way()
     if isinstance(value, Node):
         node = value
     elif type(value) is float or (type(value) is int and abs(value) < 2**63):
@@ -199,7 +212,8 @@ def as_literal(value: Any, what: str) -> int:
 def as_extents(shape: Any) -> tuple[Extent, ...]:
     """Read a shape: a length or a sequence of them, each a number or a tensor."""
     is_sequence = isinstance(shape, Sequence) or getattr(shape, "ndim", 0) > 0
-    return tuple([as_integer(n, "a length") for n in (shape if is_sequence else [shape])])
+    lengths = [as_integer(n, "a length") for n in (shape if is_sequence else [shape])]
+    return tuple([as_extent(n) if isinstance(n, Node) else Length(n) for n in lengths])
 
 
 def as_axis(axis: Any, ndim: int) -> int:

@@ -18,12 +18,14 @@ from ppl_core.tensor.convert import (
     larger,
 )
 from ppl_core.tensor.shapes import flatten, moveaxis
+from ppl_core.tensor.tables import let_tables_give_way
 
 
 def tensor(name: str | None = None, *, dtype: Any = None, shape: Sequence[int | None] = ()) -> Node:
     """Make an input for `function`. Each None in `shape` is a length that a call decides."""
     if name is not None and not isinstance(name, str):
         raise TypeError(f"the name of an input must be a string, got {name!r}; see `as_tensor`")
+    let_tables_give_way()
     extents = [None if n is None else as_integer(n, "a length") for n in shape]
     return variable(name, extents, as_dtype(dtype or FLOAT))
 

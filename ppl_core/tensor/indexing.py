@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ppl_core import ops
-from ppl_core.graph.extents import broadcast_shapes, current, current_shape
+from ppl_core.graph.extents import broadcast_shapes, current, current_shape, is_same
 from ppl_core.graph.node import BOOL, FLOAT, INT, Extent, Length, Node, Shape, constant, scalar_of
 from ppl_core.graph.walk import describe
 from ppl_core.ops.cumulative import cumulative_sum
@@ -103,8 +103,7 @@ def _read_item(item: Any, x: Node) -> Any:
         )
     if index.dtype == BOOL and not index.ndim:
         raise IndexError(
-            f"the index into {describe(x)} is a single boolean; "
-            "`==` and `!=` do not compare the elements of tensors: use `eq` and `neq`"
+            f"the index into {describe(x)} is a single boolean: convert it with `.astype(int)`"
         )
     return as_integer(index, "an index") if not index.ndim else index
 
@@ -205,7 +204,7 @@ def _window(item: slice, axis: int, length: Extent) -> list[Window]:
         None if bound is None else as_integer(bound, "the bound of a slice")
         for bound in (item.start, item.stop)
     )
-    if start in (None, 0) and stop is None and step == 1:
+    if (start is None or is_same(start, 0)) and stop is None and step == 1:
         return []
     if isinstance(length, int) and not isinstance(start, Node) and not isinstance(stop, Node):
         span = range(length)[start:stop:step]
@@ -222,12 +221,13 @@ def _window(item: slice, axis: int, length: Extent) -> list[Window]:
         return ops.where(bound < 0, from_end, from_start)
 
     if step > 0:
-        first, last = 0 if start == 0 else clamp(start, low), clamp(stop, high)
+        first = 0 if start is None or is_same(start, 0) else clamp(start, low)
+        last = clamp(stop, high)
         # Written so that x[k:] and x[:-k] have the very same length.
         if stop is None and isinstance(start, int) and start > 0:
             reach = clamp(-start, high)
         else:
-            reach = last if first == 0 else larger(last - first, 0)
+            reach = last if is_same(first, 0) else larger(last - first, 0)
     else:
         first = clamp(start, high)
         reach = length if start is stop is None else larger(first - clamp(stop, low), 0)

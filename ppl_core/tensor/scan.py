@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn
 
 from ppl_core import ops
-from ppl_core.graph.extents import current, current_shape
+from ppl_core.graph.extents import current, current_shape, is_same
 from ppl_core.graph.node import BOOL, FLOAT, INT, Extent, Node, ShapeError
 from ppl_core.graph.vectorize import vectorize
 from ppl_core.graph.walk import describe
@@ -71,7 +71,7 @@ def scan(
         )
     tapes = [tape for entry in _listed(sequences) for tape in _tapes(entry, go_backwards)]
     steps = _count_steps(tapes, n_steps)
-    tapes = [x if x.shape[0] == steps else ops.slice_axis(x, 0, 0, steps) for x in tapes]
+    tapes = [x if is_same(x.shape[0], steps) else ops.slice_axis(x, 0, 0, steps) for x in tapes]
     states = [_state(entry) for entry in _listed(outputs_info)]
     fixed = [x if is_sparse(x) else as_tensor(x) for x in _listed(non_sequences)]
 

@@ -104,11 +104,15 @@ def moveaxis(x: TensorLike, source: Axis, destination: Axis) -> Node:
     return ops.rearrange(x, [moves[a] if a in moves else next(rest) for a in range(x.ndim)])
 
 
+def _is_new(axis: Any) -> bool:
+    return isinstance(axis, str) and axis == "x"
+
+
 def dimshuffle(x: TensorLike, pattern: Sequence[int | str]) -> Node:
     """Permute axes: "x" makes a new one of length 1, and one left out must have length 1."""
     x = as_tensor(x)
-    kept = iter(as_axes([a for a in pattern if a != "x"], x.ndim))  # type: ignore[misc]
-    return ops.rearrange(x, [None if a == "x" else next(kept) for a in pattern])
+    kept = iter(as_axes([a for a in pattern if not _is_new(a)], x.ndim))  # type: ignore[misc]
+    return ops.rearrange(x, [None if _is_new(a) else next(kept) for a in pattern])
 
 
 def expand_dims(x: TensorLike, axis: int | Sequence[int]) -> Node:

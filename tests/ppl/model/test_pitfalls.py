@@ -95,13 +95,6 @@ def test_the_cell_that_spoils_a_column_of_a_file_is_named(library):
             ppl.Data("X", table)
 
 
-def test_a_table_on_the_left_of_a_product_points_to_dot():
-    table, weights = pd.DataFrame({"a": [1.0], "b": [2.0]}), pt.vector("weights")
-    for left in (table, table.iloc[0]):
-        with pytest.raises(TypeError, match="ppl.math.dot"):
-            left @ weights
-
-
 @pytest.mark.parametrize(
     ("taken", "define"),
     [

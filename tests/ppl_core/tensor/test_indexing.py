@@ -122,7 +122,7 @@ def test_slices_and_masks_follow_the_data():
         ("alpha[county - 1.0]", "'alpha' must hold integers .*astype"),
         ("alpha[[0, None]]", "missing values"),
         ("alpha[[True, False]]", r"mask of shape \(2,\)"),
-        ("alpha[county == 1]", "use `eq`"),
+        ("alpha[county == 1]", "does not fit"),
         ("alpha[0, 0]", "too many indices for 'alpha'"),
     ],
 )
