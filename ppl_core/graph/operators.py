@@ -67,6 +67,9 @@ class SymbolicTensor:
     def __eq__(self, other: object) -> NoReturn:
         raise TypeError("this kind of array cannot be compared with a tensor: put the tensor first")
 
+    def __bool__(self) -> NoReturn:
+        raise TypeError("a tensor has no truth value: for `x in array`, write `isin(x, array)`")
+
 
 class _UfuncHook:
     """NumPy asks the class for its hook. Masked arrays ask the instance, and give way to None."""
@@ -125,7 +128,7 @@ class Operators:
         raise TypeError(
             "a tensor has no truth value while a model is being built: use "
             "`switch(condition, a, b)` for `if`, `&`, `|` and `~` for `and`, `or` and `not`, "
-            "`(x == a) | (x == b)` for `x in (a, b)`, "
+            "`isin(x, [a, b])` for `x in (a, b)`, "
             "and `maximum` and `minimum` for `max` and `min`"
         )
 

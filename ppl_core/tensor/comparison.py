@@ -13,7 +13,7 @@ from ppl_core import ops
 from ppl_core.graph.extents import current
 from ppl_core.graph.node import INT, Length, Node, Slot
 from ppl_core.graph.walk import describe, toposort
-from ppl_core.tensor.convert import as_tensor
+from ppl_core.tensor.convert import as_tensor, is_sparse
 
 _FIELDS = frozenset(["attr", "dtype", "inputs", "is_length", "loops", "op", "shape", "varies"])
 _DATA = (numbers.Number, np.generic, Collection, datetime.date, datetime.timedelta)
@@ -32,7 +32,7 @@ def compare(x: Node, other: Any, is_equal: bool) -> Any:
         )
     if getattr(type(other), "__array_ufunc__", True) is None:  # It asks to go first.
         return NotImplemented
-    if isinstance(other, _DATA) or hasattr(type(other), "__array__"):
+    if isinstance(other, _DATA) or hasattr(type(other), "__array__") or is_sparse(other):
         return (ops.equal if is_equal else ops.not_equal)(x, as_tensor(other))
     return NotImplemented
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from typing import Any
 
 from ppl_core import ops
@@ -20,7 +20,7 @@ from ppl_core.tensor.convert import (
 )
 from ppl_core.tensor.elementwise import isclose
 from ppl_core.tensor.indexing import along
-from ppl_core.tensor.shapes import diff, flat_or_axis, size
+from ppl_core.tensor.shapes import diff, flat_or_axis, flatten, size
 
 
 def _reduce(
@@ -106,6 +106,13 @@ def allclose(
     a: TensorLike, b: TensorLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Node:
     return all(isclose(a, b, rtol, atol, equal_nan))
+
+
+def isin(element: TensorLike, test_elements: TensorLike, *, invert: bool = False) -> Node:
+    """Whether each element equals one of `test_elements`."""
+    wanted = sorted(test_elements) if isinstance(test_elements, Set) else test_elements
+    found = any(ops.equal(as_tensor(element)[..., None], flatten(wanted)), -1)
+    return ~found if invert else found
 
 
 def logsumexp(x: TensorLike, axis: Axis = None, keepdims: bool = False) -> Node:

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -81,6 +82,16 @@ def test_and_cannot_drop_a_comparison():
         pt.switch(x == y and x > 0, 1, 0)
 
 
+def test_membership():
+    x, k = data(CODES), data(1, "k")
+    assert_array_equal(np.isin(x, [1, 2]).eval(), np.isin(CODES, [1, 2]))
+    assert_array_equal(pt.isin(x, {0, 1}, invert=True).eval(), CODES == 2)
+    assert_array_equal(np.isin(CODES, k).eval(), CODES == 1)
+    for attempt in (lambda: k in CODES, lambda: 2 in x, lambda: any(x == 2), lambda: max(k, 0)):
+        with pytest.raises(TypeError, match="tensor"):
+            attempt()
+
+
 def test_a_length_that_can_change_is_never_called_unequal_to_its_value():
     x, n = data(CODES), data(3, "n")
     assert x.shape[0] != 5 and pt.as_tensor(CODES).shape == (4,)
@@ -111,3 +122,22 @@ def test_a_table_times_a_tensor():
     assert_allclose((frame["a"] @ weights).eval({weights: [1, 2]}), 5)
     assert_allclose((frame @ pt.eye(2)).eval(), frame)
     pd.testing.assert_series_equal(frame @ np.ones(2), pd.Series([4.0, 6.0]))
+
+
+@pytest.mark.parametrize("kind", ["pandas", "polars", "xarray", "sparse"])
+@pytest.mark.parametrize("make", [data, pt.as_tensor])
+def test_data_of_any_library_on_the_left_of_any_operator(kind, make):
+    matrix, vector = np.array([[1.0, 2.0], [3.0, 2.0]]), np.array([1.0, 2.0])
+    if kind == "sparse":
+        lefts = [(scipy.sparse.csr_array(matrix), matrix), (scipy.sparse.coo_array(matrix), matrix)]
+    elif kind == "xarray":
+        lefts = [(xr.DataArray(matrix), matrix), (xr.DataArray(vector), vector)]
+    else:
+        library = pytest.importorskip(kind)
+        lefts = [(library.DataFrame(matrix), matrix), (library.Series(vector), vector)]
+    x = make(vector)
+    arithmetic = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul")
+    for name in (*arithmetic, "eq", "ne", "lt", "ge"):
+        apply = getattr(operator, name)
+        for left, array in lefts:
+            assert_allclose(pt.as_tensor(apply(left, x)).eval(), apply(array, vector), err_msg=name)
