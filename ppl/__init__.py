@@ -57,8 +57,9 @@ if _TYPE_CHECKING:
         Slice,
     )
     from ppl.distributions import *  # noqa: F403
+    from ppl.model.interventions import do
+    from ppl.model.observing import observe
     from ppl.model.picture import model_to_graphviz
-    from ppl.model.rewrites import do, observe
     from ppl.prediction.pointwise import (
         compute_deterministics,
         compute_log_likelihood,
@@ -157,14 +158,14 @@ _LAZY = {
     "compute_deterministics": "ppl.prediction.pointwise",
     "compute_log_likelihood": "ppl.prediction.pointwise",
     "compute_log_prior": "ppl.prediction.pointwise",
-    "do": "ppl.model.rewrites",
+    "do": "ppl.model.interventions",
     "draw": "ppl.prediction.predictive",
     "explain": "ppl.diagnosis.explain",
     "find_MAP": "ppl.approximations.optimum",
     "fit": "ppl.approximations.fit",
     "load": "ppl.checkpoints",
     "model_to_graphviz": "ppl.model.picture",
-    "observe": "ppl.model.rewrites",
+    "observe": "ppl.model.observing",
     "sample_posterior_predictive": "ppl.prediction.predictive",
     "sample_prior_predictive": "ppl.prediction.predictive",
 }

@@ -21,6 +21,6 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name == "transform":
-        return import_module("ppl.model.transform")
+    if name in ("fgraph", "transform"):
+        return import_module(f"ppl.model.{name}")
     raise AttributeError(f"module 'ppl.model' has no attribute {name!r}")

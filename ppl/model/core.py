@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import difflib
 import functools
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
 import numpy as np
 
@@ -297,6 +298,22 @@ class Model(Views):
         from ppl.model.rewrites import rebuild
 
         return rebuild(self, {})
+
+    def __copy__(self) -> Self:
+        return self._duplicate({}, lambda x: x)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self._duplicate(memo, lambda x: copy.deepcopy(x, memo))
+
+    def _duplicate(self, memo: dict[int, Any], duplicate: Callable[[Any], Any]) -> Self:
+        """Copy the model under its own class, with what a subclass or the user has set on it."""
+        new = memo[id(self)] = Model.copy(self)
+        new.__class__ = type(self)
+        memo.update({id(e.node): new.written[name].node for name, e in self.written.items()})
+        for key in vars(self).keys() - vars(new).keys():
+            value = vars(self)[key]
+            vars(new)[key] = memo[id(value)] if id(value) in memo else duplicate(value)
+        return cast("Self", new)
 
     # The log density.
 

@@ -45,14 +45,20 @@ class Free(Random):
     """An unknown."""
 
     role = "free"
+    value_transform: Transform | None | Unset = UNSET
+    """What `change_value_transforms` has set. It lifts no constraint."""
 
     @property
     def transform(self) -> Transform | None:
         """That of its value variable, under which points name it."""
+        if self.value_transform is not UNSET:
+            return self.value_transform
         return self._constraint.transform(self.distribution)
 
     def coordinates_for(self, transform: Transform | None) -> Transform | None:
         """Return the transform in which the sampler moves: its `transform`, or a better one."""
+        if self.value_transform is not UNSET:
+            transform = self._constraint.transform(self.distribution)
         return self._constraint.coordinates(self.distribution, transform)
 
     @property
@@ -63,7 +69,9 @@ class Free(Random):
     def stays_in_support(self) -> bool:
         """Whether the transform alone keeps it in its support."""
         distribution = self.distribution
-        if self.default_transform is not UNSET or distribution.default_transform() is None:
+        if self.default_transform is not UNSET or self.value_transform is not UNSET:
+            return False
+        if distribution.default_transform() is None:
             return False
         return self.extra_transform is None or region_of(self.transform, distribution) is not None
 
