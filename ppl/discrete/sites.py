@@ -8,8 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ppl.distributions.domains import Range
+from ppl.distributions.leaves import Rewriter
+from ppl.distributions.multivariate.totals import Completion
 from ppl.model.entries import Free
-from ppl.model.lowering import Lowered
 from ppl_core import ops
 from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.node import Node
@@ -49,24 +50,25 @@ def _interval(x: Node, known: Mapping[Node, Unknown]) -> Interval:
     return np.array(-np.inf), np.array(np.inf)
 
 
-def _bounds(lowered: Lowered, entry: Free, known: Mapping[Node, Unknown]) -> Interval:
+def _bounds(entry: Free, rewrite: Rewriter, known: Mapping[Node, Unknown]) -> Interval:
     support = entry.distribution.support_given(**entry.distribution.params)
+    if isinstance(entry.transform, Completion):
+        support = entry.transform.range_of_counts(*entry.transform_inputs)
     lower, upper = np.array(-np.inf), np.array(np.inf)
-    if isinstance(support, Range) and entry.transform is None:
+    if isinstance(support, Range):
         if support.lower is not None:
-            lower = np.ceil(_interval(lowered.rewrite(support.lower), known)[0])
+            lower = np.ceil(_interval(rewrite(support.lower), known)[0])
         if support.upper is not None:
-            upper = np.floor(_interval(lowered.rewrite(support.upper), known)[1])
-    shape = lowered.values[entry.name].static_shape
-    return np.broadcast_to(lower, shape), np.broadcast_to(upper, shape)
+            upper = np.floor(_interval(rewrite(support.upper), known)[1])
+    return lower, upper
 
 
-def unknowns_of(lowered: Lowered, names: Sequence[str]) -> list[Unknown]:
+def unknowns_of(leaves: Mapping[Free, Node], rewrite: Rewriter) -> list[Unknown]:
+    """Bound the leaves that `rewrite` puts in for discrete variables, in the model's order."""
     known: dict[Node, Unknown] = {}
-    for entry in lowered.free:
-        if entry.name in names:
-            leaf = lowered.values[entry.name]
-            known[leaf] = Unknown(entry.name, leaf, *_bounds(lowered, entry, known))
+    for entry, leaf in leaves.items():
+        bounds = [np.broadcast_to(x, leaf.static_shape) for x in _bounds(entry, rewrite, known)]
+        known[leaf] = Unknown(entry.name, leaf, *bounds)
     return list(known.values())
 
 

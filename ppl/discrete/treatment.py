@@ -60,7 +60,9 @@ class Treatment:
     ) -> None:
         _check_shapes(lowered)
         self._leaves = lowered.values
-        unknowns = unknowns_of(lowered, list(position.discrete))
+        discrete = position.discrete
+        leaves = {entry: discrete[entry.name] for entry in lowered.free if entry.name in discrete}
+        unknowns = unknowns_of(leaves, lowered.rewrite)
         self._values = {u.leaf: ops.zeros(u.leaf.shape, INT) for u in unknowns if not u.lower.size}
         unknowns = [u for u in unknowns if u.lower.size]
         self.terms = factors_of(substitute(terms, self._values))

@@ -10,6 +10,7 @@ from ppl.distributions.base import Distribution
 from ppl.distributions.domains import Component, Range, first_failure
 from ppl.distributions.leaves import Rewriter, distribution_of, known_value
 from ppl.distributions.shapes import fits, now
+from ppl.model import gaps
 from ppl.model.entries import Entry, Factor, Observed, Random
 from ppl_core import ops
 from ppl_core.graph.evaluate import evaluate
@@ -40,6 +41,7 @@ class DataChecker:
     def check(self, entry: Entry) -> None:
         if isinstance(entry, Observed):
             check_observations(entry)
+            gaps.split(entry)  # which refuses what cannot be imputed
         self.check_predictors(entry)
 
     def check_predictors(self, entry: Entry) -> None:

@@ -289,8 +289,9 @@ class Model(Views):
         if not isinstance(entry, Free):
             raise ValueError(f"{entry.name!r} is not a free variable, so it has no initial value")
         from ppl.model.points import snapshot_of
+        from ppl.model.variables import aligned
 
-        entry.initval = snapshot_of(initval)
+        entry.initval = snapshot_of(aligned(self, entry.name, initval, entry.dims))
         self.changed()
 
     def copy(self) -> Model:

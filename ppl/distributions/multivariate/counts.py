@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ from ppl.distributions.multivariate.axes import sum_last
 from ppl.distributions.multivariate.weights import dirichlet_draws
 from ppl_core import ops, tensor
 from ppl_core.graph.evaluate import evaluate
-from ppl_core.graph.node import Node
+from ppl_core.graph.node import Node, constant
 from ppl_core.ops import special
 
 _counts = Range(0, ndim=1, integer=True)
@@ -46,11 +47,29 @@ def _apportion(n: Node, p: Node) -> Node:
     return ops.where(all_within(ops.less_equal(0, counts), 1)[..., None], counts, spread)
 
 
-def _multinomial_draws(rng: np.random.Generator, size: Size, n: Any, p: Any) -> np.ndarray:
-    return rng.multinomial(n.astype(np.int64), p / p.sum(axis=-1, keepdims=True), size)
+class Counts(Discrete):
+    """A family of `n` counts in cells with weights. Cells that are joined add their weights."""
 
+    weights: Callable[..., Node]
+    """`(**parameters)` to the weight of each cell."""
 
-class _Counts(Discrete):
+    @staticmethod
+    def log_weight(count: Node, weight: Node) -> Node:
+        """Return what a cell adds to the log probability of one sequence of outcomes."""
+        return ops.xlogy(count, weight)
+
+    @staticmethod
+    def share_out(rng: np.random.Generator, size: Size, n: Any, weights: Any) -> np.ndarray:
+        return rng.multinomial(n.astype(np.int64), weights / weights.sum(-1, keepdims=True), size)
+
+    def marginal_logp(self, value: Node, missing: np.ndarray) -> Node:
+        """Return the log probability of the counts that are not `missing`, where `value` is 0."""
+        rest = self.params["n"] - sum_last(value)
+        joined = sum_last(ops.where(constant(missing), self.weights(**self.params), 0.0))
+        joined = ops.where(constant(missing.any(-1)), joined, 1.0)
+        own = self.log_weight(rest, joined) - special.gammaln(rest + 1)
+        return self.logp(value, **self.params) + own
+
     def support_given(self, n: Node, **others: Node) -> Domain:
         def test(x: Node) -> Node:
             return all_of([_counts.contains(x), ops.equal(sum_last(x), n)])
@@ -58,7 +77,7 @@ class _Counts(Discrete):
         return Domain("counts that sum to `n`", test, ndim=1, integer=True)
 
 
-class Multinomial(_Counts):
+class Multinomial(Counts):
     """How often each outcome occurs in `n` trials, with the probabilities `p`."""
 
     parameters = {"n": natural, "p": simplex}
@@ -68,6 +87,9 @@ class Multinomial(_Counts):
         p = rounded_weights("p", p)
         return cls.create({"n": n, "p": p}, event_shape=p.shape[-1:], **kwargs)
 
+    def weights(self, n: Node, p: Node) -> Node:
+        return p
+
     def logp(self, value: Node, n: Node, p: Node) -> Node:
         return sum_last(ops.xlogy(value, p)) + _log_arrangements(value, n)
 
@@ -75,10 +97,10 @@ class Multinomial(_Counts):
         return _apportion(n, p)
 
     def random(self, rng: np.random.Generator, size: Size, n: Any, p: Any) -> np.ndarray:
-        return _multinomial_draws(rng, size, n, p)
+        return self.share_out(rng, size, n, p)
 
 
-class DirichletMultinomial(_Counts):
+class DirichletMultinomial(Counts):
     """Multinomial counts whose probabilities are Dirichlet with the concentrations `a`."""
 
     parameters = {"n": natural, "a": positive_vector}
@@ -88,6 +110,17 @@ class DirichletMultinomial(_Counts):
         a = positive_vector.checked("a", a)
         return cls.create({"n": n, "a": a}, event_shape=a.shape[-1:], **kwargs)
 
+    def weights(self, n: Node, a: Node) -> Node:
+        return a
+
+    @staticmethod
+    def log_weight(count: Node, weight: Node) -> Node:
+        return special.log_rising(weight, count)
+
+    @staticmethod
+    def share_out(rng: np.random.Generator, size: Size, n: Any, weights: Any) -> np.ndarray:
+        return Counts.share_out(rng, size, n, dirichlet_draws(rng, size, weights))
+
     def logp(self, value: Node, n: Node, a: Node) -> Node:
         rises = sum_last(special.log_rising(a, value)) - special.log_rising(sum_last(a), n)
         return rises + _log_arrangements(value, n)
@@ -96,7 +129,7 @@ class DirichletMultinomial(_Counts):
         return _apportion(n, a / sum_last(a)[..., None])
 
     def random(self, rng: np.random.Generator, size: Size, n: Any, a: Any) -> np.ndarray:
-        return _multinomial_draws(rng, size, n, dirichlet_draws(rng, size, a))
+        return self.share_out(rng, size, n, a)
 
 
 def _log_probabilities(outcome: Node) -> Node:
@@ -104,7 +137,7 @@ def _log_probabilities(outcome: Node) -> Node:
     return member.log_probabilities(**member.params)
 
 
-class OrderedMultinomial(_Counts):
+class OrderedMultinomial(Counts):
     """Counts of `n` ordered-logistic outcomes. `compute_p` records `{name}_probs`."""
 
     parameters = {"n": natural, "outcome": component}
@@ -128,11 +161,14 @@ class OrderedMultinomial(_Counts):
         event = (distribution_of(outcome).params["cutpoints"].shape[-1] + 1,)
         return cls.create({"n": n, "outcome": outcome}, event_shape=event, **kwargs)
 
+    def weights(self, n: Node, outcome: Node) -> Node:
+        return ops.exp(_log_probabilities(outcome))
+
     def logp(self, value: Node, n: Node, outcome: Node) -> Node:
         return sum_last(ops.mul0(value, _log_probabilities(outcome))) + _log_arrangements(value, n)
 
     def support_point(self, n: Node, outcome: Node) -> Node:
-        return _apportion(n, ops.exp(_log_probabilities(outcome)))
+        return _apportion(n, self.weights(n, outcome))
 
     def random(self, rng: np.random.Generator, size: Size, n: Any, outcome: Node) -> np.ndarray:
-        return _multinomial_draws(rng, size, n, np.exp(evaluate([_log_probabilities(outcome)])[0]))
+        return self.share_out(rng, size, n, np.exp(evaluate([_log_probabilities(outcome)])[0]))
