@@ -159,7 +159,8 @@ def test_against_every_joint_value(name):
     assert not treatment.stepped
     rng, free = np.random.default_rng(0), list(position.values.values())
     point = {x: rng.normal(size=x.shape) / 2 for x in free}
-    unknowns = unknowns_of(lowered, list(position.discrete))
+    discrete = {lowered.entries[name]: leaf for name, leaf in position.discrete.items()}
+    unknowns = unknowns_of(discrete, lowered.rewrite)
     leaves = [u.leaf for u in unknowns]
 
     ranges = [
