@@ -60,6 +60,7 @@ typedef struct { /* shared */
   double origin_logp;        /* -inf unless it and its gradient are finite */
   double reach;              /* the share of `jitter` within which the chain starts */
   ppl_int last_fall;         /* the latest transition that fell towards the typical set */
+  ppl_int jumps;             /* transitions of this window that crossed a jump in the density */
   ppl_int window_start;
   ppl_int window_end;        /* 0 once the metric is final */
   ppl_int window_stride;     /* one draw in so many is stored */
@@ -104,12 +105,13 @@ typedef struct {
   int depth, depth_limit, is_forward;
   int untested_levels; /* joins below this level make spans shorter than `least_time` */
   ppl_int leaves; /* in the subtree being built; for plain HMC, the steps to take */
-  int newest, ends[2], choice;
+  int previous, newest, ends[2], choice;
   double weight;
   ppl_unsigned held;
   ppl_int steps;
   double first_energy, worst_error, acceptance_sum, rejection_sum;
-  int diverged, reached_limit;
+  double jumps[2]; /* in warm-up, those of the log density on the way to each end, summed */
+  int diverged, reached_limit, has_jumped;
   double quantiles[PPL_MAX_DEPTH];
   ppl_span pending[PPL_MAX_DEPTH]; /* by level: a span of 2^level points that awaits its sibling */
   double logps[PPL_MAX_POINTS], energies[PPL_MAX_POINTS];

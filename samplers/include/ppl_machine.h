@@ -70,6 +70,7 @@ PPL_FUNCTION void ppl_end_transition(ppl_chain *chain) {
   chain->was_tuning = ppl_is_tuning(chain);
   if (chain->was_tuning) {
     state->tuned++;
+    state->jumps += tree->has_jumped;
     ppl_note_fall(chain);
     if (chain->plan.adapts_step_size) ppl_tune_step_size(chain);
     if (state->window_end) ppl_store_in_window(chain);

@@ -9,6 +9,8 @@
 #include "ppl_metric.h"
 #include "ppl_random.h"
 
+#define PPL_SHORT_STEP 0.25 /* warm-up looks for jumps only once steps have shrunk to this */
+#define PPL_LEAST_JUMP 0.05 /* a smaller one costs little acceptance */
 #define PPL_SLOT(slot) (1ULL << (slot))
 #ifndef PPL_LOWEST_BIT
 #define PPL_LOWEST_BIT(bits) __builtin_ctzll(bits)
@@ -27,6 +29,7 @@ PPL_INLINE void ppl_drift(ppl_chain *chain) {
   double *to = ppl_point(chain, slot, 0);
   ppl_vd step = ppl_vsplat(ppl_signed_step(tree)), half_step = 0.5 * step;
   tree->indices[slot] = tree->indices[tree->newest] + 2 * tree->is_forward - 1;
+  tree->previous = tree->newest;
   tree->newest = slot;
   PPL_EACH_BLOCK(i, width) {
     ppl_vd momentum = ppl_vload(from + PPL_MOMENTUM * width + i);
@@ -69,10 +72,48 @@ PPL_INLINE double ppl_kick(ppl_chain *chain) {
   return tree->diverged ? 0 : ppl_exp(error > -600 ? -error : 600);
 }
 
+/* By how much the log density jumped in the last step, as at a `switch`; or 0. Where it is smooth,
+ * the forces at both ends give its change to within half of their difference times the distance. */
+PPL_FUNCTION double ppl_jump(const ppl_chain *chain) {
+  const ppl_tree *tree = &chain->tree;
+  const ppl_int width = chain->plan.width;
+  const double *a = ppl_point(chain, tree->previous, 0), *b = ppl_point(chain, tree->newest, 0);
+  ppl_vd work = ppl_vsplat(0), distance = work, bend = work;
+  PPL_EACH_BLOCK(i, width) {
+    ppl_vd move = ppl_vload(b + i) - ppl_vload(a + i);
+    ppl_vd before = ppl_vload(a + PPL_FORCE * width + i);
+    ppl_vd after = ppl_vload(b + PPL_FORCE * width + i);
+    work = ppl_vfma(move, before + after, work);
+    distance = ppl_vfma(move, move, distance);
+    bend = ppl_vfma(after - before, after - before, bend);
+  }
+  double change = tree->logps[tree->newest] - tree->logps[tree->previous];
+  double rest = change - 0.5 * ppl_vreduce_add(work);
+  return rest * rest > ppl_vreduce_add(distance) * ppl_vreduce_add(bend) ? rest : 0;
+}
+
+/* The weight by which warm-up judges the newest point. No step size mends a jump, so it counts
+ * against the step that crosses it and not against those that follow: else steps would shrink
+ * until no trajectory reached it. */
+PPL_INLINE double ppl_weight_for_tuning(ppl_chain *chain, double weight) {
+  ppl_tree *tree = &chain->tree;
+  if (tree->step_size > PPL_SHORT_STEP || tree->diverged || chain->plan.max_steps) return weight;
+  const double energy = tree->energies[tree->newest];
+  const int is_abrupt = ppl_abs(energy - tree->energies[tree->previous]) > PPL_LEAST_JUMP;
+  const double jump = is_abrupt ? ppl_jump(chain) : 0;
+  tree->jumps[tree->is_forward] += jump;
+  tree->has_jumped |= jump != 0;
+  if (!tree->has_jumped) return weight;
+  double error = jump != 0 ? jump : energy - tree->first_energy + tree->jumps[tree->is_forward];
+  return ppl_exp(-ppl_abs(error));
+}
+
 PPL_INLINE void ppl_count_acceptance(ppl_chain *chain, double weight) {
   chain->tree.acceptance_sum += weight < 1 ? weight : 1;
+  if (!ppl_is_tuning(chain)) return;
   /* At equilibrium this has the mean of 1 - acceptance, with less noise. */
-  if (ppl_is_tuning(chain)) chain->tree.rejection_sum += ppl_abs(1 - weight) / (1 + weight);
+  weight = ppl_weight_for_tuning(chain, weight);
+  chain->tree.rejection_sum += ppl_abs(1 - weight) / (1 + weight);
 }
 
 /* Whether the span from one point to another, in the order made, has begun to shrink at an end. */
@@ -204,7 +245,8 @@ PPL_INLINE void ppl_begin_trajectory(ppl_chain *chain, int depth_limit) {
     tree->untested_levels++;
   tree->ends[0] = tree->ends[1] = start;
   tree->weight = 1;
-  tree->steps = tree->depth = tree->diverged = tree->reached_limit = 0;
+  tree->steps = tree->depth = tree->diverged = tree->reached_limit = tree->has_jumped = 0;
+  tree->jumps[0] = tree->jumps[1] = 0;
   tree->worst_error = tree->acceptance_sum = tree->rejection_sum = 0;
   tree->depth_limit = depth_limit;
   ppl_begin_subtree(chain);

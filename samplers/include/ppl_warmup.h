@@ -29,7 +29,7 @@ PPL_INLINE void ppl_note_fall(ppl_chain *chain) {
 PPL_INLINE double ppl_update_caution(ppl_chain *chain) {
   ppl_state *state = &chain->state;
   int hit_wall = chain->tree.logps[chain->tree.newest] == -PPL_INF; /* as any step size would */
-  if (state->step_size_updates < 8 || hit_wall) return 0;
+  if (state->step_size_updates < 8 || hit_wall || chain->tree.has_jumped) return 0;
   double large = ppl_maximum(15 * (1 - chain->plan.target_accept), 3), before = state->caution;
   state->caution += 0.15 * ((chain->tree.worst_error > large) + 2 * chain->tree.diverged - 0.002);
   state->caution = ppl_minimum(ppl_maximum(state->caution, 0), 3);
@@ -76,7 +76,7 @@ PPL_INLINE void ppl_begin_warmup(ppl_chain *chain) {
   state->last_start = state->last_fall = state->window_start = state->tuned;
   state->step_size = plan->first_step_size;
   state->caution = state->least_time = 0;
-  state->step_size_updates = state->rank = state->is_dense = 0;
+  state->step_size_updates = state->rank = state->is_dense = state->jumps = 0;
   state->window_end = plan->longest_warmup >= 10 ? state->tuned + 3 : 0;
   state->window_stride = 1;
   state->window_rows = state->window_older_rows = 0;

@@ -110,17 +110,23 @@ PPL_FUNCTION double stiffness(const ppl_chain *chain, ppl_matrix g, ppl_arena ar
   return ppl_sqrt(sum);
 }
 
+/* Gradients know nothing of a density's jumps, so where those are common the draws alone count. */
+PPL_INLINE int jumps_often(const ppl_state *state) {
+  return 5 * state->jumps > state->tuned - state->window_start;
+}
+
 /* Set each scale to (variance of draws / variance of gradients)^(1/4), and whiten both by it. */
 PPL_INLINE void fit_diagonal(ppl_chain *chain, ppl_matrix x, ppl_matrix g, ppl_arena arena) {
   double *x_squares = ppl_new_matrix(&arena, 1, x.width).values;
   double *g_squares = ppl_new_matrix(&arena, 1, x.width).values;
+  const double most_deviations = jumps_often(&chain->state) ? 1 : 30;
   centre(x, chain->vectors.window_positions, x_squares);
   centre(g, chain->vectors.window_gradients, g_squares);
   PPL_EACH_BLOCK(i, x.width) {
     ppl_vd x_norm = ppl_vsqrt(ppl_vload(x_squares + i));
     ppl_vd scale = ppl_vsqrt(x_norm / ppl_vsqrt(ppl_vload(g_squares + i)));
     /* Where the density is straight, gradients set no bound, so grow by steps. */
-    scale = ppl_vat_most(scale, x_norm * (30 / ppl_sqrt((double)x.rows)));
+    scale = ppl_vat_most(scale, x_norm * (most_deviations / ppl_sqrt((double)x.rows)));
     ppl_vb is_usable =
         ppl_vband(ppl_vlt(ppl_vsplat(1e-100), scale), ppl_vlt(scale, ppl_vsplat(1e100)));
     scale = ppl_vselect(is_usable, scale, ppl_vload(chain->vectors.scale + i));
@@ -146,7 +152,7 @@ PPL_INLINE double refit_metric(ppl_chain *chain, double budget, ppl_arena arena)
   double before = stiffness(chain, g, arena);
   fit_diagonal(chain, x, g, arena);
   state->rank = state->is_dense = 0;
-  if (size) ppl_fit_correction(chain, x, g, size, arena);
+  if (size && !jumps_often(state)) ppl_fit_correction(chain, x, g, size, arena);
 
   double ratio = before / stiffness(chain, g, arena);
   if (!(ratio > 0 && ratio < PPL_INF)) ratio = 1;
@@ -176,6 +182,7 @@ PPL_INLINE void open_window(ppl_chain *chain) {
   length = ppl_imaximum(length, 3);
   if (state->tuned + length * 3 / 2 > last_end) length = last_end - state->tuned;
   state->window_start = state->tuned;
+  state->jumps = 0;
   state->window_end = state->tuned + length;
   state->gradients_before_window = state->gradients;
   state->window_stride = 1 + length * 4 / (plan->window_capacity * 3);
