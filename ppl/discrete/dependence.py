@@ -19,6 +19,7 @@ from ppl_core import ops
 from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.node import Node
 from ppl_core.graph.walk import is_data, toposort
+from ppl_core.ops.cumulative import CUMSUM
 from ppl_core.ops.indexing import GATHER, SCATTER, scatter_indices
 from ppl_core.ops.linalg import CHOLESKY, SOLVE, SOLVE_LOWER
 from ppl_core.ops.reduction import MATMUL, Reduction
@@ -120,6 +121,8 @@ def _through(node: Node, place: int, x: _Array) -> _Array:
         return x.pour(GATHER.numpy(node.attr.axis, _numbers(shape), *indices), shape)
     if isinstance(op, Reduction):
         return _Array(x.mixed(node.attr).links, shape)
+    if op is CUMSUM:
+        return x.mixed([node.attr.axis]).spread(shape)
     if op is MATMUL:
         return x.mixed([last - place]).spread(shape)
     if op in (CHOLESKY, SOLVE, SOLVE_LOWER):  # the columns of a right-hand side stay apart

@@ -72,6 +72,12 @@ def unknowns_of(leaves: Mapping[Free, Node], rewrite: Rewriter) -> list[Unknown]
     return list(known.values())
 
 
+def _summand(x: Node) -> Sequence[Node]:
+    while x.op in (LABEL, ops.to_float):
+        x = x.inputs[0]
+    return x.inputs if x.op is SUM else ()
+
+
 def factors_of(terms: Sequence[Node]) -> list[Node]:
     """Undo the sums that a user took, as in `Potential("p", rows.sum())`, which would tie rows."""
     factors, pending = [], list(reversed(terms))
@@ -83,6 +89,9 @@ def factors_of(terms: Sequence[Node]) -> list[Node]:
             pending += [-x.inputs[1], x.inputs[0]]
         elif x.op is ops.negative and x.inputs[0].op in (LABEL, SUM):
             pending.append(-x.inputs[0].inputs[0])
+        elif x.op is ops.multiply and not x.shape and any(map(_summand, x.inputs)):
+            first, second = x.inputs if _summand(x.inputs[0]) else reversed(x.inputs)
+            pending.append(_summand(first)[0] * second)
         elif x.static_size:
             factors.append(ops.as_float(x))
     return factors

@@ -31,6 +31,7 @@ MOST_OPERATIONS = 2**18
 """More are summed if all of them together take no more than this to evaluate."""
 _ALLOWANCE_FOR_ONE_SITE = 8
 """A lone number, such as a change point, has the most to gain: steps would miss its modes."""
+_LOG_NOTHING = -1e5
 
 Reach = Mapping[Node, Links | Whole]
 """An unknown's links, for each factor that depends on it."""
@@ -174,14 +175,19 @@ class Block:
             else ops.reshape(stack, shape[:2])
         )
 
-    def log_weights(self, factors: Sequence[Node]) -> Node:
-        """Return the log density of each state of each cluster. `factors` may repeat its own."""
+    @functools.cached_property
+    def _stacks(self) -> dict[Node, Node]:
+        """Each unknown's values in all the states."""
         count = self._most_states
         states = [ops.insert_axes(ops.arange(count), 1, u.leaf.ndim) for u in self.unknowns]
-        stacks = {
+        return {
             leaf: ops.broadcast_to(value, (count, *leaf.shape))
             for leaf, value in self._values(states).items()
         }
+
+    def log_weights(self, factors: Sequence[Node]) -> Node:
+        """Return the log density of each state of each cluster. `factors` may repeat its own."""
+        count, stacks = self._most_states, self._stacks
         plain = [x for x in factors if x not in self._thresholds]
         pairs = zip(vectorize(plain, stacks, count), plain, strict=True)
         parts = [self._by_cluster(stack, self._of_rows[x]) for stack, x in pairs]
@@ -192,6 +198,26 @@ class Block:
         if (self._states < count).any():
             possible = possible & constant(np.arange(count)[:, None] < self._states)
         return ops.where(possible, total, -np.inf)
+
+    def reaches(self, factor: Node) -> np.ndarray:
+        """Say which elements of a factor depend on a site."""
+        return np.asarray(self._of_rows[factor] >= 0)
+
+    def left_out(self, factor: Node, others: Sequence[Node]) -> Node:
+        """Average each element of a factor over the states, as all other elements weigh those."""
+        clusters = self._of_rows[factor]
+        index = [constant(np.maximum(clusters, 0))]
+        (stack,) = vectorize([factor], self._stacks, self._most_states)
+        stack = ops.where(ops.less(-np.inf, stack), stack, -np.inf)
+        weights = ops.gather(self.log_weights(others), index, 1)
+        if np.bincount(clusters[clusters >= 0]).max() > 1:
+            # With a floor, an element can be taken out of its cluster's sum again.
+            relative = stack - ops.max(stack, [0])
+            relative = ops.where(ops.less(_LOG_NOTHING, relative), relative, _LOG_NOTHING)
+            totals = ops.gather(self._by_cluster(relative, clusters), index, 1)
+            weights = weights + (totals - relative)
+        weights = weights - ops.max(weights, [0])
+        return ops.logsumexp(weights + stack, [0]) - ops.logsumexp(weights, [0])
 
     def untouched(self, factors: Sequence[Node]) -> list[Node]:
         """Return the elements of factors that depend on no site, with zero in the others."""
@@ -219,12 +245,12 @@ def choose_blocks(reaches: Mapping[Unknown, Reach]) -> list[Block]:
         met = [block for block in blocks if not reaches[unknown].keys().isdisjoint(block.factors)]
         members = [*[u for block in met for u in block.unknowns], unknown]
         joined = Block({u: reaches[u] for u in members})
-        if joined.is_affordable and _can_stack(joined):
+        if joined.is_affordable and can_stack(joined):
             blocks = [*[block for block in blocks if block not in met], joined]
     return blocks
 
 
-def _can_stack(block: Block) -> bool:
+def can_stack(block: Block) -> bool:
     try:
         block.log_weights(block.factors)
     except NotImplementedError:  # a Python function, say, takes one case at a time

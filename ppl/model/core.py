@@ -164,6 +164,9 @@ class Model(Views):
     def of_kind(self, kind: type[E], keys: Any = None) -> list[E]:
         """Return all variables of a kind, or those of `keys`, which must be of that kind."""
         entries = self.entries.values() if keys is None else self.select(keys)
+        if kind is Observed and keys is not None:  # of a variable with gaps, what was seen
+            wholes = [self.written.get(entry.name, entry) for entry in entries]
+            entries = list(dict.fromkeys(map(gaps.observed_part, wholes)))
         for entry in entries:
             if keys is not None and not isinstance(entry, kind):
                 raise ValueError(f"expected {kind.role} variables: {entry.name!r} is {entry.role}")

@@ -61,6 +61,19 @@ def by_event(entry: Observed, missing: np.ndarray) -> np.ndarray | None:
     return whole if np.array_equal(whole, missing.any(axes)) else None
 
 
+def events_seen(entry: Observed) -> np.ndarray:
+    """Return the events of which something was seen."""
+    is_seen = ~np.isnan(known_value(entry.observations))  # type: ignore[arg-type]
+    return np.asarray(is_seen.any(tuple(range(-entry.distribution.event_ndim, 0))))
+
+
+def places_seen(entry: Observed, labels: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+    """Return, for each batch axis, the labels or else the positions of the `events_seen`."""
+    indices = np.nonzero(events_seen(entry))
+    pairs = zip(entry.dims or (None,) * len(indices), indices, strict=False)
+    return [labels[dim][index] if dim and dim in labels else index for dim, index in pairs]
+
+
 def take(x: Node, mask: np.ndarray) -> Node:
     """Return `x[mask]`, for a mask of its first axes."""
     if not mask.ndim:
@@ -234,6 +247,20 @@ def split(entry: Entry) -> Sequence[Entry]:
     if entry.split is None or entry.split[0] != pattern:
         entry.split = pattern, _parts(entry, missing)
     return entry.split[1]
+
+
+def observed_part(entry: Entry) -> Entry:
+    """Return `y_observed` for a variable `y` with gaps, and any other as it is."""
+    return next((part for part in split(entry) if isinstance(part, Observed)), entry)
+
+
+def row_labels(entry: Entry, labels: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Label the first axis of `y_observed`, where that runs over whole rows of `y`."""
+    observed = observed_part(entry)
+    if observed is entry or not (isinstance(entry, Observed) and isinstance(observed, Observed)):
+        return {}
+    is_rows = observed.reported is None and len(entry.distribution.batch_shape) == 1
+    return {f"{observed.name}_dim_0": places_seen(entry, labels)[0]} if is_rows else {}
 
 
 def split_all(written: Mapping[str, Entry]) -> dict[str, Entry]:

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import functools
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from ppl.distributions import density
 from ppl.distributions.forward import ForwardSampler
-from ppl.errors import about
+from ppl.distributions.leaves import Rewriter
+from ppl.errors import about, user_stacklevel
 from ppl.model.context import modelcontext
 from ppl.model.core import Model
-from ppl.model.entries import Computed, Entry, Free, Observed
-from ppl.model.lowering import check_entries, conditioned, term_of
+from ppl.model.entries import Computed, Free, Observed
+from ppl.model.lowering import check_entries, conditioned
+from ppl.prediction import likelihood
 from ppl.prediction.chunks import run_in_chunks
 from ppl.prediction.draws import Draws
 from ppl.results import container
@@ -19,13 +25,15 @@ from ppl.results.layout import layout_of
 from ppl.sampling.options import dismiss
 from ppl_core.graph.node import Node
 
+Outputs = Callable[[Rewriter], Mapping[str, Node]]
+
 
 def _evaluate(
-    model: Model, draws: Draws, outputs: Mapping[str, Node], title: str, progressbar: bool
-) -> Any:
-    """Evaluate tensors with the observations and the draws put in for the random variables."""
-    rewrite = conditioned(model.entries.values())
-    sampler = ForwardSampler(list(outputs.values()), lambda _: True, rewrite)
+    model: Model, draws: Draws, build: Outputs, title: str, progressbar: bool
+) -> Mapping[str, np.ndarray]:
+    """Evaluate tensors that are built with a rewriter, which puts in the observations."""
+    outputs = build(conditioned(model.entries.values()))
+    sampler = ForwardSampler(list(outputs.values()), lambda _: True)
     given = {}
     for leaf in sampler.given:
         if leaf.name is None or leaf.name not in draws:
@@ -38,35 +46,42 @@ def _evaluate(
         if isinstance(whole, Observed) and draws.has_other_gaps(whole):
             raise ValueError(f"the draws impute other observations of {whole.name!r}: {remedy}")
         given[leaf.attr] = draws.stack(model, model.entry(leaf), remedy)
-    arrays = run_in_chunks(
+    return run_in_chunks(
         sampler, list(outputs), given, draws.count, title=title, progressbar=progressbar
     )
+
+
+def _dataset(
+    model: Model, draws: Draws, outputs: Mapping[str, Node], title: str, progressbar: bool
+) -> Any:
+    def build(rewrite: Rewriter) -> dict[str, Node]:
+        return {name: rewrite(x) for name, x in outputs.items()}
+
+    arrays = _evaluate(model, draws, build, title, progressbar)
     return draws.label(layout_of(model).labeller(), arrays, container.attributes(*draws.dims))
 
 
-def _log_densities(
-    group: str,
-    entries: Sequence[Entry],
-    idata: Any,
-    model: Model,
-    extend: bool,
-    sample_dims: Sequence[str],
-    progressbar: bool,
-) -> Any:
+def _check_extensible(idata: Any, extend: bool) -> None:
     if extend and not container.is_container(idata):
         raise TypeError("only a whole result can be extended: pass `extend_inferencedata=False`")
-    check_entries(entries)
-    terms = {}
-    for entry in entries:
-        with about(entry.name, entry.origin):
-            is_free = isinstance(entry, Free)
-            terms[entry.name] = density.logp(entry.node, entry.node) if is_free else term_of(entry)
-    dataset = _evaluate(model, Draws(idata, sample_dims), terms, group, progressbar)
-    if not extend:
-        return dataset
-    if len(dataset):
+
+
+def _returned(idata: Any, group: str, dataset: Any, extend: bool) -> Any:
+    if extend and len(dataset):
         container.set_group(idata, group, dataset)
-    return idata
+    return idata if extend else dataset
+
+
+def checked_extras(model: Model, extras: Mapping[str, Any]) -> dict[str, Any]:
+    """Refuse before a fit a log-likelihood that cannot be had, and drop one that would be empty."""
+    names = extras.get("log_likelihood")
+    try:
+        if names is not None:
+            likelihood.scores_of(model, likelihood.scored(model, None if names is True else names))
+    except likelihood.NothingToScoreError as reason:
+        warnings.warn(str(reason), stacklevel=user_stacklevel())
+        return {key: x for key, x in extras.items() if key != "log_likelihood"}
+    return dict(extras)
 
 
 def compute_log_likelihood(
@@ -81,14 +96,19 @@ def compute_log_likelihood(
 ) -> Any:
     """Add the log density of each observation under each draw, as the group `log_likelihood`.
 
-    With `extend_inferencedata=False` it returns that group alone.
+    Missing values, and discrete labels of single rows or groups, are marginalized. With
+    `extend_inferencedata=False` it returns that group alone.
     """
     dismiss("compute_log_likelihood", kwargs)
     model = modelcontext(model)
-    entries = model.of_kind(Observed, var_names)
-    return _log_densities(
-        "log_likelihood", entries, idata, model, extend_inferencedata, sample_dims, progressbar
-    )
+    _check_extensible(idata, extend_inferencedata)
+    entries = likelihood.scored(model, var_names)
+    check_entries(entries)
+    draws = Draws(idata, sample_dims)
+    build = functools.partial(likelihood.log_likelihoods, model, entries)
+    arrays = _evaluate(model, draws, build, "log_likelihood", progressbar)
+    dataset = likelihood.labelled(model, draws, arrays)
+    return _returned(idata, "log_likelihood", dataset, extend_inferencedata)
 
 
 def compute_log_prior(
@@ -104,10 +124,15 @@ def compute_log_prior(
     """Add the log density of each free variable on its own scale, as the group `log_prior`."""
     dismiss("compute_log_prior", kwargs)
     model = modelcontext(model)
+    _check_extensible(idata, extend_inferencedata)
     entries = model.of_kind(Free, var_names)
-    return _log_densities(
-        "log_prior", entries, idata, model, extend_inferencedata, sample_dims, progressbar
-    )
+    check_entries(entries)
+    terms = {}
+    for entry in entries:
+        with about(entry.name, entry.origin):
+            terms[entry.name] = density.logp(entry.node, entry.node)
+    dataset = _dataset(model, Draws(idata, sample_dims), terms, "log_prior", progressbar)
+    return _returned(idata, "log_prior", dataset, extend_inferencedata)
 
 
 def compute_deterministics(
@@ -131,7 +156,7 @@ def compute_deterministics(
     group = group or "posterior"
     draws = Draws(dataset, sample_dims, group)
     outputs = {e.name: e.node for e in model.of_kind(Computed, var_names)}
-    computed = _evaluate(model, draws, outputs, "deterministics", progressbar)
+    computed = _dataset(model, draws, outputs, "deterministics", progressbar)
     if not (merge_dataset or extend_dataset):
         return computed
     others = draws.dataset.drop_vars(list(outputs), errors="ignore")

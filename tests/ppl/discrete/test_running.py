@@ -65,7 +65,9 @@ def test_results_are_consistent_and_serve_likelihoods_and_prediction(model):
         assert group["z"].dims == ("chain", "draw", "row")
         np.testing.assert_array_equal(group["mu"], group["k"] * group["z"])
     mu, sigma = fit.posterior["mu"].values, 0.5 + fit.posterior["sigma"].values[..., None]
-    np.testing.assert_allclose(fit.log_likelihood["y"], stats.norm.logpdf(Y, mu, sigma))
+    on = stats.norm.pdf(Y, fit.posterior["k"].values[..., None], sigma)
+    mixture = 0.3 * on + 0.7 * stats.norm.pdf(Y, 0, sigma)
+    np.testing.assert_allclose(fit.log_likelihood["y"], np.log(mixture))
     new = ppl.sample_posterior_predictive(fit, model=model, random_seed=1, progressbar=False)
     residuals = (new.posterior_predictive["y"].values - mu) / sigma
     assert stats.kstest(residuals.reshape(-1), "norm").pvalue > 1e-4

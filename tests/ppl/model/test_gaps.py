@@ -95,3 +95,65 @@ def test_gaps_as_placeholders_for_new_rows():
             ppl.set_data(change)
             predicted = ppl.sample_posterior_predictive(fit).posterior_predictive["y"]
             np.testing.assert_allclose(predicted.mean(["chain", "draw"]), [10, 20], atol=0.01)
+
+
+def test_missing_counts_share_what_is_left_of_their_row():
+    counts = [[2, 3, 5], [GAP, GAP, 4], [3, GAP, 4]]
+    with ppl.Model():
+        ppl.Multinomial("y", 10, ppl.Dirichlet("p", np.ones(3)), observed=counts)
+        ppl.DirichletMultinomial("spread", 10, [1, 2, 3], observed=counts[1])
+        fit = quick_fit(draws=1000).posterior
+    assert fit["p"][..., 2].mean() == pytest.approx(14 / 33, abs=0.01)
+    assert (fit["y"].values.sum(-1) == 10).all()
+    for imputed, right in [(fit["y"][..., 1, 0], (6, 7)), (fit["spread"][..., 0], (1, 2))]:
+        moments = imputed.mean(), imputed.var()
+        assert moments == pytest.approx(stats.betabinom(6, *right).stats(), rel=0.1)
+
+
+@pytest.mark.filterwarnings("ignore::ppl.DiscreteStepWarning")
+@pytest.mark.parametrize("rest", [5, 300])
+def test_missing_counts_that_other_terms_use(rest):
+    with ppl.Model():
+        y = ppl.Multinomial("y", rest + 4, [0.2, 0.3, 0.4, 0.1], observed=[GAP, GAP, 4, GAP])
+        ppl.Normal("guess", y[0], rest**0.5 / 2, observed=rest / 2)
+        imputed = quick_fit(draws=1000).posterior["y"].values
+    k = np.arange(rest + 1)
+    weights = stats.binom(rest, 1 / 3).pmf(k) * stats.norm(k, rest**0.5 / 2).pdf(rest / 2)
+    assert (imputed.sum(-1) == rest + 4).all()
+    assert imputed[..., 0].mean() == pytest.approx(np.average(k, weights=weights), rel=0.03)
+
+
+def test_missing_weights_and_zero_sums_keep_their_totals():
+    with ppl.Model():
+        ppl.Dirichlet("w", [1, 2, 3, 4], observed=[[GAP, GAP, 0.4, GAP], [0.1, GAP, 0.2, 0.3]])
+        ppl.ZeroSumNormal("c", observed=[GAP, 1, GAP, GAP])
+        fit = quick_fit(draws=1000).posterior
+    w, c = fit["w"].values.reshape(-1, 2, 4), fit["c"].values.reshape(-1, 4)
+    np.testing.assert_allclose(w.sum(-1), 1)
+    np.testing.assert_allclose(w[:, 0, [0, 1, 3]].mean(0), 0.6 * np.r_[1, 2, 4] / 7, atol=0.01)
+    np.testing.assert_allclose(c.sum(-1), 0, atol=1e-12)
+    assert (c[:, 0].mean(), c[:, 0].var()) == pytest.approx((-1 / 3, 2 / 3), abs=0.08)
+
+
+def test_bounds_follow_the_gaps():
+    def exponentials(size):
+        return ppl.math.exp(ppl.MvNormal.dist(0, np.eye(2)))
+
+    with ppl.Model() as model:
+        above = ppl.distributions.transforms.Interval([2, 0, 5], None)
+        ppl.Normal("x", observed=[GAP, 1, GAP], transform=above)
+        ppl.CustomDist("y", dist=exponentials, observed=[GAP, 3])
+    point = {"x_unobserved_interval__": [0, 0], "y_unobserved_interval__": [-1]}
+    x, y = model.compile_fn([model["x"], model["y"]])(point)
+    np.testing.assert_allclose([*x, *y], [3, 1, 6, np.exp(-1), 3])
+
+
+def test_gaps_that_cannot_be_imputed_raise_on_their_line():
+    with ppl.Model() as model:
+        with pytest.raises(ValueError, match="'y'.*leave a part of the total.*row 1"):
+            ppl.Multinomial("y", 5, [0.2, 0.3, 0.5], observed=[[1, 1, 3], [GAP, 4, 4]])
+        with pytest.raises(NotImplementedError, match="'y'.*'ordered'"):
+            ppl.Normal("y", observed=[GAP, 1, GAP], transform=ppl.distributions.transforms.ordered)
+        with pytest.raises(NotImplementedError, match="'y'.*Wishart constrain each other"):
+            ppl.Wishart("y", 3, np.eye(2), observed=[[1, GAP], [GAP, 1]])
+    assert not model.named_vars
