@@ -3,7 +3,7 @@
 from ppl.gp import cov, hsgp_approx, mean, util
 from ppl.gp.exact import TP, Latent, Marginal
 from ppl.gp.grids import LatentKron, MarginalKron
-from ppl.gp.hsgp_approx import HSGP, HSGPPeriodic, approx_hsgp_hyperparams
+from ppl.gp.hsgp_approx import HSGP, HSGPPeriodic, approx_hsgp_hyperparams, approx_hsgp_periodic_m
 from ppl.gp.inducing import MarginalApprox
 
 MarginalSparse = MarginalApprox
@@ -19,6 +19,7 @@ __all__ = [
     "MarginalKron",
     "MarginalSparse",
     "approx_hsgp_hyperparams",
+    "approx_hsgp_periodic_m",
     "cov",
     "hsgp_approx",
     "mean",

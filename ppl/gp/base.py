@@ -10,6 +10,7 @@ import numpy as np
 
 from ppl.distributions import MvNormal
 from ppl.distributions.domains import first_failure
+from ppl.distributions.fitted import as_fitted
 from ppl.distributions.leaves import known_value
 from ppl.gp.cov import BaseCovariance, Constant
 from ppl.gp.mean import Zero
@@ -33,6 +34,17 @@ def complete(y: Any) -> Node:
         found = first_failure(np.isfinite(array), array)
         raise ValueError(f"`y` has {found}: drop that row, which the process can then predict")
     return observations
+
+
+def training(data: Node) -> Node:
+    """Mark inputs or observations. The draws of a fit say nothing of the process under others."""
+    return as_fitted(
+        data,
+        "a Gaussian process is tied to the data that it was fitted to. Put that data back, add "
+        '`gp.conditional("f_new", X_new)` to the model, and predict with `var_names=["f_new"]`. '
+        "A marginal process takes `pred_noise=True` for new observations, and `given=` for other "
+        "data to condition on; `HSGP` follows `set_data`",
+    )
 
 
 def predictive(name: str, mu: Node, cov: Node, kwargs: Mapping[str, Any]) -> Node:

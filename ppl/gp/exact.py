@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ppl.distributions import MvNormal, MvStudentT, Normal, StudentT
-from ppl.gp.base import Base, Given, complete, predictive, solve_lower, with_noise
+from ppl.distributions import MvNormal, MvStudentT, Normal
+from ppl.gp.base import Base, Given, complete, predictive, solve_lower, training, with_noise
 from ppl.gp.cov import BaseCovariance, WhiteNoise
 from ppl.gp.util import JITTER_DEFAULT, as_inputs, replace_with_values, stabilize
 from ppl.model import Deterministic
 from ppl_core import ops
 from ppl_core.graph.node import Node
-from ppl_core.tensor import as_tensor, linalg
+from ppl_core.tensor import as_tensor, eye, linalg
 
 
 class _Sampled(Base):
@@ -49,7 +49,7 @@ class Latent(_Sampled):
         **kwargs: Any,
     ) -> Node:
         """Add the values at `X`. With `reparameterize` the unknown is `{name}_rotated_`."""
-        self.X = X = as_inputs(X)
+        self.X = X = training(as_inputs(X))
         shape = (n_outputs, X.shape[0]) if n_outputs > 1 else X.shape[:1]
         if reparameterize:
             sizes = (
@@ -76,11 +76,7 @@ class Latent(_Sampled):
 
 
 class TP(_Sampled):
-    """A Student-t process with `nu` degrees of freedom.
-
-    As in PyMC, `reparameterize` rotates independent t variables, which gives heavy tails but is
-    not the multivariate t of `reparameterize=False`.
-    """
+    """A Student-t process with `nu` degrees of freedom: its values are multivariate t."""
 
     def __init__(
         self, *, mean_func: Any = None, scale_func: Any = None, cov_func: Any = None, nu: Any = None
@@ -101,9 +97,10 @@ class TP(_Sampled):
         jitter: float = JITTER_DEFAULT,
         **kwargs: Any,
     ) -> Node:
-        self.X = X = as_inputs(X)
+        self.X = X = training(as_inputs(X))
         if reparameterize:
-            noise = StudentT(f"{name}_rotated_", self.nu, **{"shape": X.shape[:1], **kwargs})
+            # Independent t variables would not do: all values share one random scale.
+            noise = MvStudentT(f"{name}_rotated_", self.nu, chol=eye(X.shape[0]), **kwargs)
             self.f = self._rotate(name, X, noise, jitter, kwargs.get("dims"))
         else:
             scale = stabilize(self.cov_func(X), jitter)
@@ -178,11 +175,10 @@ class Marginal(Marginalised):
         **kwargs: Any,
     ) -> Node:
         """Observe `y` at `X`. `sigma` is the noise's standard deviation, or its covariance."""
-        self.X, self.y, self.sigma = as_inputs(X), as_tensor(y, "y"), noise_function(sigma)
+        y = as_tensor(y, "y")
+        self.X, self.y, self.sigma = training(as_inputs(X)), training(y), noise_function(sigma)
         cov = stabilize(self.cov_func(self.X) + self.sigma(self.X), jitter)
-        return MvNormal(
-            name, mu=self._mean(self.X), cov=cov, **kwargs, **observing(self.y, is_observed)
-        )
+        return MvNormal(name, mu=self._mean(self.X), cov=cov, **kwargs, **observing(y, is_observed))
 
     def _predict_at(
         self,

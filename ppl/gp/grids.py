@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import Any, Self
 
+import numpy as np
+
 from ppl.distributions import KroneckerNormal, Normal
 from ppl.distributions.multivariate.kronecker import kronecker_times, kronecker_vector
-from ppl.gp.base import Base, Given, complete, predictive, solve_lower, with_noise
+from ppl.gp.base import Base, Given, complete, predictive, solve_lower, training, with_noise
 from ppl.gp.cov import Covariance, Kron, WhiteNoise
 from ppl.gp.exact import Marginalised, observing
 from ppl.gp.util import JITTER_DEFAULT, as_inputs, stabilize
@@ -51,7 +53,7 @@ class LatentKron(_OnGrid):
         return [linalg.cholesky(stabilize(cov, jitter)) for cov in self._covariances(Xs)]
 
     def prior(self, name: str, Xs: Any, jitter: float = JITTER_DEFAULT, **kwargs: Any) -> Node:
-        self.Xs = [as_inputs(X) for X in Xs]
+        self.Xs = [training(as_inputs(X)) for X in Xs]
         factors, X = self._factors(self.Xs, jitter), _grid(self.Xs)
         noise = Normal(f"{name}_rotated_", 0.0, 1.0, **{"shape": X.shape[:1], **kwargs})
         values = self._mean(X) + kronecker_times(factors, noise)
@@ -78,11 +80,31 @@ class MarginalKron(_OnGrid, Marginalised):
     def marginal_likelihood(
         self, name: str, Xs: Any, y: Any, sigma: Any, is_observed: bool = True, **kwargs: Any
     ) -> Node:
-        self.Xs, self.y = [as_inputs(X) for X in Xs], as_tensor(y, "y")
+        y = as_tensor(y, "y")
+        self.Xs, self.y = [training(as_inputs(X)) for X in Xs], training(y)
         self.sigma = as_tensor(0.0 if sigma is None else sigma)
         covs, mu = self._covariances(self.Xs), self._mean(_grid(self.Xs))
-        kwargs |= observing(self.y, is_observed)
+        kwargs |= observing(y, is_observed)
         return KroneckerNormal(name, mu, covs, sigma=self.sigma, **kwargs)
+
+    def conditional(  # type: ignore[override]
+        self, name: str, Xnew: Any, pred_noise: bool = False, diag: bool = False, **kwargs: Any
+    ) -> Node:
+        """As `Marginal.conditional`, with the arguments in the order of PyMC's `MarginalKron`."""
+        if diag:
+            raise ValueError("a conditional has its whole covariance: for `diag`, use `predict`")
+        return super().conditional(name, Xnew, pred_noise, **kwargs)
+
+    def predict(  # type: ignore[override]
+        self,
+        Xnew: Any,
+        point: Mapping[str, Any] | None = None,
+        diag: bool = False,
+        pred_noise: bool = False,
+        model: Any = None,
+        **kwargs: Any,
+    ) -> list[np.ndarray]:
+        return super().predict(Xnew, point, diag, pred_noise, model=model, **kwargs)
 
     def _predict_at(
         self, Xnew: Any, diag: bool, pred_noise: bool, given: Given, jitter: float

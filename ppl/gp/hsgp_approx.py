@@ -15,7 +15,7 @@ from typing import Any, Self
 import numpy as np
 
 from ppl.distributions import Normal
-from ppl.distributions.cautions import expected_within
+from ppl.distributions.cautions import Checked
 from ppl.distributions.domains import real
 from ppl.distributions.leaves import known_value
 from ppl.errors import user_stacklevel
@@ -25,6 +25,7 @@ from ppl.gp.util import as_inputs
 from ppl.model import Deterministic
 from ppl_core import ops
 from ppl_core.graph.node import Node
+from ppl_core.ops.shape import LABEL
 from ppl_core.tensor import as_tensor, to_array
 
 __all__ = [
@@ -113,6 +114,22 @@ def _root(variances: Node) -> Node:
     return ops.sqrt(ops.maximum(variances, np.finfo(float).tiny))
 
 
+class _Box(Checked):
+    """Refuses centred inputs at which the basis would only mirror the function inside the box."""
+
+    def __init__(self, half_widths: np.ndarray) -> None:
+        super().__init__()
+        self.half_widths = half_widths
+
+    def check(self, values: np.ndarray | None) -> None:
+        if values is not None and (abs(values) > self.half_widths * (1 + 1e-9)).any():
+            raise ValueError(
+                f"some inputs are outside the box of the HSGP: they lie up to {abs(values).max(0)} "
+                f"from its centre, and `L` is {self.half_widths}. Fit with a `c` or `L` that holds "
+                "all inputs that you will give to `conditional` or `set_data`"
+            )
+
+
 class _Basis(Base):
     """The first inputs that it sees fix the centre of the basis, whatever `set_data` does later."""
 
@@ -155,9 +172,9 @@ class HSGP(_Basis):
         m: Sequence[int],
         L: Any = None,
         c: Any = None,
-        drop_first: bool = False,
         parametrization: str = "noncentered",
         *,
+        drop_first: bool = False,
         boundary: Boundary = "dirichlet",
         mean_func: Any = None,
         cov_func: Covariance,
@@ -199,8 +216,9 @@ class HSGP(_Basis):
             if rows is None:
                 raise ValueError("the inputs are random, so give `L`: the box is around 0")
             self._L = set_boundary(rows, self._c)
-        message = "some inputs are outside the box, where the basis fails: raise `c` or `L`"
-        centred = expected_within(centred, self._L, message)
+        box = _Box(self._L)
+        box.check(rows)
+        centred = LABEL(centred, attr=box)
         return calc_eigenvectors(centred, self._L, self._eigenvalues(), self._m, self._boundary)
 
     def prior_linearized(self, X: Any) -> tuple[Node, Node]:

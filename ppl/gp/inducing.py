@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 from ppl.distributions.multivariate.matrices import half_log_determinant
 from ppl.distributions.numerics.tails import LOG_SQRT_2PI
-from ppl.gp.base import Base, Given, complete, solve_lower, with_noise
+from ppl.gp.base import Base, Given, complete, solve_lower, training, with_noise
 from ppl.gp.cov import WhiteNoise
 from ppl.gp.exact import Marginalised
 from ppl.gp.util import JITTER_DEFAULT, as_inputs, stabilize
@@ -70,7 +70,8 @@ class MarginalApprox(Marginalised):
         **kwargs: Any,
     ) -> None:
         """Add the approximate log likelihood, as the potential `marginalapprox_loglik_{name}`."""
-        self.X, self.Xu, self.y, self.sigma = as_inputs(X), as_inputs(Xu), complete(y), sigma
+        self.X, self.y = training(as_inputs(X)), training(complete(y))
+        self.Xu, self.sigma = as_inputs(Xu), sigma
         fit = self._fit(self, self.X, self.Xu, self.y, sigma, jitter)
         Potential(f"marginalapprox_loglik_{name}", fit.log_likelihood, **kwargs)
 

@@ -107,8 +107,9 @@ def test_values(make, formula):
 def test_same_as_pymc():
     pymc = pytest.importorskip("pymc")
     for name, (make, _) in TABLE.items():
-        expected = make(pymc.gp.cov)(X).eval(mode="FAST_COMPILE")
-        np.testing.assert_allclose(make(cov)(X).eval(), expected, atol=1e-8, err_msg=name)
+        for inputs in ((X,), (X, X[::-2]), (X, None, True)):
+            expected = make(pymc.gp.cov)(*inputs).eval(mode="FAST_COMPILE")
+            np.testing.assert_allclose(make(cov)(*inputs).eval(), expected, atol=1e-8, err_msg=name)
 
 
 @pytest.mark.parametrize("scale", [2.0, np.float64(2), np.full((5, 5), 2), ppl.math.constant(2.0)])

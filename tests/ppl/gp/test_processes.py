@@ -1,3 +1,5 @@
+import inspect
+
 import cloudpickle
 import numpy as np
 import pytest
@@ -13,6 +15,7 @@ from tests.support.densities import (
     evaluated_logp,
     moved_start,
 )
+from tests.support.signatures import mismatched_arguments
 
 X = np.linspace(2, 6, 6)[:, None]
 NEW = np.array([[2.3], [4.9], [6.2]])
@@ -47,7 +50,7 @@ def exact_models(pm):
         pm.Poisson("counts", pm.math.exp(f), observed=np.arange(6))
         seasonal = pm.gp.cov.Periodic(1, 1 + eta, ls) + smooth
         pm.gp.Marginal(cov_func=seasonal).marginal_likelihood("y", X, Y, sigma=eta)
-        pm.Potential("t_total", pm.gp.TP(scale_func=smooth, nu=4).prior("t", X).sum())
+        pm.gp.TP(scale_func=smooth, nu=4).prior("t", X, False)
     return model
 
 
@@ -70,8 +73,9 @@ def basis_models(pm):
         line = pm.gp.HSGP([7], c=1.5, cov_func=eta**2 * pm.gp.cov.Matern52(1, ls))
         plane = pm.gp.HSGP(
             [3, 2],
-            L=[2.0, 4.0],
-            parametrization="centered",
+            [2.0, 4.0],
+            None,
+            "centered",
             boundary=["neumann", "dirichlet-neumann"],
             cov_func=pm.gp.cov.Matern32(2, pm.math.stack([ls, 2 * ls])),
         )
@@ -95,6 +99,56 @@ def test_kernel_and_its_gradient(build):
 def test_same_as_pymc(build):
     pytest.importorskip("pymc")
     assert_same_as_pymc(build)
+
+
+@pytest.mark.pymc
+def test_arguments_are_pymcs():
+    pymc = pytest.importorskip("pymc")
+    pairs = []
+    for path in ("", "cov", "mean", "util", "hsgp_approx"):
+        ours, theirs = (getattr(x, path) if path else x for x in (gp, pymc.gp))
+        pairs += [(getattr(ours, k), getattr(theirs, k, None)) for k in ours.__all__]
+    pairs += [
+        (getattr(ours, name), getattr(theirs, name))
+        for ours, theirs in pairs
+        if inspect.isclass(theirs)
+        for name in set(dir(ours)) & set(dir(theirs))
+        if name == "__call__" or not name.startswith("_")
+    ]
+    pairs = [(ours, theirs) for ours, theirs in pairs if callable(ours) and callable(theirs)]
+    assert len(pairs) > 100
+    assert not [(ours, x) for ours, theirs in pairs for x in mismatched_arguments(ours, theirs)]
+
+
+def predictions(pm):
+    """Conditional moments and bases, with the arguments given by position."""
+    cov, mean = pm.gp.cov.Matern52(1, 1.5), pm.gp.mean.Linear(np.array([0.5]), 1.0)
+    with pm.Model():
+        part, other = pm.gp.Marginal(mean_func=mean, cov_func=cov), pm.gp.Marginal(cov_func=cov**2)
+        (part + other).marginal_likelihood("y", X, Y, 0.3, 1e-3)
+        given = {"gp": part + other, "X": X, "y": Y, "sigma": 0.3}
+        yield from part.predict(NEW, None, False, True, given, 1e-3)
+        for approx in ("VFE", "FITC", "DTC"):
+            sparse = pm.gp.MarginalApprox(approx, mean_func=mean, cov_func=cov)
+            sparse.marginal_likelihood(approx, X, NEW, Y, 0.3)
+            yield from sparse.predict(X, None, True, True)
+        grid = pm.gp.MarginalKron(cov_funcs=[cov, cov])
+        grid.marginal_likelihood("grid", AXES, Y, 0.3)
+        yield from grid.predict(NEW_ON_PLANE, None, True, False, None)
+        plane = pm.gp.HSGP([3, 2], None, 1.5, "centered", cov_func=pm.gp.cov.ExpQuad(2, [1, 2]))
+        season = pm.gp.HSGPPeriodic(4, 2.0, cov_func=pm.gp.cov.Periodic(1, 3.0, 0.7))
+        waves, scales = season.prior_linearized(X)
+        for x in (*plane.prior_linearized(GRID), *waves, scales):
+            yield x.eval()
+    yield pm.gp.approx_hsgp_hyperparams([0, 100], [5, 50], "Matern32")
+    yield pm.gp.approx_hsgp_periodic_m(0.3)
+
+
+@pytest.mark.pymc
+def test_predictions_are_pymcs():
+    pymc, pytensor = pytest.importorskip("pymc"), pytest.importorskip("pytensor")
+    with pytensor.config.change_flags(mode="FAST_COMPILE"):
+        assert_moments(list(predictions(ppl)), list(predictions(pymc)), atol=1e-6)
 
 
 def test_marginal_and_the_parts_of_a_sum():
@@ -138,6 +192,16 @@ def test_student_conditional_is_the_ratio_of_joint_densities():
         process.conditional("new", NEW, jitter=0)
     expected = stats.multivariate_t(None, cov(np.r_[X, NEW]).eval(), 4).logpdf(np.r_[Y, new])
     assert evaluated_logp(model, {"f": Y, "new": new}) == pytest.approx(expected)
+
+
+def test_a_rotated_student_process_is_multivariate_t():
+    cov = gp.cov.Matern52(1, 1.5)
+    with ppl.Model(coords={"row": range(6)}) as model:
+        f = gp.TP(scale_func=cov, nu=4).prior("f", X, jitter=0, dims="row")
+    values = f.eval({model["f_rotated_"]: Y})
+    log_jacobian = 0.5 * np.linalg.slogdet(cov(X).eval())[1]
+    expected = stats.multivariate_t(None, cov(X).eval(), 4).logpdf(values) + log_jacobian
+    assert evaluated_logp(model, {"f_rotated_": Y}) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("approx", ["VFE", "FITC", "DTC"])
@@ -189,7 +253,7 @@ def test_the_basis_stays_put_under_new_data():
         process = gp.HSGP([8], c=2, cov_func=gp.cov.Matern52(1, 1.0))
         f, at_new = process.prior("f", inputs), process.conditional("new", NEW)
         ppl.set_data({"X": NEW})
-        with pytest.warns(UserWarning, match="outside the box"):
+        with pytest.raises(ValueError, match="outside the box"):
             process.conditional("far", NEW + 10)
     np.testing.assert_allclose(*ppl.draw([f, at_new], random_seed=0))
 

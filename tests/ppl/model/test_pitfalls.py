@@ -164,7 +164,7 @@ def test_a_point_mass_that_data_depends_on_is_refused(kind):
         ppl.sample(**QUIET)
 
 
-def test_inputs_that_leave_the_box_of_an_hsgp_warn():
+def test_inputs_that_leave_the_box_of_an_hsgp_raise():
     with ppl.Model() as model, warnings.catch_warnings(action="error"):
         x = ppl.Data("x", [[0.0], [2.0]])
         process = ppl.gp.HSGP([4], c=2, cov_func=ppl.gp.cov.ExpQuad(1, 1.0))
@@ -173,7 +173,7 @@ def test_inputs_that_leave_the_box_of_an_hsgp_warn():
         ppl.sample_prior_predictive(2)
         ppl.set_data({"x": [[0.0], [3.1]]})
     for use in (lambda: ppl.sample_prior_predictive(2, model.copy()), model.initial_point):
-        with pytest.warns(UserWarning, match="outside the box"):
+        with pytest.raises(ValueError, match="outside the box"):
             use()
 
 

@@ -1,0 +1,19 @@
+"""Data to which the draws of a fit are tied, so that a prediction cannot swap it."""
+
+from __future__ import annotations
+
+from ppl_core.graph.node import Node, Slot
+from ppl_core.ops.shape import LABEL
+
+
+class AsFitted(Slot):
+    """The slot of a label whose value must be the one that it had in the fit."""
+
+    def __init__(self, advice: str) -> None:
+        super().__init__()
+        self.advice = advice
+
+
+def as_fitted(x: Node, advice: str) -> Node:
+    """Return `x`. A prediction that needs it, after its data has changed, raises with `advice`."""
+    return LABEL(x, attr=AsFitted(advice)) if x.varies else x
