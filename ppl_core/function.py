@@ -36,16 +36,20 @@ Runner = Callable[..., Sequence[np.ndarray]]
 
 
 @overload
-def grad(cost: Node, wrt: Node) -> Node: ...
+def grad(cost: Node, wrt: Node, consider_constant: Sequence[Node] | None = None) -> Node: ...
 @overload
-def grad(cost: Node, wrt: Sequence[Node]) -> list[Node]: ...
-def grad(cost: Node, wrt: Node | Sequence[Node]) -> Node | list[Node]:
+def grad(
+    cost: Node, wrt: Sequence[Node], consider_constant: Sequence[Node] | None = None
+) -> list[Node]: ...
+def grad(
+    cost: Node, wrt: Node | Sequence[Node], consider_constant: Sequence[Node] | None = None
+) -> Node | list[Node]:
     """Return the gradient of the scalar `cost` in one tensor, or in each of a list.
 
-    It is zero for a tensor that `cost` does not depend on.
+    It is zero for a tensor that `cost` does not depend on, or only through `consider_constant`.
     """
     if isinstance(wrt, Node):
-        return grad(cost, [wrt])[0]
+        return grad(cost, [wrt], consider_constant)[0]
     cost = ops.as_float(as_tensor(cost))
     if cost.shape:
         raise ShapeError(f"the cost must be a scalar, but {describe(cost)} has {cost.ndim} axes")
@@ -55,8 +59,11 @@ def grad(cost: Node, wrt: Node | Sequence[Node]) -> Node | list[Node]:
     # Adding a variable to each keeps its gradient through any rewrite.
     nudges = {x: variable(None, x.shape) for x in wrt if x.op is not VARIABLE}
     new: dict[Node, Node] = {}
-    for node in toposort([cost]) if nudges else ():
+    held = {x for x in consider_constant or () if x in nudges or x not in set(wrt)}
+    for node in toposort([cost]) if nudges or held else ():
         new[node] = node.with_inputs([new[x] for x in node.inputs])
+        if node in held:
+            new[node] = ops.stop_gradient(new[node])
         if node in nudges:
             new[node] += nudges[node]
     gradients = gradient(simplify([new.get(cost, cost)])[0], [nudges.get(x, x) for x in wrt])

@@ -47,7 +47,6 @@ extract_diag = tensor.diagonal
 shape_padaxis = tensor.expand_dims
 matrix_inverse = tensor.inv
 kronecker = tensor.kron
-ifelse = tensor.switch
 disconnected_grad = tensor.stop_gradient
 zero_grad = tensor.stop_gradient
 to_one_hot = tensor.one_hot
@@ -73,7 +72,6 @@ __all__ = [
     "floor_div",
     "ge",
     "gt",
-    "ifelse",
     "inf",
     "int_div",
     "invlogit",

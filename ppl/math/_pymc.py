@@ -1,4 +1,4 @@
-"""Helpers that PyMC has and NumPy does not."""
+"""Helpers that PyMC or PyTensor has and NumPy does not."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ __all__ = [
     "flat_outer",
     "flatten_list",
     "floatX",
+    "ifelse",
     "iround",
     "kron_diag",
     "kron_dot",
@@ -33,6 +34,14 @@ def floatX(x: TensorLike) -> Any:
     if tensor.holds_tensor(x):
         return as_tensor(x, dtype=FLOAT)
     return tensor.to_array(x).astype(FLOAT)
+
+
+def ifelse(condition: TensorLike, then_branch: Any, else_branch: Any, name: Any = None) -> Any:
+    """`switch`, which chooses between two lists of tensors one by one. Both are computed."""
+    if not isinstance(then_branch, list | tuple) or not tensor.holds_tensor(then_branch):
+        return tensor.switch(condition, then_branch, else_branch)
+    chosen = [tensor.switch(condition, a, b) for a, b in zip(then_branch, else_branch, strict=True)]
+    return chosen[0] if len(chosen) == 1 else chosen
 
 
 def iround(x: TensorLike, mode: str | None = None) -> Node:

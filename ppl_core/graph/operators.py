@@ -217,6 +217,13 @@ class Operators:
     def dimshuffle(self, *pattern: Any) -> Node:
         return _tensor().dimshuffle(self, _sequence(pattern))
 
+    def clip(self, a_min: Any = None, a_max: Any = None, **bounds: Any) -> Node:
+        return _tensor().clip(self, **{"min": a_min, "max": a_max, **bounds})
+
+    def norm(self, L: Any = 2, axis: Any = None, keepdims: bool = False) -> Node:
+        """The L-norm of the elements along `axis`. For norms of matrices, see `linalg.norm`."""
+        return _tensor().linalg.entrywise_norm(self, L, axis, keepdims)
+
     def copy(self: Any, name: str | None = None) -> Node:
         from ppl_core.ops import label
 
@@ -236,7 +243,7 @@ class Operators:
     cumsum, cumprod = _method("cumsum"), _method("cumprod")
     sort, argsort, searchsorted = _method("sort"), _method("argsort"), _method("searchsorted")
     floor, ceil, trunc = _method("floor"), _method("ceil"), _method("trunc")
-    clip, round, norm = _method("clip"), _method("round"), _method("norm")
+    round, choose = _method("round"), _method("choose")
     zeros_like, ones_like = _method("zeros_like"), _method("ones_like")
     # NumPy calls these on each element of an array of objects.
     exp, expm1, sqrt = _method("exp"), _method("expm1"), _method("sqrt")

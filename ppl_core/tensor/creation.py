@@ -55,7 +55,7 @@ def ones(shape: Any, dtype: Any = None) -> Node:
 
 def full_like(x: TensorLike, fill_value: TensorLike, dtype: Any = None) -> Node:
     """The dtype is that of `fill_value`, as in PyTensor, so 0.5 is never cut to 0."""
-    return full(as_tensor(x).shape, fill_value, dtype)
+    return fill(x, as_tensor(fill_value, dtype=dtype))
 
 
 def zeros_like(x: TensorLike, dtype: Any = None) -> Node:
@@ -114,14 +114,41 @@ def linspace(
 
 
 def logspace(
-    start: TensorLike, stop: TensorLike, num: Any = 50, endpoint: bool = True, base: float = 10.0
+    start: TensorLike,
+    stop: TensorLike,
+    num: Any = 50,
+    base: TensorLike = 10.0,
+    endpoint: bool = True,
+    dtype: Any = None,
+    axis: int = 0,
 ) -> Node:
-    return base ** linspace(start, stop, num, endpoint)
+    """`base` comes before `endpoint`, as in PyTensor."""
+    start, stop, base = ops.broadcast_together(as_floats(start), as_floats(stop), _as_base(base))
+    return as_tensor(moveaxis(base ** linspace(start, stop, num, endpoint), 0, axis), dtype=dtype)
 
 
-def geomspace(start: TensorLike, stop: TensorLike, num: Any = 50, endpoint: bool = True) -> Node:
-    start = as_floats(start)
-    return start * ops.exp(linspace(0.0, ops.log(stop / start), num, endpoint))
+def _as_base(base: TensorLike) -> Node:
+    if isinstance(base, bool):
+        raise TypeError(f"the fourth argument is `base`: write `endpoint={base}`")
+    return as_floats(base)
+
+
+def geomspace(
+    start: TensorLike,
+    stop: TensorLike,
+    num: Any = 50,
+    base: TensorLike = 10.0,
+    endpoint: bool = True,
+    dtype: Any = None,
+    axis: int = 0,
+) -> Node:
+    """The values do not depend on `base`. Both ends are exact."""
+    start, stop, _ = ops.broadcast_together(as_floats(start), as_floats(stop), _as_base(base))
+    sign, share = ops.sign(start), linspace(ops.zeros(start.shape), 1.0, num, endpoint)
+    low, high = ops.log10(sign * start), ops.log10(sign * stop)
+    inside = sign * 10.0 ** linspace(low, high, num, endpoint)
+    values = ops.where(ops.equal(share, 0), start, ops.where(ops.equal(share, 1), stop, inside))
+    return as_tensor(moveaxis(values, 0, axis), dtype=dtype)
 
 
 def diagonal_numbers(rows: Any, columns: Any = None) -> Node:
@@ -157,6 +184,9 @@ def meshgrid(*vectors: TensorLike, indexing: str = "xy") -> tuple[Node, ...]:
 
 
 def one_hot(labels: TensorLike, nb_class: Any, dtype: Any = None) -> Node:
+    """Each label is an index: a negative one counts from the end, and one out of range raises."""
     labels = as_tensor(labels)
+    if labels.dtype == INT:
+        labels = ops.wrap_index(labels, as_integer(nb_class, "`nb_class`"))
     hits = ops.equal(ops.insert_axes(labels, labels.ndim), arange(nb_class))
     return as_tensor(hits, dtype=dtype or FLOAT)

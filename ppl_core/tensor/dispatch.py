@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import sys
 from collections.abc import Callable
@@ -10,8 +11,10 @@ from typing import Any
 import numpy as np
 
 from ppl_core import ops
+from ppl_core.graph.node import Node
 from ppl_core.tensor import linalg
-from ppl_core.tensor.convert import as_tensor
+from ppl_core.tensor.convert import Axis, as_axes, as_floats, as_tensor
+from ppl_core.tensor.elementwise import clip
 
 _OUR_NAMES = {
     "absolute": "abs",
@@ -70,16 +73,45 @@ def call_ufunc(ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> An
 
 
 def call_function(function: Callable[..., Any], args: tuple, options: dict[str, Any]) -> Any:
-    is_linalg = function.__module__.startswith("numpy.linalg")
-    ours = _ours(function.__name__, linalg if is_linalg else None)
-    if len(args) > 2 and function.__name__ in ("std", "var", "max", "min", "argmax", "argmin"):
-        # NumPy has `dtype` or `out` in third place, which we lack.
-        names = list(inspect.signature(function).parameters)[2:]
-        args, options = args[:2], dict(zip(names, args[2:], strict=False)) | options
-    if function.__name__ == "take_along_axis" and len(args) < 3:
+    is_linalg, name = function.__module__.startswith("numpy.linalg"), function.__name__
+    ours = _AS_IN_NUMPY.get(name) or _ours(name, linalg if is_linalg else None)
+    # Our optional arguments are in PyTensor's order, so NumPy's are passed by name.
+    count, names = _optional_names(function)
+    if len(args) > count:
+        args, options = args[:count], dict(zip(names, args[count:], strict=False)) | options
+    if name == "take_along_axis":
         options = {"axis": -1} | options
-    if function.__name__ == "reshape" and "shape" in options:
-        return ours(*args, options["shape"])
+    if name == "reshape" and "shape" in options:
+        args = (*args, options.pop("shape"))
     given = {_OUR_KEYWORDS.get(key, key): x for key, x in options.items()}
     given = {key: x for key, x in given.items() if x is not None or key not in ("dtype", "out")}
     return ours(*args, **given)
+
+
+@functools.cache
+def _optional_names(function: Callable[..., Any]) -> tuple[int, list[str]]:
+    """Return the place of the first argument that is optional and has a name, and those names."""
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except ValueError:  # Older NumPy has no signature for a function written in C.
+        parameters = []
+    for place, parameter in enumerate(parameters):
+        if (
+            parameter.kind is parameter.POSITIONAL_OR_KEYWORD
+            and parameter.default is not parameter.empty
+        ):
+            return place, [x.name for x in parameters[place:]]
+    return sys.maxsize, []
+
+
+def _norm(x: Any, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> Node:
+    x = as_floats(x)
+    return linalg.norm_over(x, ord, as_axes(axis, x.ndim), keepdims)
+
+
+def _clip(x: Any, min: Any = None, max: Any = None) -> Node:
+    return clip(clip(x, min), None, max)
+
+
+_AS_IN_NUMPY: dict[str, Callable[..., Node]] = {"clip": _clip, "norm": _norm}
+"""Where ours follows PyTensor to another result."""

@@ -158,8 +158,10 @@ def select(conditions: Any, choices: Any, default: TensorLike = 0) -> Node:
 
 
 def clip(x: TensorLike, min: TensorLike = None, max: TensorLike = None) -> Node:
-    x = as_tensor(x) if min is None else maximum(x, min)
-    return x if max is None else minimum(x, max)
+    """As in PyTensor, what is below `min` becomes `min` even if that is above `max`."""
+    x = as_tensor(x)
+    capped = x if max is None else minimum(x, max)
+    return capped if min is None else switch(x < as_tensor(min), min, capped)
 
 
 def cast(x: TensorLike, dtype: Any) -> Node:
@@ -167,15 +169,20 @@ def cast(x: TensorLike, dtype: Any) -> Node:
     return ops.cast(as_tensor(x), as_dtype(dtype))
 
 
-def round(x: TensorLike, decimals: int = 0, *, mode: str | None = None) -> Node:
-    """Round to the nearest value; ties go to the even one, or as `mode="half_away_from_zero"`."""
+def round(x: TensorLike, mode: str | int | None = None, *, decimals: int = 0) -> Node:
+    """Round to the nearest value; ties go to the even one, or as `mode="half_away_from_zero"`.
+
+    A number in second place is `decimals`, as Python and NumPy have it.
+    """
     x = as_tensor(x)
-    if decimals:
-        return ops.cast(round(x * 10.0**decimals, mode=mode) / 10.0**decimals, x.dtype)
-    if mode in (None, "half_to_even") or x.dtype != FLOAT:
-        return rint(x)
-    if mode != "half_away_from_zero":
+    if isinstance(mode, int | np.integer):
+        return round(x, decimals=int(mode))
+    if mode not in (None, "half_to_even", "half_away_from_zero"):
         raise ValueError(f"`mode` must be 'half_to_even' or 'half_away_from_zero', got {mode!r}")
+    if decimals:
+        return ops.cast(round(x * 10.0**decimals, mode) / 10.0**decimals, x.dtype)
+    if mode != "half_away_from_zero" or x.dtype != FLOAT:
+        return rint(x)
     return ops.where(ops.equal(abs(x - trunc(x)), 0.5), trunc(x) + sign(x), rint(x))
 
 

@@ -270,12 +270,21 @@ def flatnonzero(x: TensorLike) -> Node:
     return ops.slice_axis(found, 0, 0, count)
 
 
-def nonzero(x: TensorLike) -> tuple[Node, ...]:
+def nonzero(x: TensorLike, return_matrix: bool = False) -> Any:
     x = as_tensor(x)
-    return unravel_index(flatnonzero(x), x.shape)
+    positions = unravel_index(flatnonzero(x), x.shape)
+    return ops.stack(positions) if return_matrix else positions
 
 
-def unravel_index(indices: TensorLike, dims: Any) -> tuple[Node, ...]:
+def _is_column_major(order: str) -> bool:
+    if order not in ("C", "F"):
+        raise ValueError(f"`order` must be 'C' or 'F', got {order!r}")
+    return order == "F"
+
+
+def unravel_index(indices: TensorLike, dims: Any, order: str = "C") -> tuple[Node, ...]:
+    if _is_column_major(order):
+        return unravel_index(indices, as_extents(dims)[::-1])[::-1]
     rest, positions = as_tensor(indices), []
     for length in reversed(as_extents(dims)[1:]):
         positions.append(rest % length)
@@ -283,11 +292,20 @@ def unravel_index(indices: TensorLike, dims: Any) -> tuple[Node, ...]:
     return (rest, *reversed(positions))
 
 
-def ravel_multi_index(multi_index: Any, dims: Any) -> Node:
-    flat = as_tensor(0)
-    for index, length in zip(multi_index, as_extents(dims), strict=True):
-        flat = flat * length + ops.wrap_index(as_tensor(index), length)
+def ravel_multi_index(multi_index: Any, dims: Any, mode: str = "raise", order: str = "C") -> Node:
+    flat, pairs = as_tensor(0), list(zip(multi_index, as_extents(dims), strict=True))
+    for index, length in reversed(pairs) if _is_column_major(order) else pairs:
+        flat = flat * length + ops.wrap_index(in_range(as_tensor(index), length, mode), length)
     return flat
+
+
+def in_range(index: Node, length: Extent, mode: str) -> Node:
+    """Wrap or clip an index. With "raise" it stays as it is, to be checked where it is used."""
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f"`mode` must be 'raise', 'wrap' or 'clip', got {mode!r}")
+    if mode == "clip":
+        return ops.minimum(ops.maximum(index, 0), length - 1)
+    return index % length if mode == "wrap" else index
 
 
 def compress(condition: TensorLike, x: TensorLike, axis: int | None = None) -> Node:
@@ -300,12 +318,7 @@ def take(x: TensorLike, indices: TensorLike, axis: int | None = None, mode: str 
     if axis is None:
         x, axis = ops.reshape(x, [product(x.shape)]), 0
     axis = as_axis(axis, x.ndim)
-    if mode == "wrap":
-        index = index % x.shape[axis]
-    elif mode == "clip":
-        index = ops.minimum(ops.maximum(index, 0), x.shape[axis] - 1)
-    elif mode != "raise":
-        raise ValueError(f"`mode` must be 'raise', 'wrap' or 'clip', got {mode!r}")
+    index = in_range(index, x.shape[axis], mode)
     return along(x, axis, ops.cast(index, INT) if index.dtype == BOOL else index)
 
 
@@ -336,9 +349,9 @@ def _fit(values: Node, shape: Shape) -> Node:
     return ops.broadcast_to(ops.drop_axes(values, range(values.ndim - len(shape))), shape)
 
 
-def set_subtensor(part: Node, values: TensorLike) -> Node:
-    """Given `x[key]`, return x with `values` there. Where an index repeats, the last one wins."""
-    (x, items), values = _origin(part), as_tensor(values)
+def set_subtensor(part: Node, y: TensorLike) -> Node:
+    """Given `x[key]`, return x with y there. Where an index repeats, the last one wins."""
+    (x, items), values = _origin(part), as_tensor(y)
     mask = _whole_mask(x, items, values)
     if mask is not None:
         return ops.where(mask, _fit(values, part.shape[1:]), x)
@@ -355,15 +368,15 @@ def set_subtensor(part: Node, values: TensorLike) -> Node:
 
 def inc_subtensor(
     part: Node,
-    values: TensorLike,
+    y: TensorLike,
     *,
     set_instead_of_inc: bool = False,
     ignore_duplicates: bool = False,
 ) -> Node:
-    """Given `x[key]`, return x with `values` added there, once for each time an index occurs."""
+    """Given `x[key]`, return x with y added there, once for each time an index occurs."""
     if set_instead_of_inc or ignore_duplicates:
-        return set_subtensor(part, values if set_instead_of_inc else part + values)
-    (x, items), values = _origin(part), as_tensor(values)
+        return set_subtensor(part, y if set_instead_of_inc else part + y)
+    (x, items), values = _origin(part), as_tensor(y)
     mask = _whole_mask(x, items, values)
     if mask is not None:
         return ops.where(mask, x + _fit(values, part.shape[1:]), x)

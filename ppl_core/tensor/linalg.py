@@ -6,6 +6,7 @@ are accepted and have nothing to do.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -47,6 +48,8 @@ __all__ = [
     "trace",
 ]
 
+_ORDERS = {"f": "fro", "inf": math.inf, "-inf": -math.inf}
+
 
 def _square(x: TensorLike) -> Node:
     x = as_matrices(as_floats(x))
@@ -61,11 +64,13 @@ def cholesky(
     lower: bool = True,
     *,
     upper: bool = False,
-    check_finite: bool = False,
+    check_finite: bool = True,
     overwrite_a: bool = False,
     on_error: str = "nan",
 ) -> Node:
     """Return L, with `L @ L.T` equal to x; or its transpose. Only that triangle of x is read."""
+    if on_error != "nan":
+        raise ValueError("a factorisation that fails always gives NaN: drop `on_error`")
     x = _square(x)
     return primitives.cholesky(x) if lower and not upper else primitives.cholesky(x.mT).mT
 
@@ -198,12 +203,18 @@ def matrix_power(x: TensorLike, n: int) -> Node:
 
 
 def eigh(
-    a: TensorLike, b: TensorLike = None, lower: bool = True, UPLO: str | None = None
+    a: TensorLike,
+    b: TensorLike = None,
+    lower: bool = True,
+    UPLO: str | None = None,
+    driver: str = "evr",
 ) -> tuple[Node, Node]:
     """Return a symmetric matrix's eigenvalues, ascending, and its eigenvectors as columns.
 
-    With a positive definite b, they solve `a @ v = w * b @ v`.
+    With a positive definite b, they solve `a @ v = w * b @ v`. Every `driver` gives the same.
     """
+    if isinstance(b, str):
+        raise TypeError(f"the second argument is a matrix: write `UPLO={b!r}`")
     a, lower = _square(a), lower if UPLO is None else UPLO == "L"
     if b is None:
         return spectral.eigh(a if lower else a.mT)
@@ -224,28 +235,47 @@ def expm(x: TensorLike) -> Node:
     return spectral.expm(_square(x))
 
 
-def _solve_for_matrix(operator: Node, q: Node) -> Node:
-    return solve(operator, q.reshape(-1)).reshape(q.shape)
+def _solve_for_matrix(pairs: list[tuple[Node, Node]], q: Node) -> Node:
+    """Find the X for which the sum of `a @ X @ b.T` over the `pairs` is q, by n² equations."""
+    products = [a[..., :, None, :, None] * b[..., None, :, None, :] for a, b in pairs]
+    total, count = functools.reduce(ops.add, products), q.shape[-1] * q.shape[-1]
+    operator = total.reshape(*total.shape[:-4], count, count)
+    x = solve(operator, q.reshape(*q.shape[:-2], count), b_ndim=1)
+    return x.reshape(*x.shape[:-1], *q.shape[-2:])
 
 
-def solve_discrete_lyapunov(A: TensorLike, Q: TensorLike, method: Any = None) -> Node:
-    """Solve `A @ X @ A.T - X + Q = 0` for one matrix, as a system of n² equations."""
+def solve_discrete_lyapunov(A: TensorLike, Q: TensorLike, method: str = "bilinear") -> Node:
+    """Solve `A @ X @ A.T - X + Q = 0`. Every `method` gives the same."""
     a = _square(A)
-    return _solve_for_matrix(eye(a.size) - kron(a, a), _square(Q))
+    unit = eye(a.shape[-1])
+    return _solve_for_matrix([(unit, unit), (-a, a)], _square(Q))
 
 
 def solve_continuous_lyapunov(A: TensorLike, Q: TensorLike) -> Node:
-    """Solve `A @ X + X @ A.T = Q` for one matrix, as a system of n² equations."""
+    """Solve `A @ X + X @ A.T = Q`."""
     a = _square(A)
     unit = eye(a.shape[-1])
-    return _solve_for_matrix(kron(a, unit) + kron(unit, a), _square(Q))
+    return _solve_for_matrix([(a, unit), (unit, a)], _square(Q))
 
 
 def norm(x: TensorLike, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> Node:
-    """A vector or matrix norm, as `numpy.linalg.norm` has them, but for "nuc" and -2."""
+    """The norm of a vector, of each matrix, or along `axis`. The orders are NumPy's."""
     x = as_floats(x)
-    axes = as_axes(axis, x.ndim)
-    if ord is None or (ord, len(axes)) in ((2, 1), ("fro", 2)):
+    axes = tuple(range(x.ndim))[-2:] if axis is None else as_axes(axis, x.ndim)
+    if x.ndim > 2 and isinstance(axis, tuple) and len(axis) == 2 and _are_ambiguous(axis):
+        raise ValueError(
+            f"in a batch, PyTensor counts `axis={axis}` within each matrix and NumPy does not: "
+            "count the axes from the end, with negative numbers"
+        )
+    return norm_over(x, _ORDERS.get(ord, ord), axes, keepdims)
+
+
+def _are_ambiguous(axes: tuple[int, ...]) -> bool:
+    return 0 <= max(axes) < 2 and min(axes) >= -2
+
+
+def norm_over(x: Node, ord: Any, axes: tuple[int, ...], keepdims: bool) -> Node:
+    if ord in (None, "fro") or (ord, len(axes)) == (2, 1):
         result = ops.sqrt(ops.sum(x**2, axes))
     elif len(axes) == 1 and not isinstance(ord, str):
         result = _vector_norm(abs(x), ord, axes)
@@ -258,6 +288,14 @@ def norm(x: TensorLike, ord: Any = None, axis: Axis = None, keepdims: bool = Fal
         result = ops.sqrt(eigvalsh(x.mT @ x)[..., -1])
     else:
         raise ValueError(f"there is no norm of order {ord!r} over {len(axes)} axes")
+    return ops.restore_axes(result, axes) if keepdims else result
+
+
+def entrywise_norm(x: TensorLike, L: Any = 2, axis: Axis = None, keepdims: bool = False) -> Node:
+    """The method `norm`, which takes the elements along all of `axis` as one vector."""
+    x = as_floats(x)
+    axes = as_axes(axis, x.ndim)
+    result = _vector_norm(abs(x), L, axes)
     return ops.restore_axes(result, axes) if keepdims else result
 
 

@@ -65,13 +65,13 @@ def trace(x: TensorLike, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Nod
     return diagonal(x, offset, axis1, axis2).sum(-1)
 
 
-def fill_diagonal(x: TensorLike, value: TensorLike) -> Node:
-    """Return a copy of a matrix with `value` on its diagonal."""
+def fill_diagonal(x: TensorLike, val: TensorLike) -> Node:
+    """Return a copy of a matrix with `val` on its diagonal."""
     x = as_matrices(x)
     if x.ndim > 2:
         steps = ops.arange(x.shape[0])
-        return x[(steps,) * x.ndim].set(value)
-    return ops.where(ops.equal(diagonal_numbers(*x.shape), 0), as_tensor(value), x)
+        return x[(steps,) * x.ndim].set(val)
+    return ops.where(ops.equal(diagonal_numbers(*x.shape), 0), as_tensor(val), x)
 
 
 def tril(x: TensorLike, k: Any = 0) -> Node:

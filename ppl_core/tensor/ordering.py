@@ -13,19 +13,19 @@ from ppl_core.graph.node import INT, Node, ShapeError, constant
 from ppl_core.graph.walk import describe
 from ppl_core.ops.ordering import search_sorted, sorting_order
 from ppl_core.tensor.convert import Axis, TensorLike, as_axes, as_floats, as_tensor
-from ppl_core.tensor.elementwise import clip, switch
-from ppl_core.tensor.indexing import nonzero, take_along_axis
+from ppl_core.tensor.elementwise import switch
+from ppl_core.tensor.indexing import in_range, nonzero, take_along_axis
 from ppl_core.tensor.shapes import flat_or_axis, flatten
 
 
-def argsort(x: TensorLike, axis: int | None = -1, kind: Any = None, stable: Any = None) -> Node:
+def argsort(x: TensorLike, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Node:
     """The sort is always stable, and puts NaN last."""
     x, axis = flat_or_axis(x, axis)
     last = x.ndim - 1
     return ops.move_axis(sorting_order(ops.move_axis(x, axis, last)), last, axis)
 
 
-def sort(x: TensorLike, axis: int | None = -1, kind: Any = None, stable: Any = None) -> Node:
+def sort(x: TensorLike, axis: int | None = -1, kind: Any = None, *, stable: Any = None) -> Node:
     x, axis = flat_or_axis(x, axis)
     return take_along_axis(x, argsort(x, axis), axis)
 
@@ -59,12 +59,12 @@ def _as_table(x: TensorLike) -> Node:
 
 
 def searchsorted(
-    table: TensorLike, values: TensorLike, side: str = "left", sorter: TensorLike = None
+    x: TensorLike, v: TensorLike, side: str = "left", sorter: TensorLike = None
 ) -> Node:
     if side not in ("left", "right"):
         raise ValueError(f"`side` must be 'left' or 'right', got {side!r}")
-    table = _as_table(table) if sorter is None else _as_table(table)[sorter]
-    return search_sorted(table, as_tensor(values), right=side == "right")
+    table = _as_table(x) if sorter is None else _as_table(x)[sorter]
+    return search_sorted(table, as_tensor(v), right=side == "right")
 
 
 def interp(
@@ -85,7 +85,7 @@ def interp(
         xp = ops.concatenate([xp[-1:] - period, xp, xp[:1] + period])
         fp = ops.concatenate([fp[-1:], fp, fp[:1]])
     last = xp.shape[0] - 1
-    above = clip(searchsorted(xp, x, "right"), 1, last)
+    above = ops.minimum(ops.maximum(searchsorted(xp, x, "right"), 1), last)
     below = ops.maximum(above - 1, 0)
     share = (x - xp[below]) / (xp[above] - xp[below])
     result = switch(x >= xp[-1], fp[-1], fp[below] + share * (fp[above] - fp[below]))
@@ -94,25 +94,33 @@ def interp(
     return switch(x < xp[0], fp[0] if left is None else left, result)
 
 
-def where(condition: TensorLike, if_true: TensorLike = None, if_false: TensorLike = None) -> Any:
+def where(cond: TensorLike, ift: TensorLike = None, iff: TensorLike = None) -> Any:
     """`switch`; or, given the condition alone, `nonzero`."""
-    if if_true is None and if_false is None:
-        return nonzero(condition)
-    if if_true is None or if_false is None:
+    if ift is None and iff is None:
+        return nonzero(cond)
+    if ift is None or iff is None:
         raise ValueError("`where` needs both branches, or neither")
-    return switch(condition, if_true, if_false)
+    return switch(cond, ift, iff)
 
 
-def choose(index: TensorLike, choices: Any) -> Node:
-    """Take, for each element, the choice that `index` numbers."""
-    index, *options = ops.broadcast_together(as_tensor(index), *map(as_tensor, choices))
-    return take_along_axis(ops.stack(options), index[None], 0)[0]
+def choose(a: TensorLike, choices: Any, mode: str = "raise") -> Node:
+    """Take, for each element, the choice that `a` numbers. `mode` is that of `take`."""
+    index, *options = ops.broadcast_together(as_tensor(a), *map(as_tensor, choices))
+    return take_along_axis(ops.stack(options), in_range(index, len(options), mode)[None], 0)[0]
 
 
-def unique(x: TensorLike, **options: Any) -> Any:
+def unique(
+    x: TensorLike,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    **options: Any,
+) -> Any:
     """`numpy.unique`, for constants only: otherwise the result's shape could change."""
     x = as_tensor(x)
     if not x.is_data:
         raise NotImplementedError(f"`unique` needs a constant, not {describe(x)}")
-    result = np.unique(x.eval(), **options)
+    flags: Any = return_index, return_inverse, return_counts
+    result = np.unique(x.eval(), *flags, axis=axis, **options)
     return tuple(map(constant, result)) if isinstance(result, tuple) else constant(result)

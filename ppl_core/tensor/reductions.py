@@ -15,6 +15,7 @@ from ppl_core.tensor.convert import (
     TensorLike,
     as_axes,
     as_axis,
+    as_dtype,
     as_floats,
     as_tensor,
 )
@@ -33,12 +34,33 @@ def _reduce(
     return ops.restore_axes(result, axes) if keepdims else result
 
 
-def sum(x: TensorLike, axis: Axis = None, dtype: Any = None, keepdims: bool = False) -> Node:
-    return _reduce(ops.sum, as_tensor(x, dtype=dtype), axis, keepdims)
+def _summands(x: TensorLike, dtype: Any, acc_dtype: Any) -> Node:
+    """Integers that are to give floats become floats first, so that they cannot overflow."""
+    is_widened = dtype is not None and as_dtype(dtype) == FLOAT
+    return as_tensor(x, dtype=acc_dtype or (FLOAT if is_widened else None))
 
 
-def prod(x: TensorLike, axis: Axis = None, dtype: Any = None, keepdims: bool = False) -> Node:
-    return _reduce(ops.prod, as_tensor(x, dtype=dtype), axis, keepdims)
+def sum(
+    x: TensorLike,
+    axis: Axis = None,
+    dtype: Any = None,
+    keepdims: bool = False,
+    acc_dtype: Any = None,
+) -> Node:
+    """The elements are added as `acc_dtype`, and the total is cast to `dtype`."""
+    return as_tensor(_reduce(ops.sum, _summands(x, dtype, acc_dtype), axis, keepdims), dtype=dtype)
+
+
+def prod(
+    x: TensorLike,
+    axis: Axis = None,
+    dtype: Any = None,
+    keepdims: bool = False,
+    acc_dtype: Any = None,
+    no_zeros_in_input: bool = False,
+) -> Node:
+    """The gradient is right with zeros, whatever `no_zeros_in_input` says."""
+    return as_tensor(_reduce(ops.prod, _summands(x, dtype, acc_dtype), axis, keepdims), dtype=dtype)
 
 
 def max(x: TensorLike, axis: Axis = None, keepdims: bool = False) -> Node:
@@ -65,9 +87,16 @@ def count_nonzero(x: TensorLike, axis: Axis = None, keepdims: bool = False) -> N
     return sum(as_tensor(x, dtype=BOOL), axis, keepdims=keepdims)
 
 
-def mean(x: TensorLike, axis: Axis = None, dtype: Any = None, keepdims: bool = False) -> Node:
-    result = _reduce(lambda x, axes: ops.sum(x, axes) / size(x, axes), as_floats(x), axis, keepdims)
-    return as_tensor(result, dtype=dtype)
+def mean(
+    x: TensorLike,
+    axis: Axis = None,
+    dtype: Any = None,
+    keepdims: bool = False,
+    acc_dtype: Any = None,
+) -> Node:
+    """The result is a float: `dtype` is that of the sum."""
+    x = as_tensor(x)
+    return sum(x, axis, dtype or FLOAT, keepdims, acc_dtype) / (size(x, axis) if x.ndim else 1)
 
 
 def average(x: TensorLike, axis: int | None = None, weights: TensorLike = None) -> Node:
@@ -79,13 +108,18 @@ def average(x: TensorLike, axis: int | None = None, weights: TensorLike = None) 
     return sum(x * weights, axis) / sum(ops.broadcast_to(weights, x.shape), axis)
 
 
-def var(x: TensorLike, axis: Axis = None, ddof: int = 0, keepdims: bool = False) -> Node:
+def var(
+    x: TensorLike, axis: Axis = None, ddof: int = 0, keepdims: bool = False, corrected: bool = False
+) -> Node:
+    """It takes two passes, so `corrected` has nothing to improve."""
     x = as_floats(x)
     squares = (x - mean(x, axis, keepdims=True)) ** 2
     return sum(squares, axis, keepdims=keepdims) / (size(x, axis) - ddof)
 
 
-def std(x: TensorLike, axis: Axis = None, ddof: int = 0, keepdims: bool = False) -> Node:
+def std(
+    x: TensorLike, axis: Axis = None, ddof: int = 0, keepdims: bool = False, corrected: bool = False
+) -> Node:
     return ops.sqrt(var(x, axis, ddof, keepdims))
 
 

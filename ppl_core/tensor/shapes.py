@@ -141,17 +141,17 @@ def atleast_Nd(x: TensorLike, *, n: int = 1, left: bool = True) -> Node:
     return ops.insert_axes(x, 0 if left else x.ndim, n - x.ndim)
 
 
-def atleast_1d(x: TensorLike) -> Node:
-    return atleast_Nd(x, n=1)
+def atleast_1d(x: TensorLike, *, left: bool = True) -> Node:
+    return atleast_Nd(x, n=1, left=left)
 
 
-def atleast_2d(x: TensorLike) -> Node:
-    return atleast_Nd(x, n=2)
+def atleast_2d(x: TensorLike, *, left: bool = True) -> Node:
+    return atleast_Nd(x, n=2, left=left)
 
 
-def atleast_3d(x: TensorLike) -> Node:
+def atleast_3d(x: TensorLike, *, left: bool = True) -> Node:
     """New axes go on the left, as in PyTensor."""
-    return atleast_Nd(x, n=3)
+    return atleast_Nd(x, n=3, left=left)
 
 
 def specify_shape(x: TensorLike, shape: Any) -> Node:

@@ -13,10 +13,6 @@ gammaln = unary(special.gammaln, "gammaln")
 digamma = unary(special.digamma, "digamma")
 polygamma = binary(special.polygamma, "polygamma")
 tri_gamma = unary(lambda x: special.polygamma(1.0, x), "tri_gamma")
-factorial = unary(lambda n: special.gamma(n + 1.0), "factorial")
-poch = binary(lambda z, m: special.gamma(z + m) / special.gamma(z), "poch")
-betaln = binary(special.betaln, "betaln")
-beta = binary(lambda a, b: ops.exp(special.betaln(a, b)), "beta")
 gammainc = binary(special.gammainc, "gammainc")
 gammaincc = binary(special.gammaincc, "gammaincc")
 
@@ -38,3 +34,32 @@ i1 = unary(lambda x: special.i1e(x) * ops.exp(abs(x)), "i1")
 
 def betainc(a: TensorLike, b: TensorLike, x: TensorLike) -> Node:
     return special.betainc(as_floats(a), as_floats(b), as_floats(x))
+
+
+def factorial(n: TensorLike) -> Node:
+    return special.gamma(as_floats(n) + 1.0)
+
+
+def poch(z: TensorLike, m: TensorLike) -> Node:
+    """The rising factorial: gamma(z + m) / gamma(z), where neither needs to be finite."""
+    z, m = as_floats(z), as_floats(m)
+    ratio = special.gamma(z + m) / special.gamma(z)
+    return ops.where((z > 100) & (z + m > 0), ops.exp(special.log_rising(z, m)), ratio)
+
+
+def betaln(a: TensorLike, b: TensorLike) -> Node:
+    """The logarithm of the beta function's magnitude."""
+    a, b = as_floats(a), as_floats(b)
+    plain = special.gammaln(a) + special.gammaln(b) - special.gammaln(a + b)
+    return ops.where((a >= 0) & (b >= 0), special.betaln(a, b), plain)
+
+
+def beta(a: TensorLike, b: TensorLike) -> Node:
+    a, b = as_floats(a), as_floats(b)
+    is_negative = _gamma_is_negative(a) ^ _gamma_is_negative(b) ^ _gamma_is_negative(a + b)
+    sign = ops.where((a >= 0) & (b >= 0), 1.0, ops.where(is_negative, -1.0, 1.0))
+    return sign * ops.exp(betaln(a, b))
+
+
+def _gamma_is_negative(x: Node) -> Node:
+    return (x < 0) & (x % 2 > 1)

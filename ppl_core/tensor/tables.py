@@ -43,7 +43,7 @@ def _is_wrapped(library: str, module: Any) -> bool:
         return False
     for table in [getattr(module, name) for name in classes]:
         for name in methods:
-            original = getattr(table, name, None)
+            original: Any = getattr(table, name, None)
             if hasattr(original, "__code__") and not hasattr(original, "gives_way"):
                 setattr(table, name, _giving_way(original, name))
     return True

@@ -88,39 +88,3 @@ def test_jacobian():
     x, value = pt.vector("x"), np.array([1.0, 2.0, 3.0])
     slopes = function([x], pt.jacobian(pt.cumsum(x**2)[1:], x))(value)
     np.testing.assert_array_equal(slopes, np.tri(3)[1:] * 2 * value)
-
-
-SAME_IN_PYTENSOR = [
-    "m.special.softmax(a)", "m.logsumexp(a, 1)", "m.cumsum(a)",
-    "m.round(k - 0.5)", "m.atleast_3d(a)",
-    "m.full_like(k, 0.5)", "m.take_along_axis(a, k[None] % 2)", "m.flatten(a[None], 2)",
-    "m.split(v, [1, 4], n_splits=2)[1]", "m.shape_padaxis(a, -1)", "m.var(a, 0, 1)", "m.std(a, 1)",
-    "m.inc_subtensor(v[k], v)", "m.inc_subtensor(v[k], 1, ignore_duplicates=True)",
-    "m.set_subtensor(a[:, k], a)", "m.alloc(v, 2, 5)", "m.linalg.cholesky(a @ a.T, lower=False)",
-    "m.linalg.solve_triangular(a @ a.T, a)", "m.linalg.solve(a @ a.T, a, assume_a='pos')",
-    "m.signal.convolve1d(v, a[0, :2], 'same')", "m.signal.convolve1d(v, a[0, :3], 'same')",
-    "m.signal.convolve1d(a, v[:4], 'same')", "m.signal.convolve1d(a, v[:2], 'valid')",
-    "scan(lambda p, q, r: p * q - r, [dict(input=v, taps=[-2, 1]), v], go_backwards=True)",
-    "scan(lambda p, q: p * q, [dict(input=v, taps=[-1]), dict(input=v, taps=[2])])",
-    "scan(lambda p, q: p - 2 * q, None, dict(initial=v[:3], taps=[-1, -3]), n_steps=4)",
-    "scan(lambda p, q: p + q, v, v[0], n_steps=3, go_backwards=True)",
-]  # fmt: skip
-
-
-@pytest.mark.pymc
-def test_defaults_and_conventions_are_pytensors():
-    pytensor = pytest.importorskip("pytensor")
-    theirs = importlib.import_module("pytensor.tensor")
-    rng = np.random.default_rng(0)
-    arrays = {"a": rng.normal(size=(3, 5)), "v": rng.normal(size=5), "k": np.array([2, 0, 1, 0, 3])}
-
-    def build(m, scan):
-        scope = {name: m.as_tensor(value) for name, value in arrays.items()}
-        scope |= {"m": m, "scan": functools.partial(scan, return_updates=False)}
-        return [eval(text, scope) for text in SAME_IN_PYTENSOR]
-
-    mode = pytensor.compile.Mode(linker="py", optimizer=None)
-    expected = pytensor.function([], build(theirs, pytensor.scan), mode=mode)()
-    for text, ours, wanted in zip(SAME_IN_PYTENSOR, build(pt, pt.scan), expected, strict=True):
-        assert ours.shape == wanted.shape, text
-        np.testing.assert_allclose(ours.eval(), wanted, rtol=1e-10, err_msg=text)

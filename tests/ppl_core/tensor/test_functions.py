@@ -171,6 +171,46 @@ def test_numpy_functions_take_tensors():
 
 
 @pytest.mark.parametrize(
+    ("ours", "expected"),
+    [
+        ("pt.linalg.norm(t)", "np.linalg.norm(t, axis=(1, 2))"),
+        ("pt.linalg.norm(t, 1)", "np.linalg.norm(t, 1, (1, 2))"),
+        ("t[0].norm(1)", "abs(t[0]).sum()"),
+        ("pt.logspace(0, 2, 3, 2)", "[1, 2, 4]"),
+        ("pt.geomspace(-1, -8, 3, 2, False)", "[-1, -2, -4]"),
+        ("pt.round(t, 'half_away_from_zero')", "np.trunc(t + np.sign(t) / 2)"),
+        ("pt.clip(t, 1, 0)", "t < 1"),
+        ("pt.sum(t[1], 0, 'int64')", "np.trunc(t[1].sum(0))"),
+        (
+            "pt.beta(t + 0.1, t.ravel()[:4] + 4.2)",
+            "scipy.special.beta(t + 0.1, t.ravel()[:4] + 4.2)",
+        ),
+        ("pt.betaln(t + 0.1, -0.3)", "scipy.special.betaln(t + 0.1, -0.3)"),
+        ("pt.poch(t + 200, 2)", "(t + 200) * (t + 201)"),
+        ("pt.one_hot([0, -1], 2)", "np.eye(2)"),
+        *[
+            (text, text)
+            for text in (
+                "np.linalg.norm(t)",
+                "np.logspace(t[0], 2, 3, False, 2)",
+                "np.geomspace(t[1] + 1, 9, 3, False)",
+                "np.clip(t, 1, 0)",
+                "np.round(t / 3, 1)",
+                "np.sum(t, 0, None, None, True)",
+                "np.linalg.eigvalsh(t[:, :, :3], 'U')",
+            )
+        ],
+    ],
+)
+def test_pytensors_names_mean_what_they_do_there_and_numpys_too(ours, expected):
+    t = np.arange(-12, 12).reshape(2, 3, 4) / 2
+    scope = {"np": np, "pt": pt, "scipy": scipy}
+    value = eval(ours, {**scope, "t": pt.as_tensor(t)}).eval()
+    np.testing.assert_allclose(value, eval(expected, {**scope, "t": t}), rtol=1e-12)
+    assert value.shape == np.shape(eval(expected, {**scope, "t": t}))
+
+
+@pytest.mark.parametrize(
     ("text", "error", "message"),
     [
         ("a.reshape(4, -1)", ShapeError, r"cannot reshape 'a' from \(3, 5\)"),
@@ -188,6 +228,9 @@ def test_numpy_functions_take_tensors():
         ("pt.pad(a, 1, 'median')", NotImplementedError, "reflect"),
         ("pt.pad(a, -1, 'edge')", ShapeError, "negative"),
         ("pt.unique(a)", NotImplementedError, "'a'"),
+        ("pt.logspace(0, 1, 3, False)", TypeError, "endpoint=False"),
+        ("pt.linalg.norm(a[None], axis=(0, 1))", ValueError, "negative numbers"),
+        ("pt.cholesky(a @ a.T, on_error='raise')", ValueError, "NaN"),
         ("np.fft.fft(a)", TypeError, "`fft` cannot take a tensor"),
         ("np.split(a, 3)", TypeError, "`split` cannot take a tensor"),
     ],
