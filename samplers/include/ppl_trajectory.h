@@ -11,6 +11,7 @@
 
 #define PPL_SHORT_STEP 0.25 /* warm-up looks for jumps only once steps have shrunk to this */
 #define PPL_LEAST_JUMP 0.05 /* a smaller one costs little acceptance */
+#define PPL_CAUTION_BY_CHANCE 0.4 /* two large energy errors, which a normal posterior gives too */
 #define PPL_SLOT(slot) (1ULL << (slot))
 #ifndef PPL_LOWEST_BIT
 #define PPL_LOWEST_BIT(bits) __builtin_ctzll(bits)
@@ -216,7 +217,8 @@ PPL_INLINE int ppl_add_plain_step(ppl_chain *chain, double weight) {
 PPL_INLINE double ppl_draw_step_size(ppl_chain *chain) {
   const double largest = chain->state.step_size, uniform = ppl_uniform(&chain->random);
   if (!chain->plan.adapts_step_size) return largest;
-  if (chain->plan.max_steps || chain->state.caution > 0 || largest < 0.05 || largest > 2)
+  const int is_far_from_normal = chain->state.caution > PPL_CAUTION_BY_CHANCE;
+  if (chain->plan.max_steps || is_far_from_normal || largest < 0.05 || largest > 2)
     return largest * (1 - 0.35 * uniform);
   for (double angle = PPL_PI * (0.66 + 0.17 * uniform);; angle *= 0.5) {
     double square = angle * angle, step = angle * (1 - square * (1 / 24.0 - square * (1 / 1920.0)));
