@@ -72,7 +72,7 @@ def reached(outputs: Iterable[Node], stop: Callable[[Node], bool]) -> list[Node]
         nodes = [x for x in toposort(pending, lambda x: x in found or stop(x)) if x not in found]
         found.update(dict.fromkeys(nodes))
         entered = [x for x in nodes if is_random(x) and not stop(x)]
-        pending = [y for x in entered for y in distribution_of(x).params.values()]
+        pending = [y for x in entered for y in distribution_of(x).operands]
     return list(found)
 
 
@@ -104,13 +104,16 @@ class Rewriter:
         self, replacements: Mapping[Node, Node] | None = None, *, specialise: bool = False
     ) -> None:
         self.replacements = dict(replacements or {})
+        self.deferred: dict[Node, Callable[[], Node]] = {}
+        """Replacements that are made only if they are needed, since making them may fail."""
         self._specialise = specialise
 
     def __call__(self, node: Node) -> Node:
-        new = self.replacements
-        for x in toposort([node], new.__contains__):
+        new, deferred = self.replacements, self.deferred
+        stop = (lambda x: x in new or x in deferred) if deferred else new.__contains__
+        for x in toposort([node], stop):
             if x not in new:
-                new[x] = self._rebuild(x)
+                new[x] = deferred[x]() if x in deferred else self._rebuild(x)
         return new[node]
 
     def _rebuild(self, x: Node) -> Node:

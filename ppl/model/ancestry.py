@@ -26,13 +26,13 @@ def named_in(nodes: Iterable[Node]) -> list[str]:
                 names[node.attr.name] = None
             elif is_random(node) and node not in seen:
                 seen.add(node)
-                pending += distribution_of(node).params.values()
+                pending += distribution_of(node).operands
     return [name for name in names if ".shape[" not in name]
 
 
 def parents_of(entry: Entry) -> list[str]:
     if isinstance(entry, Random):
-        return named_in(entry.distribution.params.values())
+        return named_in(entry.distribution.operands)
     if isinstance(entry, Computed):
         return named_in([entry.expression])
     return named_in(entry.node.inputs) if isinstance(entry, Factor) else []
@@ -60,4 +60,30 @@ def ancestors(model: Model, names: Collection[str]) -> set[str]:
     for name, used in reversed(parents(model).items()):
         if name in found:
             found.update(used)
+    return found
+
+
+def constraining(model: Model, names: Collection[str]) -> list[str]:
+    """Name the variables whose transforms bear on the prior of `names`, through shared parents."""
+    random = {k: entry for k, entry in model.written.items() if isinstance(entry, Random)}
+    others = {
+        name: ancestors(model, [name]) & random.keys()
+        for name, entry in random.items()
+        if entry.distribution.constraint is not None
+    }
+    needed, found = ancestors(model, names), []
+    while linked := [name for name, above in others.items() if not needed.isdisjoint(above)]:
+        found += linked
+        needed.update(*[others.pop(name) for name in linked])
+    return found
+
+
+def sources_in(model: Model, node: Node) -> set[str]:
+    """Name what an expression uses, looking through deterministics but not random variables."""
+    found, pending = set(), named_in([node])
+    while pending:
+        if (name := pending.pop()) not in found:
+            found.add(name)
+            if isinstance(model.written.get(name), Computed):
+                pending += parents(model)[name]
     return found

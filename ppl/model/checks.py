@@ -34,8 +34,8 @@ def _finite_parameters(distribution: Distribution) -> Iterator[tuple[str, Node]]
 class DataChecker:
     """Checks variables under the current data, and each shared subexpression only once."""
 
-    def __init__(self) -> None:
-        self._specialise = Rewriter(specialise=True)
+    def __init__(self, specialise: Rewriter | None = None) -> None:
+        self._specialise = specialise or Rewriter(specialise=True)
         self._seen: set[tuple[Node, bool]] = set()
 
     def check(self, entry: Entry) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import itertools
 import numbers
 import warnings
 from dataclasses import dataclass
@@ -30,15 +31,37 @@ def check_name(name: Any, kind: str) -> None:
         raise ValueError(f"a {kind} cannot be named {name!r}, which NetCDF cannot hold")
 
 
+def places_of(have: np.ndarray, want: np.ndarray) -> np.ndarray:
+    """Return where in `have` each label of `want` is, or -1. Repeated labels pair up in turn."""
+    if have.dtype.kind == want.dtype.kind and have.dtype.kind in "Mm":
+        unit = np.result_type(have, want)
+        have, want = have.astype(unit), want.astype(unit)
+    if np.array_equal(have, want):
+        return np.arange(len(want))
+    places: dict[Any, list[int]] = {}
+    for place, label in enumerate(have.tolist()):
+        places.setdefault(label if label == label else None, []).append(place)
+    turns = {
+        label: iter(found) if len(places) < len(have) else itertools.repeat(found[0])
+        for label, found in places.items()
+    }
+    labels = [label if label == label else None for label in want.tolist()]
+    return np.array([next(turns[x], -1) if x in turns else -1 for x in labels], int)
+
+
 def reordering(have: np.ndarray, want: np.ndarray) -> np.ndarray | None:
     """Return where in `have` the labels `want` are, if they are the same ones in another order."""
-    if have.shape != want.shape or np.array_equal(have, want):
+    if have.shape != want.shape:
         return None
-    if have.dtype.kind == want.dtype.kind == "M":
-        have = have.astype(want.dtype)
-    places = {label: place for place, label in enumerate(have.tolist())}
-    order = [places.get(label, -1) for label in want.tolist()]
-    return None if -1 in order or len(set(order)) < len(order) else np.array(order)
+    order, same = places_of(have, want), np.arange(len(want))
+    return order if np.array_equal(np.sort(order), same) and (order != same).any() else None
+
+
+def are_positions(labels: np.ndarray | None) -> bool:
+    """Whether labels only count from 0, and so may not tell what they label."""
+    if labels is None:
+        return True
+    return labels.dtype.kind in "iu" and np.array_equal(labels, np.arange(len(labels)))
 
 
 def _instant(value: Any) -> np.datetime64:
@@ -83,6 +106,8 @@ class Dimension:
     """A symbol of its own, or the length of the tensor that introduced the dimension."""
     labels: np.ndarray | None = None
     is_own: bool = True
+    first_labels: np.ndarray | None = None
+    """What its labels were before it was first given others."""
 
     @classmethod
     def of(cls, name: str, length: Extent, labels: np.ndarray | None = None) -> Dimension:
@@ -98,6 +123,8 @@ class Dimension:
         return current(self.extent)
 
     def resize(self, length: int, labels: np.ndarray | None) -> None:
+        if self.first_labels is None:
+            self.first_labels = self.labels
         self.labels = labels
         if self.is_own:
             self.extent.attr.value = constant(length)

@@ -29,6 +29,8 @@ class DataSlot(Slot):
     def __init__(self, model: Model, name: str, dtype: str) -> None:
         super().__init__(name, dtype)
         self.model = model
+        self.first_value: Node | None = None
+        """What it was defined with, for draws that come without the data of their fit."""
 
     def assign(self, value: Any) -> None:
         set_data({str(self.name): value}, self.model)
@@ -58,6 +60,7 @@ def data_leaf(model: Model, name: str, value: Node) -> Node:
     symbols = variable(name, [None] * value.ndim).inputs
     leaf = VARIABLE(*symbols, attr=DataSlot(model, name, value.dtype))
     set_value(leaf, value)
+    leaf.attr.first_value = value
     return leaf
 
 

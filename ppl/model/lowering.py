@@ -51,9 +51,9 @@ def term_of(entry: Entry) -> Node:
     return entry.node
 
 
-def check_entries(entries: Iterable[Entry]) -> None:
+def check_entries(entries: Iterable[Entry], specialise: Rewriter | None = None) -> None:
     """Repeat the checks made at definition, which other data may no longer pass."""
-    checker = DataChecker()
+    checker = DataChecker(specialise)
     for entry in entries:
         with about(entry.name, entry.origin):
             if isinstance(entry, Free):

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+import json
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from ppl.distributions.shapes import now
-from ppl.model.coords import SAMPLE_DIMS, reordering
-from ppl.model.core import Model
-from ppl.model.entries import Entry, Observed
+from ppl.model.coords import SAMPLE_DIMS, reordering, to_labels
+from ppl.model.entries import Dims, Entry
 from ppl.results.container import group_of, is_container
-from ppl_core.graph.node import ShapeError
 from ppl_core.tensor import to_array
+
+Labels = Mapping[str, np.ndarray]
 
 
 def _from_points(points: Sequence[Mapping[str, Any]]) -> Any:
@@ -45,6 +45,16 @@ def _dataset_of(source: Any, group: str) -> Any:
     )
 
 
+def _axis_order(name: str, own: Sequence[Any], dims: Dims | None) -> list[Any]:
+    """Sort a variable's axes by the names that a result gives them. Others fill what is left."""
+    expected = {f"{name}_dim_{axis}": axis for axis in range(len(own))}
+    expected |= {dim: axis for axis, dim in enumerate((dims or ())[: len(own)]) if dim}
+    placed = {expected.get(dim, expected.get(str(dim).rstrip("_"))): dim for dim in own}
+    placed.pop(None, None)
+    others = iter([dim for dim in own if dim not in placed.values()])
+    return [placed[axis] if axis in placed else next(others) for axis in range(len(own))]
+
+
 class Draws:
     """A result's group, a dataset or a list of points, as stacks along one axis."""
 
@@ -52,11 +62,14 @@ class Draws:
         self, source: Any, sample_dims: Sequence[str] | None = None, group: str = "posterior"
     ) -> None:
         self.dataset = _dataset_of(source, group)
+        if hasattr(type(source), "parent") and source.name == group:  # a tree knows its siblings
+            source = source if source.parent is None else source.parent
         self.constant_data = group_of(source, "constant_data")
-        """The data that they were fitted to, or None if a bare group cannot tell."""
-        if self.constant_data is None and group_of(source, group) is not None:
-            self.constant_data = {}
         self.observed_data = group_of(source, "observed_data")
+        digests = self.dataset.attrs.get("data_digests")
+        self.digests: dict[str, str] = json.loads(digests or "{}")
+        self.know_their_data = digests is not None or group_of(source, group) is not None
+        """Whether they tell which data they were fitted to, if not its values."""
         dims = SAMPLE_DIMS if sample_dims is None else sample_dims
         self.dims = (dims,) if isinstance(dims, str) else tuple(dims)
         for dim in self.dims:
@@ -71,61 +84,53 @@ class Draws:
     def __contains__(self, name: str) -> bool:
         return name in self.dataset.data_vars
 
-    def own_shape(self, name: str) -> tuple[int, ...]:
-        return tuple(n for dim, n in self.dataset[name].sizes.items() if dim not in self.dims)
+    def axes(self, entry: Entry) -> dict[str, int]:
+        """Return the names and lengths of a variable's own axes, in the model's order."""
+        sizes = self.dataset.variables[entry.name].sizes
+        own = [dim for dim in sizes if dim not in self.dims]
+        return {dim: sizes[dim] for dim in _axis_order(entry.name, own, entry.dims)}
 
-    def stack(self, model: Model, entry: Entry, remedy: str) -> np.ndarray:
-        """Return a variable's draws, with axes and labels in the model's order."""
-        array = self.dataset[entry.name]
-        for dim, labels in model.labels_of(entry.dims).items():
-            if (
-                dim in array.indexes
-                and (order := reordering(array[dim].values, labels)) is not None
-            ):
+    def _arranged(self, array: Any, dims: Dims | None, labels: Labels) -> Any:
+        """Sort the axes as `dims` and the elements as `labels`, or as their numbers."""
+        own = _axis_order(array.name, [dim for dim in array.dims if dim not in self.dims], dims)
+        for dim in own:
+            wanted = labels.get(dim)
+            if wanted is None and dim == f"{array.name}_dim_{own.index(dim)}":
+                wanted = np.arange(array.sizes[dim])
+            if wanted is None or dim not in array.indexes:
+                continue
+            if (order := reordering(array[dim].values, wanted)) is not None:
                 array = array.isel({dim: order})
-        own = [dim for dim in array.dims if dim not in self.dims]
-        if entry.dims is not None and set(own) == set(entry.dims):
-            own = list(entry.dims)
-        absent = {
-            dim: n for dim, n in zip(self.dims, self.shape, strict=True) if dim not in array.dims
-        }
-        values = (
-            array.variable.set_dims({**absent, **array.sizes}).transpose(*self.dims, *own).values
-        )
-        shape = now(entry.node.shape)
-        if values.shape[len(self.dims) :] != shape:
-            raise ShapeError(
-                f"the draws of {entry.name!r} have shape {values.shape[len(self.dims) :]}, but in "
-                f"the model it now has shape {shape}: {remedy}"
-            )
-        return to_array(values, entry.name).reshape(self.count, *values.shape[len(self.dims) :])
+        return array.variable.transpose(..., *own)
 
-    def has_other_labels(self, model: Model, dim: str) -> bool:
-        """Whether the model labels a dimension otherwise than these draws do."""
-        labels = model.dimensions[dim].labels if dim in model.dimensions else None
-        if labels is None or dim not in self.dataset.coords:
-            return False
-        own = self.dataset[dim].values
-        return not np.array_equal(own, labels) and reordering(own, labels) is None
+    def stack(self, entry: Entry, labels: Labels, most: int | None = None) -> np.ndarray:
+        """Return a variable's draws, or at `most` the first so many."""
+        array = self._arranged(self.dataset[entry.name], entry.dims, labels)
+        own = {dim: n for dim, n in array.sizes.items() if dim not in self.dims}
+        values = array.set_dims(dict(zip(self.dims, self.shape, strict=True)) | own).values
+        if most is not None:
+            values = values[np.unravel_index(np.arange(min(most, self.count)), self.shape)]
+        count = self.count if most is None else len(values)
+        return to_array(values, entry.name).reshape(count, *own.values())
 
-    def has_other_values(self, name: str, values: np.ndarray) -> bool:
-        """Whether a variable's first draw differs from `values`, in which NaN is anything."""
-        if name not in self or not self.count:
-            return False
-        first = self.dataset[name].isel(dict.fromkeys(self.dims, 0), missing_dims="ignore").values
-        return first.shape != values.shape or not np.all(
-            np.isclose(first, values) | np.isnan(values)
-        )
+    def data(self, name: str, entry: Entry, labels: Labels) -> np.ndarray | None:
+        """Return the data or observations that the result holds under a name."""
+        for group in (self.constant_data, self.observed_data):
+            if group is not None and name in group.data_vars:
+                values = to_array(self._arranged(group[name], entry.dims, labels).values, name)
+                return values.reshape(()) if values.size == 1 and not entry.node.ndim else values
+        return None
 
-    def has_other_gaps(self, entry: Observed) -> bool:
-        """Whether the values that they impute belong to other observations, as far as they tell."""
-        now_at = to_array(entry.observations)
-        fitted = () if self.observed_data is None else self.observed_data.data_vars
-        if (name := entry.name + "_observed") in fitted:
-            present = self.observed_data[name].values.ravel()
-            if not np.array_equal(present, now_at[~np.isnan(now_at)]):
-                return True
-        return self.has_other_values(entry.name, now_at)
+    def has_data(self, name: str) -> bool:
+        groups = [x for x in (self.constant_data, self.observed_data) if x is not None]
+        return name in self.digests or any(name in group.data_vars for group in groups)
+
+    def labels(self, dim: str) -> list[np.ndarray]:
+        """List the labels of a dimension in each group that has any, the draws' first."""
+        groups = [
+            x for x in (self.dataset, self.constant_data, self.observed_data) if x is not None
+        ]
+        return [to_labels(dim, x[dim].values) for x in groups if dim in x.dims and dim in x.coords]
 
     def label(
         self, labeller: Any, arrays: Mapping[str, np.ndarray], attrs: Mapping[str, Any]

@@ -2,53 +2,24 @@
 
 from __future__ import annotations
 
-import functools
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from ppl.distributions import density
-from ppl.distributions.forward import ForwardSampler
 from ppl.distributions.leaves import Rewriter
 from ppl.errors import about, user_stacklevel
 from ppl.model.context import modelcontext
 from ppl.model.core import Model
-from ppl.model.entries import Computed, Free, Observed
-from ppl.model.lowering import check_entries, conditioned
+from ppl.model.entries import Computed, Free
+from ppl.model.lowering import check_entries
 from ppl.prediction import likelihood
-from ppl.prediction.chunks import run_in_chunks
 from ppl.prediction.draws import Draws
+from ppl.prediction.evaluation import evaluate_draws
 from ppl.results import container
 from ppl.results.layout import layout_of
 from ppl.sampling.options import dismiss
 from ppl_core.graph.node import Node
-
-Outputs = Callable[[Rewriter], Mapping[str, Node]]
-
-
-def _evaluate(
-    model: Model, draws: Draws, build: Outputs, title: str, progressbar: bool
-) -> Mapping[str, np.ndarray]:
-    """Evaluate tensors that are built with a rewriter, which puts in the observations."""
-    outputs = build(conditioned(model.entries.values()))
-    sampler = ForwardSampler(list(outputs.values()), lambda _: True)
-    given = {}
-    for leaf in sampler.given:
-        if leaf.name is None or leaf.name not in draws:
-            raise ValueError(
-                f"the draws lack {leaf.name or 'a `.dist()` in the expression'!r}, which is needed "
-                "here; `sample_posterior_predictive` draws what a posterior lacks"
-            )
-        remedy = "set the data back to that of the fit"
-        whole = model.written.get(leaf.name.removesuffix("_unobserved"))
-        if isinstance(whole, Observed) and draws.has_other_gaps(whole):
-            raise ValueError(f"the draws impute other observations of {whole.name!r}: {remedy}")
-        given[leaf.attr] = draws.stack(model, model.entry(leaf), remedy)
-    return run_in_chunks(
-        sampler, list(outputs), given, draws.count, title=title, progressbar=progressbar
-    )
 
 
 def _dataset(
@@ -57,7 +28,7 @@ def _dataset(
     def build(rewrite: Rewriter) -> dict[str, Node]:
         return {name: rewrite(x) for name, x in outputs.items()}
 
-    arrays = _evaluate(model, draws, build, title, progressbar)
+    arrays = evaluate_draws(model, draws, build, title, progressbar)
     return draws.label(layout_of(model).labeller(), arrays, container.attributes(*draws.dims))
 
 
@@ -103,10 +74,13 @@ def compute_log_likelihood(
     model = modelcontext(model)
     _check_extensible(idata, extend_inferencedata)
     entries = likelihood.scored(model, var_names)
-    check_entries(entries)
     draws = Draws(idata, sample_dims)
-    build = functools.partial(likelihood.log_likelihoods, model, entries)
-    arrays = _evaluate(model, draws, build, "log_likelihood", progressbar)
+
+    def build(rewrite: Rewriter) -> dict[str, Node]:
+        check_entries(entries, rewrite)
+        return likelihood.log_likelihoods(model, entries, rewrite)
+
+    arrays = evaluate_draws(model, draws, build, "log_likelihood", progressbar)
     dataset = likelihood.labelled(model, draws, arrays)
     return _returned(idata, "log_likelihood", dataset, extend_inferencedata)
 

@@ -9,16 +9,17 @@ from typing import Any
 import numpy as np
 
 from ppl.distributions.forward import ForwardSampler
-from ppl.distributions.leaves import known_value
 from ppl.errors import user_stacklevel
-from ppl.model.ancestry import descendants
+from ppl.model.ancestry import constraining, descendants
 from ppl.model.context import modelcontext
 from ppl.model.core import Model
-from ppl.model.entries import Computed, Entry, Free, Observed, Random
+from ppl.model.entries import Computed, Observed, Random
+from ppl.model.lowering import conditioned
 from ppl.prediction.chunks import run_in_chunks
 from ppl.prediction.draws import Draws
 from ppl.prediction.givens import with_givens
-from ppl.prediction.simulation import Simulation
+from ppl.prediction.reuse import Reuse
+from ppl.prediction.simulation import Simulation, prior_rewriter
 from ppl.results import container
 from ppl.results.layout import layout_of
 from ppl.sampling import options
@@ -100,7 +101,8 @@ def sample_prior_predictive(
     else:
         names = [entry.name for entry in model.select(var_names)]
     seed = (options.resolve_seed(random_seed), _PRIOR)
-    arrays = Simulation(model, names).run(count, seed, "prior predictive", progressbar)
+    simulation = Simulation(model, names, prior_rewriter(model), also=constraining(model, names))
+    arrays = simulation.run({}, count, seed, "prior predictive", progressbar)
     if not return_inferencedata:
         return arrays
 
@@ -117,36 +119,17 @@ def _names(model: Model, variables: Any) -> list[str]:
     return [] if variables is None else [entry.name for entry in model.select(variables)]
 
 
-def _changed_data(model: Model, draws: Draws) -> set[str]:
-    """Name the data that differs from what the draws were fitted to, as far as they tell."""
-    old = draws.constant_data
-    fixed = {entry.name: known_value(entry.node) for entry in model.of_kind(Computed)}
-    changed = {k for k, x in fixed.items() if x is not None and draws.has_other_values(k, x)}
-    return changed | {
-        name
-        for name, array in layout_of(model).constant_data.items()
-        if old is not None
-        and not (name in old and np.array_equal(old[name].values, array, equal_nan=True))
-    }
-
-
-def _warn_of_stale(
-    model: Model, draws: Draws, reused: Sequence[Entry], changed: set[str], frozen: set[str]
-) -> None:
-    """Point out reused variables that were fitted to something that has since changed."""
-    free = [entry for entry in reused if isinstance(entry, Free) and entry.name not in frozen]
-    downstream = descendants(model, changed, through_random=False)
-    stale = [
-        entry.name
-        for entry in free
-        if entry.name in downstream
-        or any(draws.has_other_labels(model, dim) for dim in entry.dims or () if dim)
-    ]
-    if stale:
+def _warn_of_doubts(reuse: Reuse, simulation: Simulation) -> None:
+    if unfitted := simulation.drawn & reuse.unfitted:
         warnings.warn(
-            f"{stale} keep their posterior draws, by position, though their labels or what they "
-            "depend on changed: name them in `sample_vars=` to draw them anew, or in "
-            "`freeze_vars=` to keep them",
+            f"{sorted(map(str, unfitted))} are drawn from their priors, since the draws lack "
+            "them: keep them in `var_names=` when you sample, or name them in `sample_vars=`",
+            stacklevel=user_stacklevel(),
+        )
+    if doubtful := reuse.doubtful & {leaf.name for leaf in simulation.given}:
+        warnings.warn(
+            f"{sorted(doubtful)} keep their posterior draws, though their priors have changed "
+            "since the fit: sample again to take that in, or name them in `freeze_vars=`",
             stacklevel=user_stacklevel(),
         )
 
@@ -169,11 +152,14 @@ def sample_posterior_predictive(
 ) -> Any:
     """Draw from the model once for each draw in `trace`, under the data as it is now.
 
-    Free variables take their values from `trace`, by name, unless it lacks them or `sample_vars`
-    names them. Observed variables are drawn anew. Deterministics are computed anew, unless
-    `freeze_vars` names them. `var_names` chooses what is returned: by default `sample_vars`, or
-    else the observed variables. With `predictions` the group has that name, and is otherwise
-    `posterior_predictive`.
+    Free variables take their values from `trace`, by name and label. New groups are drawn given
+    their parents, and a longer series goes on from its end. Those that `trace` lacks, that
+    `sample_vars` names, or that lie below an intervention are drawn anew, as are observed
+    variables. `freeze_vars` names variables, deterministics too, that keep their draws whatever
+    has changed.
+
+    `var_names` chooses what is returned: by default `sample_vars`, or else the observed
+    variables. With `predictions` the group has that name, and is otherwise `posterior_predictive`.
     """
     options.dismiss("sample_posterior_predictive", kwargs)
     model = modelcontext(model)
@@ -193,12 +179,13 @@ def sample_posterior_predictive(
     else:
         names = _names(model, sample_vars if var_names is None else var_names)
 
-    changed = _changed_data(model, draws)
-    simulation = Simulation(model, names, draws, redrawn=redrawn, frozen=frozen, changed=changed)
-    _warn_of_stale(model, draws, simulation.reused, redrawn | changed, frozen)
+    reuse = Reuse(model, draws, redrawn, frozen)
+    simulation = Simulation(model, names, reuse.rewrite, reuse.fitted.is_stand_in)
+    _warn_of_doubts(reuse, simulation)
     group = "predictions" if predictions else "posterior_predictive"
     seed = (options.resolve_seed(random_seed), _POSTERIOR)
-    arrays = simulation.run(draws.count, seed, group.replace("_", " "), progressbar)
+    given = reuse.fitted.stacks(simulation.given)
+    arrays = simulation.run(given, draws.count, seed, group.replace("_", " "), progressbar)
     if not return_inferencedata:
         return {name: x.reshape(draws.shape + x.shape[1:]) for name, x in arrays.items()}
 
@@ -216,11 +203,13 @@ def sample_posterior_predictive(
 def complete_posterior(fit: Any, model: Model, names: Sequence[str], seed: int) -> None:
     """Add to a posterior the variables that the sampler left to forward draws."""
     posterior = container.group_of(fit, "posterior")
+    rewrite = conditioned(model.entries.values())
+    simulation = Simulation(model, names, rewrite, lambda leaf: leaf.name in posterior.data_vars)
     chains = []
     for row, chain_id in enumerate(posterior["chain"].values):
         draws = Draws(posterior.isel(chain=[row]))
-        simulation = Simulation(model, names, draws, keep_observed=True)
-        chains.append(simulation.run(draws.count, (seed, _COMPLETION, int(chain_id))))
+        given = {leaf.attr: draws.stack(model.entry(leaf), {}) for leaf in simulation.given}
+        chains.append(simulation.run(given, draws.count, (seed, _COMPLETION, int(chain_id))))
     arrays = {name: np.concatenate([chain[name] for chain in chains]) for name in names}
     added = Draws(posterior).label(layout_of(model).labeller(), arrays, {})
     container.set_group(fit, "posterior", posterior.assign(added.data_vars))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import warnings
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -32,9 +34,18 @@ class Layout:
 
 def free_variables(priors: Mapping[str, Any]) -> dict[str, str]:
     """Return the attribute that tells `explain` which variables are free, and their priors."""
-    import json
-
     return {"free_variables": json.dumps(priors)}
+
+
+def digest_of(array: np.ndarray) -> str:
+    content = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+    return f"{array.shape}:{zlib.crc32(content.data):08x}"
+
+
+def _data_digests(layout: Layout) -> dict[str, str]:
+    """Return the attribute by which a posterior on its own knows its data and labels."""
+    data = layout.coords | layout.constant_data | layout.observed_data
+    return {"data_digests": json.dumps({name: digest_of(x) for name, x in data.items()})}
 
 
 def _rectangle(counts: np.ndarray) -> tuple[Any, int]:
@@ -73,7 +84,7 @@ def build_result(result: Result, layout: Layout, attrs: Mapping[str, Any] | None
     tuned = max(state.tuned for state in result.states)
     drawn = {**plain, "sample_dims": list(leading), "tuning_steps": tuned, **(attrs or {})}
     groups = {
-        "posterior": labeller.dataset(values, leading, drawn),
+        "posterior": labeller.dataset(values, leading, drawn | _data_digests(layout)),
         "sample_stats": labeller.dataset(stats, leading, drawn),
     }
     for name, arrays in (

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ppl.distributions.leaves import known_value
+from ppl.model import gaps
 from ppl.model.coords import to_labels
 from ppl.model.core import Model
 from ppl.model.entries import Free, Given, Observed
@@ -35,6 +36,8 @@ def layout_of(
         name: np.arange(dimension.length or 0) if dimension.labels is None else dimension.labels
         for name, dimension in model.dimensions.items()
     }
+    for written in model.written.values():
+        coords |= gaps.row_labels(written, model.labels_of(written.dims))
     dims = model.named_vars_to_dims
     for name, labels in (idata_kwargs or {}).get("coords", {}).items():
         coords[name] = to_labels(name, labels)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.extents import current_shape
 from ppl_core.graph.node import FLOAT, VARIABLE, Node, ShapeError, constant
 from ppl_core.graph.node import set_value as set_constant
-from ppl_core.graph.walk import describe, substitute, toposort
+from ppl_core.graph.walk import describe, toposort
 from ppl_core.tensor.convert import to_array
 
 
@@ -20,25 +20,18 @@ def value_of(x: Node, given: Mapping[Node | str, Any] | None = None) -> np.ndarr
 
     Random variables without a value are drawn.
     """
+    if random := random_leaves([x]):  # What is given may be a parameter of one of them.
+        return random[0].attr.draw(x, given)
     arrays = {}
     for key, value in (given or {}).items():
         node = _named(key, x) if isinstance(key, str) else key
         arrays[node] = _fitted(to_array(value, node.name), node)
-    random = random_leaves([x], arrays)
-    if random:
-        (known,) = substitute([x], {node: _as_constant(a, node) for node, a in arrays.items()})
-        return random[0].attr.draw(known)
     return np.array(evaluate([x], arrays)[0])
 
 
-def random_leaves(outputs: Sequence[Node], given: Container[Node] = ()) -> list[Node]:
-    """List the variables that can draw their own value, and that no `given` node hides."""
-    nodes = toposort(outputs, lambda x: x in given or not x.varies)
-    return [x for x in nodes if x not in given and hasattr(x.attr, "draw")]
-
-
-def _as_constant(array: np.ndarray, like: Node) -> Node:
-    return constant(array.astype(like.dtype))
+def random_leaves(outputs: Sequence[Node]) -> list[Node]:
+    """List the variables that can draw their own value."""
+    return [x for x in toposort(outputs, lambda x: not x.varies) if hasattr(x.attr, "draw")]
 
 
 def get_value(data: Node) -> np.ndarray:

@@ -1,9 +1,13 @@
 """Short, quiet fits, and reading results of either generation of ArviZ."""
 
+import warnings
+
 import numpy as np
 import xarray as xr
 
 import ppl
+from ppl.results import container
+from ppl.results.layout import layout_of
 
 
 def quick_fit(model=None, draws=200, **options):
@@ -23,6 +27,28 @@ def posterior_of(**arrays):
         own = [f"{name}_dim_{axis}" for axis in range(array.ndim - 2)]
         variables[name] = ("chain", "draw", *own), array
     return xr.Dataset(variables)
+
+
+def fit_with(model, count=1, **values):
+    """Return a whole result for the model as it is now, in which each draw has these values."""
+    layout = layout_of(model)
+    labeller = layout.labeller()
+    arrays = {k: np.broadcast_to(x, (1, count, *np.shape(x))) for k, x in values.items()}
+    return container.pack(
+        {
+            "posterior": labeller.dataset(arrays, {"chain": None, "draw": None}),
+            "constant_data": labeller.dataset(layout.constant_data),
+            "observed_data": labeller.dataset(layout.observed_data),
+        }
+    )
+
+
+def predict(fit, model, name="y", **options):
+    """Return the predictive draws of one variable along a first axis. A warning is an error."""
+    options = {"var_names": [name], "random_seed": 1, "return_inferencedata": False} | options
+    with warnings.catch_warnings(action="error"):
+        values = ppl.sample_posterior_predictive(fit, model, **options)[name]
+    return values.reshape(-1, *values.shape[2:])
 
 
 def regression(rows=30):

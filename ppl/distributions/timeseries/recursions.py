@@ -25,6 +25,8 @@ from ppl.distributions.multivariate.axes import literal, require_length, sum_las
 from ppl.distributions.numerics.arguments import scale_from
 from ppl.distributions.numerics.tails import LOG_SQRT_2PI
 from ppl.distributions.timeseries.steps import (
+    Series,
+    past_by_time,
     series_length,
     time_first,
     unsized,
@@ -52,7 +54,7 @@ def _normal_logp(deviation: Node, sigma: Node) -> Node:
     return -0.5 * (z * z) - ops.log(sigma) - LOG_SQRT_2PI
 
 
-class AR(Continuous):
+class AR(Series, Continuous):
     """An autoregression with the coefficients `rho`, for lag 1 first.
 
     With `constant`, `rho` starts with an intercept. The first `ar_order` values follow `init_dist`.
@@ -115,20 +117,30 @@ class AR(Continuous):
         return density.support_point(init_dist)[..., -1:]
 
     def random(
-        self, rng: np.random.Generator, size: Size, rho: Any, sigma: Any, init_dist: Node
+        self,
+        rng: np.random.Generator,
+        size: Size,
+        rho: Any,
+        sigma: Any,
+        init_dist: Node,
+        past: Any = None,
     ) -> np.ndarray:
         order, first = self.order, int(self.has_constant)
         shape: Any = self.event_shape + size
         path = sigma * rng.standard_normal(shape) + (rho[..., 0] if first else 0)
-        start = draw_component(init_dist, rng, size + (order,) * self.parameters["init_dist"].ndim)
-        path[:order] = np.moveaxis(start, -1, 0)
-        for time in range(order, len(path)):
+        if past is None:
+            own_axes = (order,) * self.parameters["init_dist"].ndim
+            past = draw_component(init_dist, rng, size + own_axes)
+        elif past.shape[-1] < order:
+            raise ValueError(f"it can go on only from {order} values or more")
+        path[: past.shape[-1]] = past_by_time(past, size)
+        for time in range(past.shape[-1], len(path)):
             for lag in range(1, order + 1):
                 path[time] += rho[..., first + lag - 1] * path[time - lag]
         return np.moveaxis(path, 0, -1)
 
 
-class GARCH11(Continuous):
+class GARCH11(Series, Continuous):
     """Zero-mean returns whose variance is `omega + alpha_1 * return**2 + beta_1 * variance`."""
 
     parameters = {
@@ -180,16 +192,18 @@ class GARCH11(Continuous):
         alpha_1: Any,
         beta_1: Any,
         initial_vol: Any,
+        past: Any = None,
     ) -> np.ndarray:
         shape: Any = self.event_shape + size
         returns, variance = rng.standard_normal(shape), initial_vol**2
+        start = () if past is None else past_by_time(past, size)
         for time in range(len(returns)):
-            returns[time] *= np.sqrt(variance)
+            returns[time] = start[time] if time < len(start) else returns[time] * np.sqrt(variance)
             variance = omega + alpha_1 * returns[time] ** 2 + beta_1 * variance
         return np.moveaxis(returns, 0, -1)
 
 
-class EulerMaruyama(Continuous):
+class EulerMaruyama(Series, Continuous):
     """A stochastic differential equation in steps of `dt`.
 
     `sde_fn(x, *sde_pars)` returns the drift and the diffusion at `x`, element by element.
@@ -236,7 +250,13 @@ class EulerMaruyama(Continuous):
         return density.support_point(init_dist)[..., None]
 
     def random(
-        self, rng: np.random.Generator, size: Size, dt: Any, init_dist: Node, **pars: Any
+        self,
+        rng: np.random.Generator,
+        size: Size,
+        dt: Any,
+        init_dist: Node,
+        past: Any = None,
+        **pars: Any,
     ) -> np.ndarray:
         arrays = [dt, *pars.values()]
         inputs = [variable(None, size), *[variable(None, array.shape) for array in arrays]]
@@ -246,8 +266,10 @@ class EulerMaruyama(Continuous):
         step = Evaluator(moments, inputs)
         shape: Any = self.event_shape + size
         path = rng.standard_normal(shape)
-        path[0] = draw_component(init_dist, rng, size)
-        for time in range(1, len(path)):
+        if past is None:
+            past = draw_component(init_dist, rng, size)[..., None]
+        path[: past.shape[-1]] = past_by_time(past, size)
+        for time in range(past.shape[-1], len(path)):
             drift, sigma = step(path[time - 1], *arrays)
             path[time] = path[time - 1] + drift + sigma * path[time]
         return np.moveaxis(path, 0, -1)

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from ppl.distributions import density
-from ppl.distributions.base import Distribution, Size
+from ppl.distributions.base import Size
 from ppl.distributions.compound.custom import any_values
 from ppl.distributions.compound.maps import derive
 from ppl.distributions.domains import Range
 from ppl.distributions.forward import ForwardSampler
 from ppl.distributions.leaves import Rewriter, distribution_of, is_random, random_leaves
+from ppl.distributions.timeseries.steps import Series
 from ppl_core import ops, tensor
 from ppl_core.graph.node import FLOAT, VARIABLE, Node, ShapeError, constant, variable
 from ppl_core.graph.walk import toposort
@@ -38,10 +39,11 @@ class _Step:
         return Rewriter(dict(zip([*self.rows, *self.carries, *self.fixed], values, strict=True)))
 
 
-class Scanned(Distribution):
+class Scanned(Series):
     """The path of one random output of a `scan`. The whole path is one event."""
 
     step: _Step
+    takes_any_length = False
 
     def _split(self, values: Iterable[Any]) -> tuple[list[Any], list[Any], list[Any]]:
         """Group the parameters into sequences, initial states and fixed leaves."""
@@ -76,7 +78,9 @@ class Scanned(Distribution):
     def support_point(self, **params: Node) -> Node:
         return self._follow(params, None)
 
-    def random(self, rng: np.random.Generator, size: Size, **params: Any) -> np.ndarray:
+    def random(
+        self, rng: np.random.Generator, size: Size, past: Any = None, **params: Any
+    ) -> np.ndarray:
         count = math.prod(size)
 
         def stacked(array: np.ndarray, name: str) -> np.ndarray:
@@ -96,10 +100,16 @@ class Scanned(Distribution):
         given = {x.attr: stack for x, stack in zip(others, fixed, strict=True) if x.varies}
         shape: Any = self.event_shape
         path = np.empty((count, *shape), self.dtype)
+        known, value = 0, stand_in(path, lead=2)
+        if past is not None:
+            start = stacked(past, "past")
+            known, rewrite = start.shape[1], self.step.on(*leaves, *others)
+            path[:, :known], rewrite.replacements[self.step.drawn] = start, value
+            replay = ForwardSampler([value, *map(rewrite, self.step.updates)], lambda _: True)
         for time in range(shape[0]):
-            now = [*[tape[:, time] for tape in tapes], *states]
-            given.update(zip([x.attr for x in leaves], now, strict=True))
-            path[:, time], *states = advance(count, rng, given)
+            now = [*[tape[:, time] for tape in tapes], *states, path[:, time]]
+            given.update(zip([x.attr for x in (*leaves, value)], now, strict=True))
+            path[:, time], *states = (replay if time < known else advance)(count, rng, given)
         return path.reshape(size + shape)
 
 

@@ -1,18 +1,41 @@
-"""What the time series share: their length, their start, and their time axis."""
+"""What the time series share: their length, their start, their past, and their time axis."""
 
 from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
+
+import numpy as np
 
 from ppl.distributions import shapes
-from ppl.distributions.base import resize
+from ppl.distributions.base import Distribution, Size, resize
+from ppl.distributions.domains import Domain
 from ppl.distributions.leaves import distribution_of
 from ppl.errors import user_stacklevel
 from ppl_core import ops
 from ppl_core.graph.extents import current
 from ppl_core.graph.node import Extent, Node, ShapeError
+
+
+class Series(Distribution):
+    """A family with time as the first axis of an event, whose `random` can be given a `past`."""
+
+    takes_any_length = True
+    """Whether its parameters would do for a longer or shorter path."""
+
+    def after(self, past: Node) -> Self:
+        """Return a member, for draws only, whose paths begin with `past`."""
+        domain = Domain("a number", ndim=self.event_ndim, integer=self.is_discrete)
+        return self.replace(
+            params={**self.params, "past": past}, parameters={**self.parameters, "past": domain}
+        )
+
+
+def past_by_time(past: np.ndarray, size: Size, event_ndim: int = 1) -> np.ndarray:
+    """Give the `past` that `random` gets the batch shape `size`, with time in front of it."""
+    whole = np.broadcast_to(past, size + past.shape[past.ndim - event_ndim :])
+    return np.moveaxis(whole, len(size), 0)
 
 
 def series_length(steps: Any, initial: int, kwargs: Mapping[str, Any], ndim: int = 1) -> Extent:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ppl.distributions import density, shapes
-from ppl.distributions.base import Distribution, Size
+from ppl.distributions.base import Size
 from ppl.distributions.compound.components import component_logp
 from ppl.distributions.continuous import Normal
 from ppl.distributions.domains import Range, component
@@ -16,6 +16,8 @@ from ppl.distributions.leaves import distribution_of
 from ppl.distributions.multivariate import MvNormal, MvStudentT
 from ppl.distributions.multivariate.axes import literal
 from ppl.distributions.timeseries.steps import (
+    Series,
+    past_by_time,
     series_length,
     time_first,
     unsized,
@@ -25,7 +27,7 @@ from ppl_core import ops
 from ppl_core.graph.node import FLOAT, INT, Node, ShapeError
 
 
-class RandomWalk(Distribution):
+class RandomWalk(Series):
     """A draw from `init_dist`, to which `steps` draws from `innovation_dist` are added in turn.
 
     Time runs along the first axis behind the batch axes.
@@ -68,12 +70,22 @@ class RandomWalk(Distribution):
         return start + step * ops.insert_axes(ops.arange(self.event_shape[0]), 1, inner)
 
     def random(
-        self, rng: np.random.Generator, size: Size, init_dist: Node, innovation_dist: Node
+        self,
+        rng: np.random.Generator,
+        size: Size,
+        init_dist: Node,
+        innovation_dist: Node,
+        past: Any = None,
     ) -> np.ndarray:
         length: Any = self.event_shape[0]
-        start = draw_component(init_dist, rng, size)
-        steps = draw_component(innovation_dist, rng, (length - 1, *size))
-        return np.moveaxis(np.concatenate([start[None], steps]).cumsum(axis=0), 0, len(size))
+        if past is None:
+            start = draw_component(init_dist, rng, size)[None]
+        else:
+            start = past_by_time(past, size, self.event_ndim)
+        steps = draw_component(innovation_dist, rng, (length - len(start), *size))
+        path = np.concatenate([start, steps])
+        np.cumsum(path[len(start) - 1 :], axis=0, out=path[len(start) - 1 :])
+        return np.moveaxis(path, 0, len(size))
 
 
 class GaussianRandomWalk(RandomWalk):

@@ -28,6 +28,7 @@ def chain():
 def test_a_given_value_reaches_everything_downstream(givens, expected):
     model = chain()
     np.testing.assert_allclose(ppl.draw(model["y"], givens=givens(model)), expected, atol=1e-6)
+    np.testing.assert_allclose(model["y"].eval(dict(givens(model))), expected, atol=1e-6)
 
 
 def test_givens_that_cannot_be_used_are_named():

@@ -96,16 +96,11 @@ def test_an_outcome_follows_its_predictor_but_a_refit_is_refused(dims):
                 refit()
 
 
-def test_new_groups_are_drawn_only_when_asked(fit):
+def test_sample_vars_draws_known_groups_anew_too(fit):
     with regression() as model:
-        ppl.set_data({}, coords={"site": ["east", "west"]})
-        with pytest.warns(UserWarning, match=r"\['a'\].*sample_vars"):
-            ppl.sample_posterior_predictive(fit)
         model.set_dim("site", 3, ["north", "south", "east"])
-        with pytest.raises(ValueError, match=r"'a'.*\(2,\).*\(3,\).*sample_vars"):
-            ppl.sample_posterior_predictive(fit, freeze_vars=["a"])
         result = ppl.sample_posterior_predictive(fit, sample_vars=["a"], var_names=["a", "b"])
-    assert result.posterior_predictive["a"].sel(site="east").std() > 3
+    assert result.posterior_predictive["a"].std(["chain", "draw"]).min() > 3
     assert np.array_equal(result.posterior_predictive["b"], fit.posterior["b"])
 
 

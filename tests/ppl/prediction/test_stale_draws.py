@@ -68,10 +68,11 @@ def test_imputed_values_never_fill_other_gaps(fit, seen):
 
 
 @pytest.mark.parametrize("shared", [True, False])
-def test_draws_below_an_intervention_are_pointed_out(fit, shared):
+def test_draws_below_an_intervention_are_drawn_anew(fit, shared):
     model = ppl.do(build(), {"typical": 5.0}, make_interventions_shared=shared)
-    with pytest.warns(UserWarning, match=r"\['slope'\] keep their posterior draws"):
-        predicted(fit, model)
+    assert predicted(fit, model).mean(0) == pytest.approx([5, 110, 115], abs=0.1)
+    frozen = predicted(fit, model, freeze_vars=["slope"])
+    assert frozen.mean(0) == pytest.approx([1, 102, 103], abs=0.1)
 
 
 def test_a_fitted_variable_without_draws_is_pointed_out():
