@@ -33,6 +33,8 @@ class Entry:
 class Random(Entry):
     default_transform: Transform | None | Unset = UNSET
     extra_transform: Transform | None = None
+    value_transform: Transform | None | Unset = UNSET
+    """What `change_value_transforms` has set. It lifts no constraint."""
     initval: Any = None
 
     @property
@@ -45,8 +47,6 @@ class Free(Random):
     """An unknown."""
 
     role = "free"
-    value_transform: Transform | None | Unset = UNSET
-    """What `change_value_transforms` has set. It lifts no constraint."""
 
     @property
     def transform(self) -> Transform | None:

@@ -220,6 +220,7 @@ def _parts(entry: Observed, missing: np.ndarray) -> list[Entry]:
         **named("unobserved", constrained(absent, default, extra)),
         default_transform=default,
         extra_transform=extra,
+        value_transform=UNSET if whole.is_discrete else entry.value_transform,
     )
     joined = join(data, free.node, mask)
     if events is not None:

@@ -95,9 +95,10 @@ def _derivation(model: Model, expression: Node) -> tuple[Node, Node, Node]:
             return leaf, noise, derived
         except NoDensityError as reason:
             reasons.append(str(reason))
+    lack = "it uses none on which its other inputs do not depend"
     raise NoDensityError(
         f"a Deterministic can be observed only if its density follows from that of one unobserved "
-        f"random variable, but {reasons[0] if reasons else 'it depends on none'}: "
+        f"random variable, but {reasons[0] if reasons else lack}: "
         "observe a variable that adds noise to it, such as a `Normal` around it"
     )
 

@@ -25,11 +25,10 @@ def _transformed(transform: Transform | None) -> Change:
         own = copied(entry, model, rewrite)
         assert isinstance(own, Random)
         new = transform.rewritten(rewrite) if isinstance(transform, Transform) else transform
-        if isinstance(own, Observed):  # whose transforms are those of its missing values
-            return dataclasses.replace(own, default_transform=new)
-        assert isinstance(own, Free)
         if new is None:
             return dataclasses.replace(own, value_transform=None)
+        if isinstance(own, Observed):  # whose transforms are those of its missing values
+            return dataclasses.replace(own, default_transform=new, value_transform=UNSET)
         distribution, old = own.distribution, own.distribution.constraint
         both = Constraint(new) if old is None else Constraint(old.transform(distribution), new)
         return dataclasses.replace(
