@@ -184,9 +184,9 @@ def constrained(
                 f"it has shape {now(distribution.shape)}, but its transform has bounds of shape "
                 f"{now(bound.shape)}"
             )
-    origin = ops.zeros(_free_shape(transform, distribution))  # type: ignore[arg-type]
     if region is not None:
-        volume = known_value(transform.log_jac_det(origin, *distribution.transform_inputs))
+        anywhere = ops.broadcast_to(1.0, _free_shape(transform, distribution))  # type: ignore[arg-type]
+        volume = known_value(transform.log_jac_det(anywhere, *distribution.transform_inputs))
         if volume is not None and not np.isfinite(volume).all():
             raise ValueError("no values lie both in its support and in the range of its transform")
     return distribution.replace(constraint=constraint)

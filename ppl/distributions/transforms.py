@@ -174,14 +174,14 @@ class CircularTransform(Transform):
 
 
 class _Ring(CircularTransform):
-    """An angle as the direction of a point in the plane, whose distance is log-normal.
+    """An angle as the direction of a point in the plane, whose distance is normal around 1.
 
     On a line the density repeats for ever, and a trajectory never turns. An interval would cut it.
     """
 
     name = "ring"
-    WIDTH = 0.2
-    """Of the log of the distance. Wider rings have a funnel, and narrower ones need short steps."""
+    WIDTH = 0.15
+    """Wider rings have a funnel at the centre, and narrower ones need short steps."""
 
     def forward(self, value: Node, *inputs: Any) -> Node:
         return ops.stack(self._direction_of(value), as_tensor(value).ndim)
@@ -191,9 +191,9 @@ class _Ring(CircularTransform):
 
     def log_jac_det(self, value: Node, *inputs: Any) -> Node:
         """It includes the density of the distance, which integrates to 1."""
-        log_radius = 0.5 * ops.log(_sum_last(value * value))
+        radius = ops.sqrt(_sum_last(value * value))
         normaliser = math.log(self.WIDTH * math.sqrt(math.tau))
-        return -0.5 * (log_radius / self.WIDTH) ** 2 - 2 * log_radius - normaliser
+        return -0.5 * ((radius - 1) / self.WIDTH) ** 2 - ops.log(radius) - normaliser
 
 
 def _is_finite(bound: Node | None) -> bool | Node:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 import numpy as np
 
 from ppl.distributions import density
+from ppl.distributions.constraints import UNSET
 from ppl.distributions.leaves import Rewriter, known_value
 from ppl.distributions.shapes import fits, now
 from ppl.distributions.transforms import Transform
@@ -47,7 +48,12 @@ def term_of(entry: Entry) -> Node:
         was_checked = known_value(support.contains(entry.observations)) is not None
         return density.logp(entry.node, entry.observations, in_support=was_checked)
     if isinstance(entry, Free):
-        return density.logp(entry.node, entry.node, in_support=entry.stays_in_support)
+        term = density.logp(entry.node, entry.node, in_support=entry.stays_in_support)
+        constraint = entry.distribution.constraint
+        if constraint is None or entry.value_transform is UNSET:
+            return term
+        holds = constraint.holds(entry.distribution, entry.node)
+        return ops.where(ops.insert_axes(holds, holds.ndim, term.ndim - holds.ndim), term, -np.inf)
     return entry.node
 
 

@@ -5,8 +5,11 @@ from ppl.distributions.multivariate.transforms import (
     CholeskyCorrTransform,
     CholeskyCovPacked,
     CholeskyCovTransform,
+    PartialCorrelations,
+    ScalesAndCorrelations,
     ZeroSumTransform,
 )
+from ppl.distributions.transforms import Interval
 
 # Each with the shape of its unbounded value, and the entries in which the density is stated.
 CASES = {
@@ -16,6 +19,8 @@ CASES = {
     "covariance": (CholeskyCovTransform(3), (6,), lambda x: x[np.tril_indices(3)]),
     "correlation of 2": (CholeskyCorrTransform(2), (1,), lambda x: x[np.tril_indices(2, -1)]),
     "correlation of 5": (CholeskyCorrTransform(5), (10,), lambda x: x[np.tril_indices(5, -1)]),
+    "partial": (PartialCorrelations(4), (6,), lambda x: x[np.tril_indices(4, -1)]),
+    "scales": (ScalesAndCorrelations(3, Interval(2, 7)), (6,), np.ravel),
 }
 each_case = pytest.mark.parametrize("transform, shape, entries", CASES.values(), ids=CASES)
 

@@ -57,11 +57,11 @@ def assert_same_run(result, expected, rows=slice(None)):
     [("own warps", 7, "dense"), ("shared grid", 7, "auto"), ("own warps", 70, "low_rank")],
 )
 def test_draws_are_right_and_the_metric_is_refitted(device, schedule, dimension, metric):
-    settings = {"metric": metric, "draws": 400, "chain_ids": (0, 1)}
+    settings = {"metric": metric, "draws": 850, "chain_ids": (0, 1)}
     job, whiten = gaussian(dimension, **settings)
     result = DeviceJob(job, schedule).run()
     white = whiten(result.draws.values[0]).reshape(-1, dimension)
-    # Five standard errors, were only half the draws effective.
+    # Five standard errors of 400 effective draws. For variances, about a quarter are effective.
     assert np.abs(white.mean(0)).max() < 5 / 400**0.5
     assert np.abs(white.var(0) - 1).max() < 5 * (2 / 400) ** 0.5
     assert abs(white.var() - 1) < 5 * (2 / 400 / dimension) ** 0.5
