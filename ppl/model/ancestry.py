@@ -11,7 +11,7 @@ from ppl_core.graph.node import Node, Slot
 from ppl_core.graph.walk import toposort
 
 
-def _is_named(node: Node) -> bool:
+def is_named(node: Node) -> bool:
     return isinstance(node.attr, Slot) and node.attr.name is not None
 
 
@@ -20,9 +20,9 @@ def named_in(nodes: Iterable[Node]) -> list[str]:
     names: dict[str, None] = {}
     pending, seen = list(nodes), set()
     while pending:
-        found, pending = toposort(pending, _is_named), []
+        found, pending = toposort(pending, is_named), []
         for node in found:
-            if _is_named(node):
+            if is_named(node):
                 names[node.attr.name] = None
             elif is_random(node) and node not in seen:
                 seen.add(node)

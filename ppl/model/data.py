@@ -11,9 +11,9 @@ from ppl.distributions.domains import first_failure
 from ppl.distributions.leaves import known_value
 from ppl.distributions.shapes import to_extent
 from ppl.errors import about, user_origin
-from ppl.model.alignment import check_labels, columns_of, in_order, warn_if_shuffled
+from ppl.model.alignment import axes_of, by_label, by_name, columns_of, in_step, is_xarray
 from ppl.model.context import modelcontext
-from ppl.model.coords import to_labels
+from ppl.model.coords import are_positions, places_of, reordering, to_labels
 from ppl.model.core import Model
 from ppl.model.entries import Dims, Given
 from ppl.model.variables import to_dims
@@ -108,19 +108,26 @@ def Data(
     with about(name):
         model = modelcontext(model)
         name, dims = model.name_for(name), to_dims(dims)
-        value = in_order(value, dims)
-        snapshot = as_constant(value)
+        value = in_step(value, dims, {}, is_sample=True)
         if infer_dims_and_coords:
             dims, found = _own_coords(name, value, dims)
+            known = model.labels_of(dims)
+            found = {
+                k: x
+                for k, x in found.items()
+                if k not in known or reordering(to_labels(k, x), known[k]) is None
+            }
             coords = {**found, **(coords or {})}
         model.add_coords(coords or {})
+        value = in_step(value, dims, model.labels_of(dims), is_sample=True)
+        snapshot = as_constant(value)
         if dims is not None and len(dims) == snapshot.ndim:
             for dim, length in zip(dims, snapshot.shape, strict=True):
                 if dim is not None and dim not in model.dimensions and dim != name:
                     model.add_coord(dim, length=length)
-        check_labels(name, value, dims, model.labels_of(dims))
-        leaf, columns = data_leaf(model, name, snapshot), columns_of(value)
-        model.add(Given(name=name, node=leaf, dims=dims, origin=user_origin(), columns=columns))
+        leaf, columns, axes = data_leaf(model, name, snapshot), columns_of(value), axes_of(value)
+        origin = user_origin()
+        model.add(Given(name=name, node=leaf, dims=dims, origin=origin, columns=columns, axes=axes))
     return leaf
 
 
@@ -163,8 +170,70 @@ def _resizing(model: Model, dim: str, length: int, labels: Any) -> tuple[int, np
 
 
 def resize_dimension(model: Model, dim: str, length: int, labels: Any) -> None:
-    resizing = _resizing(model, dim, int(to_extent(length)), labels)  # type: ignore[arg-type]
-    model.dimensions[dim].resize(*resizing)
+    _assign(model, {}, {dim: _resizing(model, dim, int(to_extent(length)), labels)})  # type: ignore[arg-type]
+
+
+def _brought_labels(model: Model, entry: Given, value: Any) -> dict[str, np.ndarray]:
+    """Return the labels of an xarray object that are to replace those of its dimensions."""
+    found, current = {}, model.labels_of(entry.dims)
+    for dim, labels in axes_of(value).items():
+        if labels is None or dim not in current:
+            continue
+        first = model.dimensions[dim].first_labels
+        first, own = current[dim] if first is None else first, (entry.axes or {}).get(dim)
+        is_alike = (labels.dtype.kind == "U") == (first.dtype.kind == "U")
+        is_foreign = not is_alike or (own is not None and (places_of(first, own) < 0).all())
+        if len(labels) != len(current[dim]) or not (
+            is_foreign or reordering(labels, current[dim]) is not None
+        ):
+            found[dim] = labels
+    return found
+
+
+def _matched(entry: Given, value: Any, labels: Mapping[Any, np.ndarray]) -> Any:
+    """Match new values to the dimensions of data, or else to the values that it was made from."""
+    dims = entry.dims or (None,) * entry.node.ndim
+    if not is_xarray(value):
+        wanted = [labels.get(dim) for dim in dims]
+        if wanted and wanted[-1] is None and columns_of(value) is not None:
+            wanted[-1] = entry.columns
+        return by_label(value, wanted, is_sample=True)
+    own, first = axes_of(value), list((entry.axes or {}).items())
+    names, wanted_by_name = list(dims), {}
+    for axis, dim in enumerate(dims):
+        name, old = first[axis] if first else (dim, None)
+        names[axis] = name = dim if dim in own else name
+        if name == dim and dim in labels:
+            wanted_by_name[name] = labels[dim]
+        elif old is not None and (new := own.get(name)) is not None:
+            are_rows = not axis and old.dtype.kind != "U"
+            if not are_rows and reordering(new, old) is not None:
+                wanted_by_name[name] = old
+    return by_name(value, names, wanted_by_name)
+
+
+def _following(entry: Given, model: Model, resizing: Resizing) -> Node:
+    """Return data that was given no new values, in the new order of its labels."""
+    array = entry.node.attr.value.attr.array
+    for axis, dim in enumerate(entry.dims or ()):
+        if dim is None or dim not in resizing:
+            continue
+        old, new = model.dimensions[dim].labels, resizing[dim][1]
+        if old is None or new is None or len(old) != array.shape[axis] or new is old:
+            continue
+        places = places_of(old, new)
+        if (places >= 0).all() and not (are_positions(old) and are_positions(new)):
+            array = array.take(places, axis)
+    return entry.node.attr.value if array is entry.node.attr.value.attr.array else constant(array)
+
+
+def _assign(model: Model, values: Mapping[Node, Node], resizing: Resizing) -> None:
+    for entry in model.root.written.values():
+        if isinstance(entry, Given):
+            new = values.get(entry.node)
+            set_value(entry.node, _following(entry, model, resizing) if new is None else new)
+    for dim, (length, labels) in resizing.items():
+        model.dimensions[dim].resize(length, labels)
     model.changed(data=True)
 
 
@@ -176,23 +245,25 @@ def set_data(
 ) -> None:
     """Replace the values of `Data` variables, and the labels of dimensions.
 
-    If anything is wrong, nothing changes.
+    An xarray object is matched by name, and brings its labels if they are new. Data that gets no
+    new values follows its labels. If anything is wrong, nothing changes.
     """
     model = modelcontext(model)
     coords = {dim: to_labels(dim, labels) for dim, labels in (coords or {}).items()}
     resizing: Resizing = {}
     values = {}
+    given: list[tuple[Given, Any]] = []
     for key, value in new_data.items():
         entry = model.entry(key)
         with about(entry.name):
             if not isinstance(entry, Given):
                 raise TypeError("only a variable made by `ppl.Data` can be given other values")
-            value = in_order(value, entry.dims)
+            coords = _brought_labels(model, entry, value) | coords
+        given.append((entry, value))
+    for entry, value in given:
+        with about(entry.name):
+            value = _matched(entry, value, model.labels_of(entry.dims) | coords)
             new = values[entry.node] = _like(entry.node, value)
-            wanted = model.labels_of(entry.dims) | coords
-            check_labels(entry.name, value, entry.dims, wanted)
-            if not entry.dims or entry.dims[-1] not in wanted:
-                warn_if_shuffled(entry.name, columns_of(value), entry.columns)
             for dim, length in zip(entry.dims or (), new.static_shape, strict=False):
                 if dim is None:
                     continue
@@ -204,9 +275,4 @@ def set_data(
                 resizing[dim] = _resizing(model, dim, length, coords.get(dim))
     for dim in coords.keys() - resizing.keys():
         resizing[dim] = _resizing(model, dim, len(coords[dim]), coords[dim])
-
-    for leaf, new in values.items():
-        set_value(leaf, new)
-    for dim, (length, labels) in resizing.items():
-        model.dimensions[dim].resize(length, labels)
-    model.changed(data=True)
+    _assign(model, values, resizing)

@@ -188,7 +188,8 @@ def observe(model: Model, vars_to_observations: Mapping[Any, Any]) -> Model:
         with about(entry.name):
             if not isinstance(entry, Random | Computed):
                 raise TypeError("only a random variable or a Deterministic can be observed")
-            values[entry.name] = as_observations(aligned(model, entry.name, value, entry.dims))
+            value = aligned(model, entry.name, value, entry.dims, is_sample=True)
+            values[entry.name] = as_observations(value)
     changes = {
         k: _observation(x) for k, x in values.items() if isinstance(model.written[k], Random)
     }

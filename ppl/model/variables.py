@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import inspect
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from ppl.distributions.base import Distribution
 from ppl.distributions.constraints import constrained
 from ppl.distributions.density import as_random
 from ppl.distributions.leaves import distribution_of, known_value, random_leaves, random_variable
 from ppl.distributions.shapes import ObservedShape, now, to_shape
 from ppl.errors import ImputationWarning, about, user_origin, user_stacklevel
 from ppl.model import gaps
-from ppl.model.alignment import check_labels, in_order
+from ppl.model.alignment import Labels, axes_of, broadcasting, by_label, in_step, is_xarray
 from ppl.model.context import modelcontext
 from ppl.model.core import Model
 from ppl.model.entries import UNSET, Computed, Dims, Factor, Free, Observed
@@ -33,11 +35,46 @@ def to_dims(dims: Any) -> Dims | None:
     return names
 
 
-def aligned(model: Model, name: str, value: Any, dims: Dims | None) -> Any:
-    """Put the named axes of labelled data in the order of `dims`, and check its labels."""
-    value = in_order(value, dims)
-    check_labels(name, value, dims, model.labels_of(dims))
-    return value
+def aligned(model: Model, name: str, value: Any, dims: Dims | None, is_sample: bool = False) -> Any:
+    """Match a labelled value of a variable to its `dims`. Unless it is a sample, it broadcasts."""
+    with about(name):
+        if dims and is_xarray(value) and not is_sample:
+            return broadcasting(value, dims, model.labels_of(dims))
+        return in_step(value, dims, model.labels_of(dims), is_sample)
+
+
+def _with_labelled_parameters(
+    dist: Callable[..., Node],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    dims: Dims,
+    labels: Labels,
+) -> Node:
+    """Call `dist` on parameters that broadcast by name, which depends on the axes of an event."""
+    family = getattr(dist, "__self__", Distribution)
+    names = [*inspect.signature(dist).parameters][: len(args)]
+    names += [""] * (len(args) - len(names))
+
+    def laid_out(key: str, value: Any, event: int) -> Any:
+        core = family.parameters[key].ndim if key in family.parameters else None
+        return broadcasting(value, dims, labels, event, core) if is_xarray(value) else value
+
+    made, failures = [], []
+    for event in dict.fromkeys([min(family.support.ndim, len(dims)), *range(len(dims) + 1)]):
+        try:
+            rv = dist(
+                *[laid_out(key, x, event) for key, x in zip(names, args, strict=True)],
+                **{key: laid_out(key, x, event) for key, x in kwargs.items()},
+            )
+        except ValueError as failure:
+            failures.append(failure)
+            continue
+        if distribution_of(as_random(rv)).event_ndim == event:
+            return rv
+        made.append(rv)
+    if not made:
+        raise failures[0]
+    return made[0]
 
 
 def define_variable(
@@ -49,11 +86,19 @@ def define_variable(
     options = {key: kwargs.pop(key) for key in _MODEL_KEYWORDS if key in kwargs}
     total_size = kwargs.pop("total_size", None)
     dims = to_dims(options.get("dims"))
+    observed = options.get("observed")
+    labels: Labels = model.labels_of(dims)
+    named = [x for x in (*args, *kwargs.values()) if is_xarray(x)]
+    axes = dims
+    if dims is None and (is_xarray(observed) or named):  # Its widest value then names its axes.
+        found = axes_of(observed if is_xarray(observed) else max(named, key=lambda x: x.ndim))
+        axes, labels = tuple(found), {dim: x for dim, x in found.items() if x is not None}
+    if observed is not None:
+        options["observed"] = as_tensor(in_step(observed, dims, model.labels_of(dims), True))
     if dims is not None:
-        args = [aligned(model, name, x, dims) for x in args]
-        kwargs = {key: aligned(model, name, x, dims) for key, x in kwargs.items()}
-    if options.get("observed") is not None:
-        options["observed"] = as_tensor(aligned(model, name, options["observed"], dims))
+        own, is_sample = [labels.get(dim) for dim in dims], observed is not None
+        args = [x if is_xarray(x) else by_label(x, own, is_sample) for x in args]
+        kwargs = {k: x if is_xarray(x) else by_label(x, own, is_sample) for k, x in kwargs.items()}
     observations = options.get("observed")
     if total_size is not None:
         _check_total_size(total_size, observations)
@@ -65,7 +110,10 @@ def define_variable(
             kwargs["shape"] = ObservedShape(shape) if is_observed else shape
         elif observations is not None:
             kwargs["shape"] = ObservedShape(observations.shape)
-    rv = dist(*args, **kwargs)
+    if axes and named and (dims is not None or is_xarray(observed) or named[1:]):
+        rv = _with_labelled_parameters(dist, args, kwargs, axes, labels)
+    else:
+        rv = dist(*args, **kwargs)
     if dims is not None and unknown and len(dims) != rv.ndim:
         raise ValueError(
             f"the model has no dimension {unknown[0]!r}, only {list(model.dimensions)}: "
@@ -111,13 +159,14 @@ def register(
             "origin": user_origin(),
             "default_transform": default_transform,
             "extra_transform": extra,
-            "initval": snapshot_of(initval),
+            "initval": snapshot_of(aligned(model, name, initval, to_dims(dims))),
         }
         entry: Free | Observed
         if observed is None:
             entry = Free(**fields)
             check_initval(entry, entry.initval)
         else:
+            observed = aligned(model, name, observed, fields["dims"], is_sample=True)
             entry = Observed(**fields, observations=as_observations(observed))
         model.root.checker.check(entry)
         model.add(entry)
@@ -152,7 +201,8 @@ def Deterministic(name: str, var: Any, model: Model | None = None, dims: Any = N
     """Name an expression, so that results record it. It leaves the density as it is."""
     with about(name):
         model = modelcontext(model)
-        name, expression = model.name_for(name), as_tensor(var)
+        name = model.name_for(name)
+        expression = as_tensor(aligned(model, name, var, to_dims(dims), is_sample=True))
         node = ops.label(expression, name)
         origin = user_origin()
         model.add(

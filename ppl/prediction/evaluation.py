@@ -17,6 +17,7 @@ from ppl.prediction.draws import Draws
 from ppl.prediction.fitted import Fitted
 from ppl.prediction.groups import Groups
 from ppl.prediction.matching import moved
+from ppl.prediction.staleness import refuse_other_inputs
 from ppl.prediction.standardising import keep_statistics
 from ppl_core import ops
 from ppl_core.graph.node import Node
@@ -44,6 +45,7 @@ class _Evaluation:
         if fitted.changed or fitted.intervened or shifted or others or fitted.has_other_dims:
             keep_statistics(fitted, rewrite, {*shifted, *others}, ())
             groups.keep_running_states(rewrite, shifted)
+        self._refusals = refuse_other_inputs(fitted, rewrite)
 
     def _observations(self, entry: Observed | Computed) -> Node:
         value = entry.observations if isinstance(entry, Observed) else entry.expression
@@ -62,6 +64,8 @@ class _Evaluation:
                     f"the draws impute other observations of {whole.name!r}: leave out the rows "
                     f"with gaps; {_REMEDY}"
                 )
+        if entry.name in self._refusals:
+            self._refusals[entry.name]()
         matches = self._groups.matches(entry)
         for match in matches:
             if not match.known.all():

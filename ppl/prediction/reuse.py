@@ -20,7 +20,7 @@ from ppl.prediction.fitted import Fitted, NotRecordedError, agree
 from ppl.prediction.groups import Groups, extended
 from ppl.prediction.matching import known_in, moved
 from ppl.prediction.simulation import parts_of, prior_rewriter
-from ppl.prediction.staleness import stale_cases
+from ppl.prediction.staleness import refuse_other_inputs, stale_cases
 from ppl.prediction.standardising import keep_statistics
 from ppl_core import ops
 from ppl_core.graph.node import Node, constant
@@ -67,6 +67,9 @@ class Reuse:
         if self._disturbed or shifted or self._others or fitted.has_other_dims:
             self._keep_statistics(shifted)
             self._groups.keep_running_states(self.rewrite, shifted)
+        for name, refusal in refuse_other_inputs(fitted, self.rewrite, redrawn).items():
+            if name in self.kept and name not in frozen:
+                self.rewrite.deferred[self.kept[name].node] = refusal
         if self._causes or self._others:
             self._find_stale()
 

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+import functools
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NoReturn
 
 import numpy as np
 
 from ppl.distributions.base import Distribution
 from ppl.distributions.domains import Component
+from ppl.distributions.fitted import AsFitted
 from ppl.distributions.forward import ForwardSampler
-from ppl.distributions.leaves import Rewriter, distribution_of, known_value, random_leaves
-from ppl.model.ancestry import sources_in
-from ppl.model.entries import Random
+from ppl.distributions.leaves import Rewriter, distribution_of, known_value, random_leaves, reached
+from ppl.model.ancestry import is_named, parents, sources_in
+from ppl.model.entries import Computed, Free, Random
 from ppl.prediction.fitted import Fitted
 from ppl.prediction.matching import Match, known_in
 from ppl_core.graph.node import VARIABLE, Node
 
+Refusals = dict[str, Callable[[], NoReturn]]
 _PROBES = 32
 _ROUNDING = 1e-9
 
@@ -27,6 +30,33 @@ def refuse_other_kernel(data: Collection[str]) -> NoReturn:
         "values do not apply: keep that data and its labels, and put the new rows after them, "
         "or use `ppl.gp` and its `conditional`"
     )
+
+
+def _refuse_other_inputs(data: Collection[str], advice: str) -> NoReturn:
+    raise ValueError(f"{sorted(data)} changed since the fit, but {advice}")
+
+
+def refuse_other_inputs(fitted: Fitted, now: Rewriter, redrawn: Collection[str] = ()) -> Refusals:
+    """Make `now` refuse what must stay as it was fitted, unless its unknowns are `redrawn`.
+
+    The free variables whose draws it outdates are returned, each with its refusal.
+    """
+    model, exempt = fitted.model, set()
+    refusals: Refusals = {}
+    changed = fitted.intervened | (fitted.changed & fitted.data.keys())
+    for name, entry in model.written.items() if changed else ():
+        if not isinstance(entry, Random | Computed):
+            continue
+        roots = entry.distribution.operands if isinstance(entry, Random) else [entry.expression]
+        for node in reached(roots, is_named):
+            if isinstance(node.attr, AsFitted) and (data := sources_in(model, node) & changed):
+                unknowns = parents(model)[name] if isinstance(entry, Computed) else [name]
+                if any(k in redrawn and isinstance(model.written[k], Free) for k in unknowns):
+                    exempt.add(node)
+                elif node not in exempt:
+                    refusal = functools.partial(_refuse_other_inputs, data, node.attr.advice)
+                    now.deferred[node] = refusals[name] = refusal
+    return refusals
 
 
 def _parameters(distribution: Distribution, extra: int = 0) -> Iterator[tuple[Node, int]]:

@@ -39,49 +39,19 @@ def test_named_axes_follow_the_dims_wherever_data_enters():
     assert np.array_equal(data.eval(), 2 * values)
 
 
-@pytest.mark.parametrize(
-    "use",
-    [
-        lambda x: ppl.Normal("v", x, dims="site"),
-        lambda x: ppl.Normal("v", sigma=x, dims=("year", "site")),
-        lambda x: ppl.Normal("v", observed=x, dims="site"),
-        lambda x: ppl.Normal("v", observed=x.rename_axis("site").to_xarray(), dims="site"),
-        lambda x: ppl.Data("v", x.to_frame().T, dims=("row", "site")),
-        lambda x: ppl.Data("v", [0.0, 0.0], dims="site").set_value(x),
-    ],
-)
-def test_labels_in_another_order_are_pointed_out(use):
-    series = pd.Series([1.0, 2.0], COORDS["site"])
-    with ppl.Model(coords=COORDS), warnings.catch_warnings(action="error"):
-        use(series)
-    with ppl.Model(coords=COORDS), pytest.warns(UserWarning, match="'south' stands in place of"):
-        use(series[::-1])
-
-
-@pytest.mark.parametrize("library", [pd, pl])
-def test_new_rows_with_columns_in_another_order_are_pointed_out(library):
-    table = library.DataFrame({"age": [1.0], "dose": [2.0]})
-    with ppl.Model():
-        ppl.Data("X", table)
-        with warnings.catch_warnings(action="error"):
-            ppl.set_data({"X": table})
-        with pytest.warns(UserWarning, match="'X'.*'dose' stands in place of 'age'"):
-            ppl.set_data({"X": table[["dose", "age"]]})
-
-
-def test_the_code_of_a_missing_label_is_pointed_out():
+def test_the_code_of_a_missing_label_is_refused():
     codes, _ = pd.factorize(pd.Series(["a", None, "b"]))
     with ppl.Model() as model:
         level = ppl.Normal("level", shape=2)
-        with warnings.catch_warnings(action="error"):
-            ppl.Normal("ends", level[[0, -1]])
-            index = ppl.Data("index", [0, 1])
-            ppl.Normal("previous", level[index - 1])
-            ppl.Normal("new", level[index])
-        with pytest.warns(UserWarning, match="-1 in row 1"):
+        ppl.Normal("ends", level[[0, -1]])
+        ppl.Normal("around", level[np.arange(-1, 2)] + level[codes % 2])
+        index = ppl.Data("index", [0, 1])
+        ppl.Normal("previous", level[index - 1])
+        ppl.Normal("new", level[index])
+        with pytest.raises(ValueError, match="-1 in row 1.*index % 2"):
             ppl.Normal("y", level[codes], observed=[1, 2, 3])
     model.set_data("index", [-1, 0])
-    with pytest.warns(UserWarning, match="'index' has -1 in row 0"):
+    with pytest.raises(ValueError, match="'index' has -1 in row 0"):
         ppl.draw(model["new"])
 
 

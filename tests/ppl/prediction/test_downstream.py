@@ -113,3 +113,22 @@ def test_a_prior_heeds_constraints_on_variables_that_were_not_asked_for():
     prior = ppl.sample_prior_predictive(MANY, model, ["mu"], 1, return_inferencedata=False)
     assert list(prior) == ["mu"]
     assert_moments(prior["mu"], np.sqrt(1 / np.pi), np.sqrt(1 - 1 / np.pi))
+
+
+@pytest.mark.parametrize("form", ["marginal", "rotated", "centred"])
+def test_new_inputs_of_a_gaussian_process_are_refused(form):
+    inputs, kernel = np.arange(3.0)[:, None], ppl.gp.cov.ExpQuad(1, 1.0)
+    with ppl.Model() as model:
+        X = ppl.Data("X", inputs)
+        if form == "marginal":
+            ppl.gp.Marginal(cov_func=kernel).marginal_likelihood("y", X, np.zeros(3), 0.1)
+        else:
+            f = ppl.gp.Latent(cov_func=kernel).prior("f", X, reparameterize=form == "rotated")
+            ppl.Normal("y", f, observed=np.zeros(3))
+    fit = fit_with(model, other=0.0, **{x.name: np.ones(3) for x in model.free_RVs})
+    for rows in (inputs[::-1], inputs[:2]):
+        model.set_data("X", rows)
+        with pytest.raises(ValueError, match=r"\['X'\] changed since the fit.*conditional"):
+            predict(fit, model)
+    if form != "marginal":
+        assert predict(fit, model, sample_vars=model.free_RVs).shape == (1, 2)
