@@ -293,6 +293,10 @@ def derive(expression: Node, given: Collection[Node]) -> Node:
         require_plain(expression)
         return expression
     op, inputs = expression.op, expression.inputs
+    if op is ops.where and inputs[0].op is ops.less and inputs[0].inputs[1] is inputs[1]:  # `clip`
+        x, capped = inputs[0].inputs[0], inputs[2]
+        if capped is x or (capped.op is ops.minimum and capped.inputs[0] is x):
+            return derive(ops.maximum(capped, inputs[1]), given)
     noisy = list(dict.fromkeys(filter(is_noisy, inputs)))
     if len(noisy) != 1:
         raise NoDensityError(f"`{op.name}` combines random values" if noisy else "it is not random")
