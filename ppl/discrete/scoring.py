@@ -24,6 +24,8 @@ from ppl_core.graph.walk import substitute
 _WINDOW = 128
 """A site with more values is summed over the run of this many in which its draw lies."""
 _MOST_COLOURS = 16
+_FEW_ROWS = 5
+"""With no more observations than this for each site, one of them can decide its value."""
 
 Pass = tuple[Block, list[Node]]
 """Sites that are summed together, and all the factors in terms of them."""
@@ -95,13 +97,13 @@ def without_labels(
 def _warn_of_held(
     unknowns: Sequence[Unknown], reaches: Mapping[Unknown, Reach], scores: Sequence[Node]
 ) -> None:
-    rows = {u: u.leaf.static_shape[:1] for u in unknowns if u.leaf.static_size > _MOST_COLOURS}
-    names = [
-        u.name for u in rows if any(x in reaches[u] and x.shape[:1] == rows[u] for x in scores)
-    ]
-    if names:
+    def may_label(unknown: Unknown, score: Node) -> bool:
+        size = unknown.leaf.static_size
+        return score in reaches[unknown] and size > 2 and score.static_size <= _FEW_ROWS * size
+
+    if names := [u.name for u in unknowns if any(may_label(u, x) for x in scores)]:
         warnings.warn(
-            f"{names} have a value for each row, but are too entangled to be summed out: "
-            "the log-likelihood is conditional on their draws, so LOO will flatter the model",
+            f"{names} are too entangled to be summed out, so the log-likelihood is conditional on "
+            "their draws: if they label single rows or small groups, LOO will flatter the model",
             stacklevel=user_stacklevel(),
         )
