@@ -92,7 +92,7 @@ def _one_lane():
 
 
 def _no_data_stage():
-    def whole(densities, peek, rewrite):
+    def whole(densities, *_):
         return [Term(x, passes.ops.as_float(1.0)) for x in densities]
 
     return mock.patch.multiple(

@@ -26,6 +26,7 @@ from ppl_core.rewrite import expand, known_data, regroup, simplifier
 from ppl_core.rewrite.engine import Rewriter
 from ppl_core.rewrite.hoist import hoist_from_loops
 from ppl_core.staging.layout import ArrayRecipe
+from ppl_core.staging.magnitudes import Magnitudes
 from ppl_core.staging.peek import HOST, Peek
 from ppl_core.staging.roll import roll_scalars
 from ppl_core.staging.rows import stage_rows
@@ -78,19 +79,25 @@ def compile_density(
 ) -> Program:
     """Compile the sum of all elements of `terms`, and its gradient in `position`."""
     _check_compilable([position, *inputs], terms)
+    return _lower([position, *inputs], rewritten_density(position, terms, device), device)
+
+
+def rewritten_density(position: Node, terms: Sequence[Node], device: str = "cpu") -> list[Node]:
+    """Return the log density and its gradient, as the kernel computes them."""
     peek = Peek()
     outputs = _expand(staged_density(position, terms, peek), peek, device)
-    outputs = expand.multiply_before_logs(expand.share_reciprocals(outputs))
-    return _lower([position, *inputs], outputs, device)
+    return expand.multiply_before_logs(expand.share_reciprocals(outputs))
 
 
 def staged_density(position: Node, densities: Sequence[Node], peek: Peek) -> list[Node]:
     """Return the log density and its gradient, on as few rows as the data allows."""
     exact = [*simplifier.RULES, *known_data.rules(peek)]
     densities = Rewriter(exact)([ops.as_float(x) for x in densities])
-    rewrite = Rewriter([*simplifier.TIDYING, *known_data.rules(peek), *regroup.rules(peek)])
-    terms = split_terms(rewrite(densities), peek, rewrite)
-    terms = stage_rows(reduce_squares(roll_scalars(terms), peek, rewrite), peek)
+    magnitudes = Magnitudes(densities, peek)
+    regrouping = regroup.rules(peek, magnitudes)
+    rewrite = Rewriter([*simplifier.TIDYING, *known_data.rules(peek), *regrouping])
+    terms = split_terms(rewrite(densities), peek, rewrite, magnitudes)
+    terms = stage_rows(reduce_squares(roll_scalars(terms), peek, rewrite, magnitudes), peek)
     value, failures = rewrite(
         [add_up([term for term in terms if term.is_check == kind]) for kind in (False, True)]
     )

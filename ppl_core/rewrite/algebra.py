@@ -67,8 +67,10 @@ def _power(node: Node) -> Node | None:
     if exponent is None or not abs(exponent) <= MAX_MULTIPLIED_POWER:
         return None
     if exponent < 0:
-        is_simple = exponent in (-0.5, -1, -2) and node.dtype == FLOAT
-        return 1.0 / ops.power(base, -exponent) if is_simple else None
+        if node.dtype != FLOAT or exponent not in (-0.5, -1, -2):
+            return None
+        # The slope of 1 / x² would pass through 1 / x⁴.
+        return ops.power(1.0 / base, 2) if exponent == -2 else 1.0 / ops.power(base, -exponent)
     if exponent == 0:
         return as_node(1)
     if exponent in (0.5, 1):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ppl_core import ops
 from ppl_core.graph.node import FLOAT, Node, scalar_of
@@ -18,6 +20,7 @@ MIN_BLAS_EXTENT = 16
 MIN_BLAS_WORK = 2**18
 MIN_LOGS = 64
 MAX_SUMMAND_DEPTH = 4
+MAX_PLAIN_FACTOR = 1000
 
 
 def _composite(node: Node) -> Node | None:
@@ -84,40 +87,74 @@ def multiply_before_logs(outputs: Sequence[Node]) -> list[Node]:
 
     Each row then adds an absolute error of one rounding, as adding it to the sum would.
     """
-    uses = use_counts(outputs)
+    uses, magnified = use_counts(outputs), _magnified(outputs)
 
     def visit(node: Node, old: Node) -> Node:
         if node.op is not SUM or node.shape or not _is_long(node.inputs[0]):
             return node
-        total = _sum_with_logs(node.inputs[0], old.inputs[0], uses, MAX_SUMMAND_DEPTH)
+        logs = functools.partial(_log_of_product, is_magnified=old in magnified)
+        total = _sum_with_logs(node.inputs[0], old.inputs[0], uses, logs, MAX_SUMMAND_DEPTH)
         return node if total is None else total
 
     return rebuild(outputs, visit, is_data)
 
 
+def _magnified(outputs: Sequence[Node]) -> set[Node]:
+    """Find the nodes in which a small absolute error may make a large one in an output."""
+    found: set[Node] = set()
+    for node in reversed(toposort(outputs, is_data)):
+        is_plain = node.op in (ops.add, ops.subtract, ops.negative, ops.where)
+        if node.op is ops.multiply:
+            is_plain = any(abs(scalar_of(x) or math.inf) <= MAX_PLAIN_FACTOR for x in node.inputs)
+        if node in found or not is_plain:
+            found.update(node.inputs)
+    return found
+
+
+def _log_of_product(x: Node, mask: Node | None, is_magnified: bool) -> Node:
+    """Sum the logarithms x where `mask` holds."""
+    (operand,), axes = x.inputs, tuple(range(x.ndim))
+    if x.op is ops.log:
+        return SUM_OF_LOGS(_masked(operand, mask, 1.0), attr=axes)
+    small = _masked(operand, mask, 0.0)
+    total = SUM_OF_LOGS(1.0 + small, attr=axes)
+    if not is_magnified:
+        return total
+    # 1 + x loses a tiny x, as in nu * log1p(z² / nu). The sum of x keeps it, and is taken
+    # wherever it is within the product's rounding error.
+    linear = ops.sum(small)
+    is_tiny = ops.less(ops.absolute(linear - total), x.static_size * math.ulp(1.0))
+    return ops.where(is_tiny, linear, total)
+
+
+def _masked(x: Node, mask: Node | None, neutral: float) -> Node:
+    return x if mask is None else ops.where(mask, x, neutral)
+
+
 def _sum_with_logs(
-    x: Node, old: Node, uses: Counter[Node], depth: int, mask: Node | None = None
+    x: Node,
+    old: Node,
+    uses: Counter[Node],
+    logs: Callable[[Node, Node | None], Node],
+    depth: int,
+    mask: Node | None = None,
 ) -> Node | None:
     """Return the sum of x where `mask` holds, or None if no summand is a logarithm."""
-
-    def masked(y: Node, neutral: float) -> Node:
-        return y if mask is None else ops.where(mask, y, neutral)
-
     if x.is_data or uses[old] > 1 or x.op is not old.op:
         return None
     if x.op in (ops.log, ops.log1p):
-        factor = x.inputs[0] if x.op is ops.log else 1.0 + x.inputs[0]
-        return SUM_OF_LOGS(masked(factor, 1.0), attr=tuple(range(x.ndim)))
+        return logs(x, mask)
     if x.op is ops.where and mask is None and scalar_of(x.inputs[2]) == 0:
         condition, taken, _ = x.inputs
-        is_whole = taken.shape == x.shape
-        return _sum_with_logs(taken, old.inputs[1], uses, depth, condition) if is_whole else None
+        if taken.shape != x.shape:
+            return None
+        return _sum_with_logs(taken, old.inputs[1], uses, logs, depth, condition)
     is_sum = x.op in (ops.add, ops.subtract) and all(y.shape == x.shape for y in x.inputs)
     if not is_sum or not depth:
         return None
     pairs = zip(x.inputs, old.inputs, strict=True)
-    totals = [_sum_with_logs(y, was, uses, depth - 1, mask) for y, was in pairs]
+    totals = [_sum_with_logs(y, was, uses, logs, depth - 1, mask) for y, was in pairs]
     if all(total is None for total in totals):
         return None
     summands = zip(x.inputs, totals, strict=True)
-    return x.op(*[ops.sum(masked(y, 0.0)) if total is None else total for y, total in summands])
+    return x.op(*[ops.sum(_masked(y, mask, 0.0)) if z is None else z for y, z in summands])

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from ppl_core import ops
-from ppl_core.graph.node import FLOAT, Node
+from ppl_core.graph.node import FLOAT, Node, as_node, scalar_of
 from ppl_core.ops.indexing import GATHER
 from ppl_core.ops.reduction import MATMUL, SUM
 from ppl_core.rewrite.algebra import both_orders
 from ppl_core.rewrite.engine import Rules
+from ppl_core.staging.bounds import always_holds
+from ppl_core.staging.magnitudes import MODERATE, Magnitudes
 from ppl_core.staging.peek import Peek
 
 MAX_CHOICES = 32
@@ -27,32 +31,39 @@ def _scale_of(x: Node) -> tuple[Node, Node] | None:
     return None
 
 
-def _scalars_outermost(node: Node) -> Node | None:
+def _scalars_outermost(magnitudes: Magnitudes, node: Node) -> Node | None:
     if not _is_per_row(node):
         return None
     for a, b in both_orders(node):
         if split := _scale_of(a):
             scale, rest = split
-            return (scale * b) * rest if b.static_size == 1 else scale * (rest * b)
+            if b.static_size == 1:
+                return (scale * b) * rest if magnitudes.fit(scale, b) else None
+            if magnitudes.fit(rest, b) or (scale.is_data and magnitudes(scale) <= MODERATE):
+                return scale * (rest * b)
     return None
 
 
-def _divide(node: Node) -> Node | None:
+def _divide(magnitudes: Magnitudes, node: Node) -> Node | None:
     a, b = node.inputs
     if not _is_per_row(node):
         return None
-    if b.static_size < node.static_size or b.is_data or b.op is GATHER:
-        is_reciprocal = a.static_size == 1 and a.is_data
-        return None if is_reciprocal and b.static_size == node.static_size else a * (1.0 / b)
-    return None
+    if not (b.static_size < node.static_size or b.is_data or b.op is GATHER):
+        return None
+    if a.static_size == 1 and a.is_data and b.static_size == node.static_size:
+        return None
+    # The slope of 1 / b is 1 / b², and an unknown b may be as large as what it divides.
+    fits = magnitudes.fit(1.0 / b) if b.is_data else magnitudes.fit(b, b) and magnitudes.fit(a, a)
+    return a * (1.0 / b) if fits else None
 
 
-def _square_of_root(node: Node) -> Node | None:
+def _square_of_root(magnitudes: Magnitudes, node: Node) -> Node | None:
     """(a / sqrt(v))² needs no root; a negative v still gives NaN."""
     z, other = node.inputs
     if z is other and z.op is ops.divide and z.inputs[1].op is ops.sqrt:
         a, variance = z.inputs[0], z.inputs[1].inputs[0]
-        return (a * a) * ops.where(ops.less(variance, 0.0), np.nan, 1.0 / variance)
+        if magnitudes.fit(a, a) and magnitudes.fit(variance, variance):
+            return (a * a) * ops.where(ops.less(variance, 0.0), np.nan, 1.0 / variance)
     return None
 
 
@@ -93,7 +104,7 @@ def _before_gathering(node: Node) -> Node | None:
     return ops.gather(per_group, indices, first.attr)
 
 
-def rules(peek: Peek) -> Rules:
+def rules(peek: Peek, magnitudes: Magnitudes) -> Rules:
     def choice_per_row(node: Node) -> Node | None:
         """x[arange(n), y] as a masked sum, which stays in the loop that computes x."""
         x, *indices = node.inputs
@@ -108,11 +119,17 @@ def rules(peek: Peek) -> Rules:
         chosen = ops.equal(ops.insert_axes(choice, choice.ndim), ops.arange(choices))
         return ops.sum(ops.where(chosen, x, 0.0), [1])
 
+    def never_negative(node: Node) -> Node | None:
+        """Spares the branch for negative arguments, as in `betaln`."""
+        is_test = not node.is_data and scalar_of(node.inputs[0]) == 0
+        return as_node(True) if is_test and always_holds(node, peek) else None
+
     return [
+        (ops.less_equal, never_negative),
         (ops.Elementwise, _before_gathering),
-        (ops.multiply, _square_of_root),
-        (ops.multiply, _scalars_outermost),
-        (ops.divide, _divide),
+        (ops.multiply, partial(_square_of_root, magnitudes)),
+        (ops.multiply, partial(_scalars_outermost, magnitudes)),
+        (ops.divide, partial(_divide, magnitudes)),
         (SUM, _factor_out_of_sum),
         (MATMUL, _inner_product),
         (GATHER, choice_per_row),

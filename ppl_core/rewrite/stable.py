@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 
 from ppl_core import ops
-from ppl_core.graph.node import Node, as_node, scalar_of
+from ppl_core.graph.node import BOOL, Node, as_node, scalar_of
+from ppl_core.graph.walk import rebuild
 from ppl_core.ops import special
 from ppl_core.ops.indexing import GATHER
 from ppl_core.ops.reduction import SUM
@@ -18,7 +19,7 @@ MOVES = (REARRANGE, RESHAPE, SLICE, GATHER)
 SEARCH_DEPTH = 6
 
 
-def _under_moves(x: Node) -> Node:
+def under_moves(x: Node) -> Node:
     while x.op in MOVES:
         x = x.inputs[0]
     return x
@@ -41,7 +42,7 @@ def _moved_like(x: Node, source: Node) -> Node:
 
 def _has_stable_log(x: Node, depth: int = SEARCH_DEPTH) -> bool:
     """Whether x is positive, with a logarithm that is better found without computing x."""
-    x = _under_moves(x)
+    x = under_moves(x)
     if x.op in (ops.exp, ops.sigmoid, special.erfc):
         return True
     if not depth:
@@ -55,13 +56,13 @@ def _has_stable_log(x: Node, depth: int = SEARCH_DEPTH) -> bool:
     return False
 
 
-def _is_shifted(exponent: Node, depth: int = SEARCH_DEPTH) -> bool:
+def is_shifted(exponent: Node, depth: int = SEARCH_DEPTH) -> bool:
     """Whether its peak has been subtracted already, as in softmax and logsumexp."""
     if exponent.op is ops.STOP_GRADIENT:
         return True
     if not depth or exponent.op not in (ops.where, ops.subtract, *MOVES):
         return False
-    return any(_is_shifted(x, depth - 1) for x in exponent.inputs)
+    return any(is_shifted(x, depth - 1) for x in exponent.inputs)
 
 
 def _log(node: Node) -> Node | None:
@@ -89,7 +90,7 @@ def _log(node: Node) -> Node | None:
         return a + b if x.op is ops.multiply else a - b
     if x.op is SUM and _has_stable_log(x):
         terms = x.inputs[0]
-        if terms.op is not ops.exp or not _is_shifted(terms.inputs[0]):
+        if terms.op is not ops.exp or not is_shifted(terms.inputs[0]):
             return ops.logsumexp(ops.log(terms), x.attr)
     if x.op is ops.subtract and scalar_of(x.inputs[0]) == 1:
         return ops.log1p(-x.inputs[1])
@@ -105,7 +106,7 @@ def _log_of_sum(x: Node) -> Node | None:
 
 def complement(p: Node) -> Node | None:
     """Return 1 - p without the subtraction, if p is a complement, or a logistic or normal CDF."""
-    source = _under_moves(p)
+    source = under_moves(p)
     if source.op is ops.subtract and scalar_of(source.inputs[0]) == 1:
         flipped = source.inputs[1]
     elif source.op is ops.negative and source.inputs[0].op is ops.expm1:
@@ -173,14 +174,26 @@ def _logistic(node: Node) -> Node | None:
 def _over_exponential(node: Node) -> Node | None:
     """The slope of a / exp(x) is 0 times infinity once the exponential overflows."""
     a, b = node.inputs
-    source = _under_moves(b)
+    source = under_moves(b)
     return a * _moved_like(b, ops.exp(-source.inputs[0])) if source.op is ops.exp else None
 
 
 def _above_zero(node: Node) -> Node | None:
-    """An exponential is positive, even where it underflows."""
-    zero, x = node.inputs
-    return as_node(True) if scalar_of(zero) == 0 and _has_stable_log(x) else None
+    """A validity check that an exponential is positive holds, even where it underflows.
+
+    Any other choice on it is left alone: it may be there to guard against that very underflow.
+    """
+    condition, taken, otherwise = node.inputs
+    failure = scalar_of(otherwise)
+    if failure is None or math.isfinite(failure):
+        return None
+
+    def visit(test: Node, _: Node) -> Node:
+        is_sign = test.op is ops.less and scalar_of(test.inputs[0]) == 0
+        return as_node(True) if is_sign and _has_stable_log(test.inputs[1]) else test
+
+    (rest,) = rebuild([condition], visit, lambda x: x.dtype != BOOL or x.is_data)
+    return None if rest is condition else ops.where(rest, taken, otherwise)
 
 
 def _one_call_for_both_branches(node: Node) -> Node | None:
@@ -206,6 +219,6 @@ RULES: Rules = [
     (ops.add, _one_plus_erf),
     (ops.divide, _logistic),
     (ops.divide, _over_exponential),
-    (ops.less, _above_zero),
+    (ops.where, _above_zero),
     (ops.where, _one_call_for_both_branches),
 ]

@@ -14,6 +14,8 @@ from ppl_core.ops.shape import BROADCAST, REARRANGE, RESHAPE, SLICE
 
 MAX_PARTS = 128
 MAX_DEPTH = 200
+MAX_DEGREE = 4
+"""A long recurrence, multiplied out, is a polynomial whose terms cancel."""
 
 
 class Factor(NamedTuple):
@@ -114,7 +116,7 @@ class Analysis:
 
 
 def _times(a: Part, b: Part) -> Part:
-    if a.product and b.product:
+    if (a.product and b.product) or len(a.factors + b.factors) > MAX_DEGREE:
         raise NotAffineError
     return Part(a.column * b.column, a.factors + b.factors, a.product or b.product)
 

@@ -18,6 +18,7 @@ from ppl_core.ops.shape import BROADCAST
 from ppl_core.rewrite.engine import Rewriter
 from ppl_core.staging import groups, triangles, vector_squares
 from ppl_core.staging.affine import Analysis, Factor, NotAffineError, Part, flat
+from ppl_core.staging.magnitudes import Magnitudes
 from ppl_core.staging.peek import Peek, on_host
 from ppl_core.staging.terms import Term
 
@@ -25,26 +26,38 @@ MIN_ROWS = 24
 MAX_LOCAL_COLUMNS = 8
 
 
-def reduce_squares(terms: Sequence[Term], peek: Peek, rewrite: Rewriter) -> list[Term]:
-    return [new for term in terms for new in _reduced(term, peek, rewrite)]
+def reduce_squares(
+    terms: Sequence[Term], peek: Peek, rewrite: Rewriter, magnitudes: Magnitudes
+) -> list[Term]:
+    return [new for term in terms for new in _reduced(term, peek, rewrite, magnitudes)]
 
 
-def _reduced(term: Term, peek: Peek, rewrite: Rewriter) -> list[Term]:
+def _reduced(term: Term, peek: Peek, rewrite: Rewriter, magnitudes: Magnitudes) -> list[Term]:
     body = term.body
     is_square = body.op is ops.multiply and body.inputs[0] is body.inputs[1]
     if is_square and not body.is_data and body.static_size >= MIN_ROWS:
         with contextlib.suppress(NotAffineError):
-            return _Squares(term, peek, rewrite).terms()
+            return _Squares(term, peek, rewrite, magnitudes).terms()
         with contextlib.suppress(NotAffineError):
             return [vector_squares.on_fewer_rows(term)]
     return [term]
 
 
+def _is_in_range(part: Part, magnitudes: Magnitudes) -> bool:
+    """Whether its data can be squared, and its coefficients multiplied apart from that data."""
+    data, unknowns = [part.column], [factor.source for factor in part.factors]
+    if part.product:
+        data, unknowns = [*data, part.product.matrix], [*unknowns, part.product.vector]
+    return magnitudes.fit(*data, *data) and (len(unknowns) < 2 or magnitudes.fit(*unknowns))
+
+
 class _Squares:
-    def __init__(self, term: Term, peek: Peek, rewrite: Rewriter) -> None:
+    def __init__(self, term: Term, peek: Peek, rewrite: Rewriter, magnitudes: Magnitudes) -> None:
         self.term, self.peek, self.rewrite = term, peek, rewrite
         self.rows = term.body.static_size
         parts = Analysis(self.rows).parts(term.body.inputs[0])
+        if not all(_is_in_range(part, magnitudes) for part in parts):
+            raise NotAffineError
         parts = [self._with_fixed_factors(part.moved(self._per_row)) for part in parts]
         self.local = [part for part in parts if any(f.position is not None for f in part.factors)]
         self.shared = [part for part in parts if all(f.position is None for f in part.factors)]

@@ -21,10 +21,14 @@ from ppl_core.ops.shape import BROADCAST, CONCATENATE, REARRANGE, RESHAPE
 from ppl_core.rewrite.algebra import both_orders
 from ppl_core.rewrite.engine import Rewriter
 from ppl_core.staging.bounds import always_holds
+from ppl_core.staging.magnitudes import LIMIT, MODERATE, Magnitudes
 from ppl_core.staging.peek import Peek
 
 MAX_SCALES = 4
 """A node reached under more scalar factors is not split, or their number could double each time."""
+MAX_WEIGHT = 2 * MODERATE
+MAX_SCALE = LIMIT - MAX_WEIGHT
+"""In decades. A long chain of factors is cut before its product can leave the range of a float."""
 
 
 class Term(NamedTuple):
@@ -78,8 +82,8 @@ def _has_rows(x: Node, depth: int = 4) -> bool:
 
 
 class _Splitter:
-    def __init__(self, peek: Peek, rewrite: Rewriter) -> None:
-        self.peek, self.rewrite = peek, rewrite
+    def __init__(self, peek: Peek, rewrite: Rewriter, magnitudes: Magnitudes) -> None:
+        self.peek, self.rewrite, self.magnitudes = peek, rewrite, magnitudes
         self.checks: list[Term] = []
 
     def split(self, terms: Sequence[Term]) -> list[Term]:
@@ -119,7 +123,9 @@ class _Splitter:
         elif node.op in (ops.multiply, ops.mul0):
             yield from self._factor(term)
         elif node.op is ops.divide and node.static_size == 1 and _has_rows(node.inputs[0]):
-            yield from self._factor(term._replace(body=node.inputs[0] * (1.0 / node.inputs[1])))
+            total, divisor = node.inputs
+            if self.magnitudes.fit(divisor, divisor):
+                yield from self._factor(term._replace(body=total * (1.0 / divisor)))
         elif node.op is ops.where:
             yield from self._branches(term)
 
@@ -127,13 +133,19 @@ class _Splitter:
         node, weight, scale, _ = term
         for factor, rest in both_orders(node):
             if factor.is_data and (node.op is ops.multiply or factor is node.inputs[0]):
-                yield Term(rest, ops.mul0(weight, factor), scale)
+                if self._may_weigh(weight, factor):
+                    yield Term(rest, ops.mul0(weight, factor), scale)
                 return
         for factor, rest in both_orders(node) if node.op is ops.multiply else ():
             if factor.static_size == 1 and _has_rows(rest):
                 factor = ops.rearrange(factor, [])
-                yield Term(rest, weight, factor if scale is None else scale * factor)
+                scale = factor if scale is None else scale * factor
+                if self.magnitudes(scale) <= MAX_SCALE:
+                    yield Term(rest, weight, scale)
                 return
+
+    def _may_weigh(self, weight: Node, factor: Node) -> bool:
+        return self.magnitudes(weight) + self.magnitudes(factor) <= MAX_WEIGHT
 
     def _branches(self, term: Term) -> Iterator[Term]:
         node, weight, scale, _ = term
@@ -168,6 +180,10 @@ class _Splitter:
         operands = [x for x in node.inputs if not x.is_data]
         if node.is_data or not _is_linear(node, operands):
             return False
+        if node.op is MATMUL and not all(
+            self._may_weigh(weight, x) for x in node.inputs if x.is_data
+        ):
+            return False
         assert node.op.gradient
         if not weight.shape and node.op in (SUM, REARRANGE, RESHAPE, CONCATENATE):
             pulled: Sequence[Node | None] = [weight] * len(node.inputs)
@@ -190,9 +206,11 @@ def _is_linear(node: Node, operands: Sequence[Node]) -> bool:
     return node.op in (SUM, REARRANGE, RESHAPE, CONCATENATE)
 
 
-def split_terms(densities: Sequence[Node], peek: Peek, rewrite: Rewriter) -> list[Term]:
+def split_terms(
+    densities: Sequence[Node], peek: Peek, rewrite: Rewriter, magnitudes: Magnitudes
+) -> list[Term]:
     """Return terms whose sum is that of `densities` wherever no check fails."""
-    splitter, one = _Splitter(peek, rewrite), ops.as_float(1.0)
+    splitter, one = _Splitter(peek, rewrite, magnitudes), ops.as_float(1.0)
     values = splitter.split([Term(x, one) for x in densities if x.static_size])
     bodies = rewrite([check.body for check in splitter.checks])
     checks = [check._replace(body=x) for check, x in zip(splitter.checks, bodies, strict=True)]
