@@ -107,6 +107,13 @@ CASES = {
     "a tiny factor of a steep curve": (tiny * ops.exp(0.23 * years + c * u)) ** 2,
     "a steep curve over its sum": w * ops.exp(0.23 * years + c * u) / ops.exp(460 + c * u).sum(),
     "a variance in tiny units": (1e-100 * (w - c) / ops.sqrt(1e-200 * a)) ** 2,
+    **{
+        f"rows of a table in units of {unit}": (
+            (unit * np.c_[u, w] - unit * effects[:2]) @ (effects.reshape(2, 2) / unit)
+        )
+        ** 2
+        for unit in (1e-170, 1e170)
+    },
     "an inverse square": 1e-200 * (1e-100 * a * u) ** -2,
     "a t that is all but normal": -0.5e17 * a * ops.log1p((w - c) ** 2 / (1e17 * a)),
     "a guard against underflow": tensor.where(weights > 0, (weights * w) / weights, 0.0) * c,
