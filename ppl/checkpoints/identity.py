@@ -112,6 +112,7 @@ class _Identity:
         is_stepped = self._plan.discrete is not None and name in self._plan.discrete.stepped
         return {
             "kind": _kind_of(entry) + (" with steps of its own" if is_stepped else ""),
+            "coordinates": getattr(lowered.coordinates.get(name), "name", None),
             "shape": list(lowered.natural(name).static_shape),
             "graph": digest(*self._formulas[name]),
             "parameters": {k: digest(lowered.rewrite(x)) for k, x in parameters.items()},
@@ -155,6 +156,8 @@ class _Identity:
                 changes.append(f"{name!r} is new")
             elif before[name]["kind"] != variable["kind"]:
                 changes.append(f"{name!r} was {before[name]['kind']} and is now {variable['kind']}")
+            elif before[name].get("coordinates") != variable["coordinates"]:
+                changes.append(f"{name!r} is now sampled in other coordinates")
         yield from changes
         if changes:
             return

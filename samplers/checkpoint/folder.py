@@ -13,6 +13,7 @@ from typing import Any, Self
 
 import numpy as np
 
+import ppl_core
 from ppl_core.kernel import ArraySpec
 from samplers.checkpoint import files
 from samplers.checkpoint.chain import SavedChain
@@ -153,6 +154,12 @@ class Checkpoint:
             if self.chain_ids()
             else "No chain has been saved there. Remove the folder, or give another."
         )
+        if (then := self._environment["ppl"].partition("+")[0]) != ppl_core.__version__:
+            advice += (
+                f"\nIt was begun with ppl {then}. If your script is unchanged, this release treats "
+                "the model in another way, which its changelog names: only that release can finish "
+                "the run, but `ppl.load` opens its draws."
+            )
         listed = "".join(f"\n  - {line}" for line in lines)
         return f"the checkpoint in {self.folder} belongs to a different run:{listed}\n{advice}"
 

@@ -64,6 +64,24 @@ def test_it_resumes_with_the_right_posterior(name, tmp_path, monkeypatch):
     np.testing.assert_allclose(result.posterior["scale"].mean(), np.sqrt(8 / np.pi), atol=0.15)
 
 
+def fit_angle_and_covariance(folder, draws):
+    with pm.Model():
+        pm.VonMises("angle", 0, 2)
+        pm.LKJCholeskyCov("c", n=2, eta=2, sd_dist=pm.Exponential.dist(1))
+        return pm.sample(draws, tune=20, chains=1, checkpoint=folder, random_seed=1)
+
+
+def test_a_run_in_coordinates_since_replaced_opens_and_says_why_it_cannot_resume(tmp_path):
+    folder = shutil.copytree(FIXTURES / "other-coordinates", tmp_path / "run")
+    reason = r"(?s)'angle' is now sampled in other coordinates.*'c'.*ppl 0\.1\.0.*`ppl.load`"
+    with pytest.raises(pm.CheckpointError, match=reason):
+        fit_angle_and_covariance(folder, 10)
+    posterior, stored = pm.load(folder).posterior, np.load(folder / "chain-0" / "000000.npz")
+    assert list(posterior.data_vars) == ["angle", "c", "c_corr", "c_stds"]
+    for n, values in enumerate(posterior.data_vars.values()):
+        np.testing.assert_array_equal(values[0], stored[f"draws/values/{n}"])
+
+
 if __name__ == "__main__":
     folder = FIXTURES / sys.argv[1]
     folder.mkdir()
