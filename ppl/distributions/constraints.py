@@ -41,7 +41,7 @@ def region_of(transform: Transform | None, distribution: Distribution) -> Region
     return transform.region(*distribution.transform_inputs) if is_known else None
 
 
-def _onto(region: Region) -> Transform:
+def onto(region: Region) -> Transform:
     if region.is_elementwise:
         return Interval(region.lower, region.upper)
     is_weights = Region.between(0.0, None, total=1.0).covers(region)
@@ -90,7 +90,7 @@ def _combined(first: Transform | None, second: Transform, distribution: Distribu
     inputs = distribution.transform_inputs
     if only_sorts and ours.has_shared_bounds and first.increases(*inputs):
         return _SortedChain(first, both)
-    return _onto(both)
+    return onto(both)
 
 
 class _SortedChain(Chain):
@@ -138,7 +138,7 @@ class Constraint:
             return transform
         support, reach = distribution.region(), region_of(transform, distribution)
         if support is not None and reach is not None and not support.covers(reach):
-            transform = _onto(support & reach)
+            transform = onto(support & reach)
         return distribution.coordinates(transform)
 
     def holds(self, distribution: Distribution, x: Node) -> Node:

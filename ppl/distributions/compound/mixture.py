@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
@@ -16,19 +15,16 @@ from ppl.distributions.compound.components import (
     component_logp,
     unless_ruled_out,
 )
+from ppl.distributions.compound.disjoint import without_holes
+from ppl.distributions.constraints import region_of
 from ppl.distributions.continuous import Normal
 from ppl.distributions.domains import Component, Range, component, simplex
 from ppl.distributions.forward import draw_component
 from ppl.distributions.leaves import distribution_of, known_value
 from ppl.distributions.multivariate.axes import logsumexp_last, require_length
 from ppl.distributions.regions import Region
-from ppl.errors import user_stacklevel
 from ppl_core import ops
 from ppl_core.graph.node import FLOAT, INT, Node, ShapeError, as_node, scalar_of
-
-
-class MixtureTransformWarning(UserWarning):
-    """A mixture's components leave a gap between their supports, which NUTS may not cross."""
 
 
 def _support_key(transform: transforms.Transform | None) -> object:
@@ -112,15 +108,10 @@ class Mixture(Distribution):
 
     def coordinates(self, transform: transforms.Transform | None) -> transforms.Transform | None:
         lowers, uppers = (None, None) if self.event_ndim else map(known_value, self._bounds())
-        is_known = lowers is not None and uppers is not None
-        # With no gap, each interval in order starts before the one before it has ended.
-        if is_known and (np.sort(lowers)[..., 1:] > np.sort(uppers)[..., :-1]).any():
-            message = (
-                "a mixture's components leave a gap between their supports, which chains may "
-                "not cross: write it as a `Categorical` that picks among several variables"
-            )
-            warnings.warn(message, MixtureTransformWarning, stacklevel=user_stacklevel())
-        return super().coordinates(transform)
+        region = region_of(transform, self)
+        if lowers is None or uppers is None or region is None:
+            return super().coordinates(transform)
+        return without_holes(region, lowers, uppers) or super().coordinates(transform)
 
     def _terms(
         self, formula: Callable[[Node, Node], Node], value: Node, *components: Node

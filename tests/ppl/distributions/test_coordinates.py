@@ -49,6 +49,23 @@ def test_a_point_in_value_names_evaluates_and_starts_a_chain():
     np.testing.assert_allclose(fit["c"][0, 0], [np.exp(0.1), 0.3, np.exp(-0.2)], atol=1e-6)
 
 
+def test_chains_cross_the_holes_between_a_mixtures_components():
+    with pm.Model():
+        parts = [pm.Uniform.dist(50, 52), pm.Uniform.dist(-1, 0), pm.Uniform.dist(10, 11)]
+        pm.Mixture("x", [0.5, 0.2, 0.3], parts)
+        halves = pm.TruncatedNormal.dist(0, 5, lower=[-np.inf, 3], upper=[-3, np.inf])
+        pm.Mixture(
+            "pair", [0.5, 0.5], halves, shape=2, transform=pm.distributions.transforms.ordered
+        )
+        posterior = quick_fit(draws=2000)["posterior"]
+    for chain in posterior["x"].values:
+        shares = np.histogram(chain, [-1, 0, 10, 11, 50, 52])[0] / chain.size
+        np.testing.assert_allclose(shares, [0.2, 0, 0.3, 0, 0.5], atol=0.07)
+    pair = posterior["pair"].values
+    assert (abs(pair) >= 3).all()
+    np.testing.assert_allclose((pair > 0).mean(axis=(0, 1)), [0.25, 0.75], atol=0.04)
+
+
 def test_a_value_of_another_length_raises():
     for dist in (pm.Dirichlet.dist(np.ones(3)), pm.ZeroSumNormal.dist(shape=3)):
         with pytest.raises(ValueError, match=r"shape \(3,\), not \(2,\)"):
