@@ -78,9 +78,9 @@ def constraining(model: Model, names: Collection[str]) -> list[str]:
     return found
 
 
-def sources_in(model: Model, node: Node) -> set[str]:
-    """Name what an expression uses, looking through deterministics but not random variables."""
-    found, pending = set(), named_in([node])
+def sources_in(model: Model, names: Iterable[str]) -> set[str]:
+    """Name `names` and what they use, looking through deterministics but not random variables."""
+    found, pending = set(), list(names)
     while pending:
         if (name := pending.pop()) not in found:
             found.add(name)

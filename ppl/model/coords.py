@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
 import datetime
-import itertools
 import numbers
 import warnings
 from dataclasses import dataclass
@@ -31,22 +31,38 @@ def check_name(name: Any, kind: str) -> None:
         raise ValueError(f"a {kind} cannot be named {name!r}, which NetCDF cannot hold")
 
 
+def _comparable(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give labels one type, so that 2020 is "2020" and a date is its text, if they can have one."""
+    kinds = {a.dtype.kind, b.dtype.kind}
+    if len(kinds) == 1 or kinds <= set("biuf"):
+        return a.astype(common := np.result_type(a, b), copy=False), b.astype(common, copy=False)
+    if kinds == set("MU"):
+        with contextlib.suppress(ValueError):
+            return _comparable(a.astype("M"), b.astype("M"))
+    return _comparable(a.astype(str), b.astype(str))
+
+
+def _turns(codes: np.ndarray) -> np.ndarray:
+    """Count how often each code has come before."""
+    order = np.argsort(codes, kind="stable")
+    turns = np.empty_like(order)
+    turns[order] = np.arange(len(codes)) - np.searchsorted(codes[order], codes[order])
+    return turns
+
+
 def places_of(have: np.ndarray, want: np.ndarray) -> np.ndarray:
     """Return where in `have` each label of `want` is, or -1. Repeated labels pair up in turn."""
-    if have.dtype.kind == want.dtype.kind and have.dtype.kind in "Mm":
-        unit = np.result_type(have, want)
-        have, want = have.astype(unit), want.astype(unit)
+    have, want = _comparable(have, want)
     if np.array_equal(have, want):
         return np.arange(len(want))
-    places: dict[Any, list[int]] = {}
-    for place, label in enumerate(have.tolist()):
-        places.setdefault(label if label == label else None, []).append(place)
-    turns = {
-        label: iter(found) if len(places) < len(have) else itertools.repeat(found[0])
-        for label, found in places.items()
-    }
-    labels = [label if label == label else None for label in want.tolist()]
-    return np.array([next(turns[x], -1) if x in turns else -1 for x in labels], int)
+    count = len(have)
+    codes = np.unique(np.concatenate([have, want]), return_inverse=True)[1]
+    if count and np.bincount(codes[:count]).max() > 1:
+        turns = np.concatenate([_turns(codes[:count]), _turns(codes[count:])])
+        codes = np.unique(codes * len(codes) + turns, return_inverse=True)[1]
+    places = np.full(len(codes), -1)
+    places[codes[:count]] = np.arange(count)
+    return places[codes[count:]]
 
 
 def reordering(have: np.ndarray, want: np.ndarray) -> np.ndarray | None:

@@ -13,11 +13,11 @@ from ppl.distributions.forward import StackEvaluator, Stacks
 from ppl.distributions.leaves import Rewriter, known_value
 from ppl.errors import user_stacklevel
 from ppl.model import gaps
-from ppl.model.coords import are_positions
+from ppl.model.coords import are_positions, places_of, reordering
 from ppl.model.core import Model
 from ppl.model.entries import Computed, Entry, Free, Given, Observed
 from ppl.prediction.draws import Draws
-from ppl.prediction.matching import Match, known_in, reordered_as
+from ppl.prediction.matching import Match, known_in
 from ppl.results.fit import digest_of
 from ppl_core import ops
 from ppl_core.graph.extents import BROADCAST_EXTENT, current
@@ -77,15 +77,16 @@ class Fitted:
         """Return a dimension's labels in the fit's order, though the draws be sorted or renamed."""
         dimension, stored = self.model.dimensions[dim], self.draws.labels(dim)
         own = [x for x in (dimension.first_labels, dimension.labels) if x is not None]
-        if dim in self.draws.digests:
-            for labels in [*stored, *own]:
-                is_whole = not stored or len(labels) == len(stored[0])
-                if is_whole and digest_of(labels) == self.draws.digests[dim]:
-                    return labels
-            return stored[0] if stored else None
-        if stored and own:
-            return reordered_as(stored[0], own[0])
-        return next(iter([*stored, *own]), None)
+        if dim not in self.draws.digests:
+            if stored and own and reordering(stored[0], own[0]) is not None:
+                return own[0]
+            return next(iter([*stored, *own]), None)
+        found = next((x for x in (*stored, *own) if digest_of(x) == self.draws.digests[dim]), None)
+        if not stored or found is None or len(found) != len(stored[0]):
+            return stored[0] if stored else found
+        is_renamed = (places_of(found, stored[0]) < 0).any()
+        are_in_use = is_renamed and bool(own) and (places_of(stored[0], own[-1]) >= 0).any()
+        return stored[0] if are_in_use else found
 
     def _length(self, dim: str) -> int:
         if dim in self.labels:
@@ -285,6 +286,12 @@ class Fitted:
                 except NotRecordedError:
                     continue
         return found
+
+    def was_data(self, entry: Entry) -> bool:
+        """Whether what `do` has set was data, or observed, in the fit."""
+        name = str(entry.replaces)
+        known = (name, name + "_observed")
+        return entry.name in self.data or name in self.data or any(map(self.draws.has_data, known))
 
     def is_by_row(self, entry: Entry) -> bool:
         """Whether a variable has an axis like one of an outcome."""

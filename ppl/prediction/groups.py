@@ -14,7 +14,7 @@ from ppl.distributions.leaves import Rewriter, random_leaves, random_variable, r
 from ppl.distributions.shapes import now as shape_now
 from ppl.distributions.timeseries.steps import Series
 from ppl.errors import about
-from ppl.model.ancestry import sources_in
+from ppl.model.ancestry import named_in, sources_in
 from ppl.model.entries import Computed, Entry, Free, Random
 from ppl.prediction.fitted import Fitted
 from ppl.prediction.matching import Match, known_in, moved
@@ -23,6 +23,7 @@ from ppl_core import ops
 from ppl_core.graph.node import VARIABLE, Extent, Node, ShapeError, constant
 from ppl_core.graph.walk import describe, variables_of
 from ppl_core.ops.cumulative import CUMSUM
+from ppl_core.ops.indexing import GATHER
 from ppl_core.ops.linalg import CHOLESKY
 from ppl_core.ops.loop import LOOP
 from ppl_core.ops.reduction import MATMUL
@@ -56,14 +57,23 @@ class Groups:
         self._matches: dict[str, list[Match]] = {}
 
     @functools.cached_property
+    def _nodes(self) -> list[Node]:
+        roots = []
+        for entry in self._fitted.model.written.values():
+            roots += entry.distribution.operands if isinstance(entry, Random) else [entry.node]
+        return reached(roots, _is_named)
+
+    @functools.cached_property
+    def _indexed(self) -> set[str]:
+        """Name the effects of groups: those that data picks from."""
+        picked = [x.inputs[0] for x in self._nodes if x.op is GATHER and named_in(x.inputs[1:])]
+        return sources_in(self._fitted.model, named_in(picked))
+
+    @functools.cached_property
     def _running(self) -> dict[Node, dict[str, int]]:
         """Map each running sum or recurrence to the free variables and axes that it runs on."""
         written, found = self._fitted.model.written, {}
-        roots = [e.node for e in written.values() if not isinstance(e, Random)]
-        roots += [
-            x for e in written.values() if isinstance(e, Random) for x in e.distribution.operands
-        ]
-        for node in reached(roots, _is_named):
+        for node in self._nodes:
             if isinstance(extent := _running_axis(node), Node):
                 symbols, match = set(variables_of([extent])), self._fitted.match(extent)
                 found[node] = {
@@ -100,7 +110,7 @@ class Groups:
         old, new = match.lengths
         if old == new or not match.only_counts or match.lengths not in self._fitted.row_lengths:
             return False
-        if not any(
+        if entry.name in self._indexed or not any(
             m.lengths == match.lengths and (m.dim == match.dim or None in (m.dim, match.dim))
             for m in self._other_rows
         ):
@@ -131,10 +141,29 @@ class Groups:
         self._matches[entry.name] = matches = [
             dataclasses.replace(match, places=np.full_like(match.places, -1), labels=None)
             if self._has_new_rows(entry, axis, match)
-            else match
+            else self._within_dimension(entry, match)
             for axis, match in enumerate(matches)
         ]
         return matches
+
+    def _within_dimension(self, entry: Entry, match: Match) -> Match:
+        """Match an axis of a fixed length to its dimension, which now has another."""
+        if match.dim is None or not match.is_same or match.dim not in (entry.dims or ()):
+            return match
+        old, new = (
+            self._fitted.labels.get(match.dim),
+            self._fitted.model.dimensions[match.dim].labels,
+        )
+        if old is None or new is None or not len(new) != len(old) == match.fitted_length:
+            return match
+        match = Match.by_label(old, new, match.dim)
+        if not match.known.all():
+            raise ShapeError(
+                f"{match.subject} has new elements, but the `shape` or the parameters of "
+                f"{entry.name!r} fix its length at {len(old)}: let them follow the dimension, or "
+                f"{_APART}"
+            )
+        return match
 
     def has_moved(self, entry: Entry) -> bool:
         """Whether its draws do not fit it as they are."""
@@ -148,7 +177,7 @@ class Groups:
         fitted = self._fitted
         for node, along in self._running.items():
             factors = [x for x in node.inputs if x.op is CHOLESKY and along.keys() & kept.keys()]
-            if data := {k for x in factors for k in sources_in(fitted.model, x)} & fitted.altered:
+            if data := sources_in(fitted.model, named_in(factors)) & fitted.altered:
                 now.deferred[node] = functools.partial(refuse_other_kernel, data)
             matches = [
                 self.matches(kept[k])[axis]
@@ -207,19 +236,19 @@ def extended(
         tied = [m for m in matches[batch:] if not m.is_same]
         if tied and isinstance(distribution, Series) and distribution.takes_any_length:
             return _later(distribution, fitted, matches, stale)
+        if stale is not None and stale.all():
+            return random_variable(distribution)
+        if is_series(distribution) and not all(match.is_in_step for match in tied):
+            raise ValueError(f"each of its values depends on those before it: {_KEEP_LABELS}")
         try:
-            if not known.any() and stale is not None and stale.all():
-                return random_variable(distribution)
-            if not all(
-                m.known.all() or len(set(m.places[m.known])) == m.fitted_length for m in tied
-            ):
-                raise ValueError(f"its new elements depend on all the fitted ones: {_KEEP_LABELS}")
-            if is_series(distribution) and not all(m.is_in_step for m in tied):
-                raise ValueError(f"each of its values depends on those before it: {_KEEP_LABELS}")
-            return completed(distribution, moved(fitted, matches), known)
+            value = completed(distribution, moved(fitted, matches), known)
         except TiedElementsError as reason:
             axis = next((m for m in reversed(matches) if not m.known.all()), matches[-1])
             raise ValueError(f"{axis.subject} has new elements, but {reason}: {_APART}") from None
+        for match in tied:
+            if not match.known.all() and len(set(match.places[match.known])) < match.fitted_length:
+                raise ValueError(f"its new elements depend on all the fitted ones: {_KEEP_LABELS}")
+        return value
 
 
 def _later(

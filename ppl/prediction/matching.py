@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppl.model.coords import are_positions, places_of, reordering
+from ppl.model.coords import are_positions, places_of
 from ppl_core import ops
 from ppl_core.graph.node import Node, constant
 
@@ -103,7 +103,3 @@ def known_in(matches: Sequence[Match], stale: np.ndarray | None = None) -> np.nd
     if stale is not None:
         known = known & ~stale.reshape(stale.shape + (1,) * (known.ndim - stale.ndim))
     return np.asarray(known)
-
-
-def reordered_as(labels: np.ndarray, order: np.ndarray) -> np.ndarray:
-    return labels if reordering(labels, order) is None else order

@@ -21,6 +21,7 @@ from ppl.prediction.givens import with_givens
 from ppl.prediction.reuse import Reuse
 from ppl.prediction.simulation import Simulation, prior_rewriter
 from ppl.results import container
+from ppl.results.fit import data_digests
 from ppl.results.layout import layout_of
 from ppl.sampling import options
 from ppl_core.tensor import as_tensor
@@ -107,7 +108,11 @@ def sample_prior_predictive(
         return arrays
 
     outcomes = set(_outcomes(model))
-    labeller, attrs = layout_of(model, (), extras).labeller(), container.attributes("chain", "draw")
+    layout = layout_of(model, (), extras)
+    labeller, attrs = (
+        layout.labeller(),
+        container.attributes("chain", "draw") | data_digests(layout),
+    )
     groups = {}
     for group, is_outcome in (("prior", False), ("prior_predictive", True)):
         part = {k: x[None] for k, x in arrays.items() if (k in outcomes) == is_outcome}
@@ -128,8 +133,8 @@ def _warn_of_doubts(reuse: Reuse, simulation: Simulation) -> None:
         )
     if doubtful := reuse.doubtful & {leaf.name for leaf in simulation.given}:
         warnings.warn(
-            f"{sorted(doubtful)} keep their posterior draws, though their priors have changed "
-            "since the fit: sample again to take that in, or name them in `freeze_vars=`",
+            f"{sorted(doubtful)} keep their posterior draws, though their priors have changed, or "
+            "have parents that are drawn anew: name them in `freeze_vars=` if that is meant",
             stacklevel=user_stacklevel(),
         )
 

@@ -13,7 +13,7 @@ from ppl.distributions.domains import Component
 from ppl.distributions.fitted import AsFitted
 from ppl.distributions.forward import ForwardSampler
 from ppl.distributions.leaves import Rewriter, distribution_of, known_value, random_leaves, reached
-from ppl.model.ancestry import is_named, parents, sources_in
+from ppl.model.ancestry import is_named, named_in, parents, sources_in
 from ppl.model.entries import Computed, Free, Random
 from ppl.prediction.fitted import Fitted
 from ppl.prediction.matching import Match, known_in
@@ -49,7 +49,9 @@ def refuse_other_inputs(fitted: Fitted, now: Rewriter, redrawn: Collection[str] 
             continue
         roots = entry.distribution.operands if isinstance(entry, Random) else [entry.expression]
         for node in reached(roots, is_named):
-            if isinstance(node.attr, AsFitted) and (data := sources_in(model, node) & changed):
+            if isinstance(node.attr, AsFitted) and (
+                data := sources_in(model, named_in([node])) & changed
+            ):
                 unknowns = parents(model)[name] if isinstance(entry, Computed) else [name]
                 if any(k in redrawn and isinstance(model.written[k], Free) for k in unknowns):
                     exempt.add(node)
@@ -103,9 +105,11 @@ def stale_cases(
         matches[len(distribution.batch_shape) :],
     )
     stale = np.zeros([len(match.places) for match in batch], bool)
+    if not known_in(batch).any():
+        return stale
     is_by_row = any(match.lengths in fitted.row_lengths for match in matches)
     for x, core in _parameters(distribution):
-        found = sources_in(model, x).intersection(causes)
+        found = sources_in(model, named_in([x])).intersection(causes)
         is_kernel = core == x.ndim == 2 and bool(event) and x.op is not VARIABLE
         if not found or not (known_value(x) is None or is_kernel or (is_by_row and x.ndim)):
             continue

@@ -12,13 +12,14 @@ import math
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
-from ppl.distributions.leaves import Rewriter, distribution_of, is_random, reached
-from ppl.model.entries import Computed, Entry, Factor, Free, Observed, Random
+from ppl.distributions.leaves import Rewriter, distribution_of, is_random, known_value, reached
+from ppl.model.ancestry import is_named
+from ppl.model.entries import Computed, Factor, Free
 from ppl.prediction.fitted import Fitted
 from ppl.prediction.matching import known_in, moved
 from ppl_core import ops
 from ppl_core.graph.extents import current
-from ppl_core.graph.node import VARIABLE, Node, constant, scalar_of
+from ppl_core.graph.node import VARIABLE, Node, constant
 from ppl_core.graph.walk import toposort, variables_of
 from ppl_core.ops.elementwise import to_float
 from ppl_core.ops.indexing import GATHER
@@ -90,7 +91,7 @@ class _Search:
             return _Flow(rows=frozenset([node]))
         inputs = [self.flows[x] for x in node.inputs]
         flow = _Flow(
-            rows=_union(x.rows for x in inputs) if node.ndim else _NONE,
+            rows=_union(x.rows for x in inputs) if node.ndim or node.loops else _NONE,
             waiting=_union(x.waiting for x in inputs),
             meetings=_union(x.meetings for x in inputs),
             is_fixed=all(x.is_fixed for x in inputs) and not node.loops,
@@ -180,12 +181,13 @@ class _Search:
         """Whether dividing a total by this makes it a mean, plain or weighted."""
         if divisor in self._totals:
             return True
-        lengths = [total.inputs[0].shape[axis] for axis in total.attr]
-        if symbols := [n for n in lengths if isinstance(n, Node)]:
-            own = variables_of([divisor])
-            return self.flows[divisor].is_fixed and any(not x.ndim for x in own) and bool(symbols)
-        number = scalar_of(divisor)
-        return number is not None and 0 <= math.prod(lengths) - number <= _MOST_DDOF
+        flow, lengths = self.flows[divisor], [total.inputs[0].shape[k] for k in total.attr]
+        if divisor.ndim or divisor.loops or flow.has_unknown or flow.summarised:
+            return False
+        count = math.prod([self._fitted.match(n).fitted_length for n in lengths])
+        is_written_out = divisor.is_data and any(isinstance(n, Node) for n in lengths)
+        number = known_value(self._fitted.then(divisor))
+        return number is not None and 0 <= count - number <= (0 if is_written_out else _MOST_DDOF)
 
     def statistics_in(self, nodes: Collection[Node]) -> set[Node]:
         def is_other(x: Node) -> bool:
@@ -194,41 +196,35 @@ class _Search:
         return {x for x in toposort(nodes, is_other) if not is_other(x)}
 
 
+def _with_components(tensors: list[Node]) -> list[Node]:
+    """Add the parameters of the `.dist()` leaves among them."""
+    leaves = [x for x in reached(tensors, is_named) if is_random(x) and x.name is None]
+    return tensors + [x for leaf in leaves for x in distribution_of(leaf).operands]
+
+
 def _statistics(fitted: Fitted, search: _Search) -> set[Node]:
     """Find the statistics that standardise, that describe observations, or that set a prior."""
-    roots: list[Node] = []
-    priors: list[Node] = []
-    observations = []
-    for entry in fitted.model.written.values():
-        if isinstance(entry, Computed | Factor):
-            roots += [entry.node]
-        elif isinstance(entry, Random):
-            (priors if isinstance(entry, Free) else roots).extend(entry.distribution.operands)
-        if isinstance(entry, Observed):
-            observations.append(entry.observations)
-    roots += observations
-    for found in (roots, priors):
-        for leaf in reached(found, lambda x: x.op is VARIABLE and bool(x.name)):
-            if is_random(leaf) and leaf.name is None:
-                found += distribution_of(leaf).operands
-    nodes = toposort([*roots, *priors], search.is_leaf)
+    entries = fitted.model.written.values()
+    labels = [e.node for e in entries if isinstance(e, Computed | Factor)]
+    named = [*labels, *[label.inputs[0] for label in labels]]
+    observations = [e.observations for e in fitted.observed]
+    outcomes = [x for e in fitted.observed for x in e.distribution.operands]
+    priors = [x for e in entries if isinstance(e, Free) for x in e.distribution.operands]
+    outcomes, priors = _with_components(outcomes), _with_components(priors)
+    roots = [*_with_components(named), *observations, *outcomes, *priors]
+    nodes, flows = toposort(roots, search.is_leaf), search.flows
     for node in nodes:
         search.visit(node)
-    flows = search.flows
-    used = search.used.union(*[flows[x].meetings for x in (*roots, *priors)])
-    found = [x for meeting in used for x in search.met[meeting]]
-    found += [x for root in priors if not flows[root].has_unknown for x in flows[root].waiting]
-    outcomes = set(variables_of(observations))
-    found += [x for x in nodes if flows[x].summarised and flows[x].summarised <= outcomes]
-    search.used = used
+    search.used.update(*[flows[x].meetings for x in roots])
+    found = [x for meeting in search.used for x in search.met[meeting]]
+    seen, predictors = set(variables_of(observations)), set(variables_of(outcomes))
+    found += [x for x in nodes if flows[x].summarised and flows[x].summarised <= seen]
+    for root in priors:
+        of_data = [x for x in flows[root].waiting if not flows[x].has_unknown]
+        is_setting = not flows[root].has_unknown
+        found += [x for x in of_data if is_setting or flows[x].summarised <= predictors]
     lengths = toposort({n for x in nodes for n in x.shape if isinstance(n, Node)})
     return search.statistics_in(found).difference(lengths)
-
-
-def _is_predictor(fitted: Fitted, entry: Entry) -> bool:
-    """Whether what `do` has set was data or had rows, and so has a centre in the fit."""
-    was_data = fitted.draws.has_data(str(entry.replaces)) or entry.name in fitted.data
-    return was_data or fitted.is_by_row(entry)
 
 
 def keep_statistics(
@@ -239,7 +235,9 @@ def keep_statistics(
     Those of `volatile` variables are computed anew.
     """
     written = fitted.model.written
-    intervened = {k for k in fitted.intervened if _is_predictor(fitted, written[k])}
+    intervened = {
+        k for k in fitted.intervened if fitted.was_data(written[k]) or fitted.is_by_row(written[k])
+    }
     sources = {*predictors, *intervened, *(fitted.changed & fitted.data.keys())}
     others = [written[k].node for k in {*volatile, *fitted.intervened, *fitted.changed} - sources]
     for node in others:

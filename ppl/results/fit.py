@@ -42,7 +42,7 @@ def digest_of(array: np.ndarray) -> str:
     return f"{array.shape}:{zlib.crc32(content.data):08x}"
 
 
-def _data_digests(layout: Layout) -> dict[str, str]:
+def data_digests(layout: Layout) -> dict[str, str]:
     """Return the attribute by which a posterior on its own knows its data and labels."""
     data = layout.coords | layout.constant_data | layout.observed_data
     return {"data_digests": json.dumps({name: digest_of(x) for name, x in data.items()})}
@@ -84,7 +84,7 @@ def build_result(result: Result, layout: Layout, attrs: Mapping[str, Any] | None
     tuned = max(state.tuned for state in result.states)
     drawn = {**plain, "sample_dims": list(leading), "tuning_steps": tuned, **(attrs or {})}
     groups = {
-        "posterior": labeller.dataset(values, leading, drawn | _data_digests(layout)),
+        "posterior": labeller.dataset(values, leading, drawn | data_digests(layout)),
         "sample_stats": labeller.dataset(stats, leading, drawn),
     }
     for name, arrays in (

@@ -9,6 +9,8 @@ import ppl
 from ppl.results import container
 from ppl.results.layout import layout_of
 
+MANY = 4000
+
 
 def quick_fit(model=None, draws=200, **options):
     defaults = {"random_seed": 1, "progressbar": False, "compute_convergence_checks": False}
@@ -49,6 +51,18 @@ def predict(fit, model, name="y", **options):
     with warnings.catch_warnings(action="error"):
         values = ppl.sample_posterior_predictive(fit, model, **options)[name]
     return values.reshape(-1, *values.shape[2:])
+
+
+def assert_moments(draws, mean, deviation):
+    """Allow five standard errors of `MANY` normal draws."""
+    deviation = np.asarray(deviation)
+    assert (abs(draws.mean(0) - mean) <= 0.08 * deviation + 1e-6).all(), draws.mean(0)
+    np.testing.assert_allclose(draws.std(0), deviation, rtol=0.06, atol=1e-6)
+
+
+def relabel(model, **coords):
+    ppl.set_data({}, model, coords=coords)
+    return model
 
 
 def regression(rows=30):

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 import ppl
-from tests.ppl.prediction.test_groups import MANY, assert_moments
-from tests.support.fits import fit_with, predict
+from tests.support.fits import MANY, assert_moments, fit_with, predict
 
 pytestmark = [
     pytest.mark.results,
@@ -65,6 +64,24 @@ def test_new_data_reaches_latent_variables_but_a_new_prior_keeps_the_fit():
     assert (result.posterior_predictive["a"] == 1).all()
 
 
+@pytest.mark.parametrize(
+    "prior",
+    [
+        lambda X, s: ppl.Normal("b", 0, s / X.std(axis=0)),
+        lambda X, s: ppl.Normal("b", 0, s / ppl.math.sqrt((X * X).sum(axis=0))),
+        lambda X, s: ppl.MvNormal("b", 0, tau=s * X.T @ X),
+    ],
+)
+def test_a_prior_tuned_to_the_predictors_keeps_its_draws(prior):
+    with ppl.Model() as model:
+        X = ppl.Data("X", [[1.0, 0], [0, 2], [3, 1]])
+        ppl.Normal("y", X @ prior(X, ppl.HalfNormal("s")), EXACT, observed=np.zeros(3))
+    fit = fit_with(model, s=1.0, b=[10.0, 20.0])
+    assert_moments(predict(fit, ppl.do(model, {"X": 1.0})), 30, 0)
+    model.set_data("X", [[1.0, 2.0]])
+    assert_moments(predict(fit, model), 50, 0)
+
+
 def imputed(seen, t=(0.0, 0.0, 0.0)):
     with ppl.Model() as model:
         mean = ppl.Normal("m") + ppl.Data("t", t)
@@ -94,6 +111,15 @@ def test_an_observed_mediator_is_drawn_unless_it_alone_is_set():
     assert_moments(predict(fit, model), [0, 0, 2], 0)
     model.set_data("t", [1.0, 1, 1])
     assert_moments(predict(fit, model), 22, [6, 6, 6])
+
+
+def test_an_outcome_that_has_children_may_hold_places():
+    with ppl.Model() as model:
+        x = ppl.Normal("x", 10, 3, observed=ppl.Data("seen", [1.0, 2.0]))
+        ppl.Normal("y", x, 4, observed=[0.0, 0.0])
+    fit = fit_with(model, MANY, other=0.0)
+    model.set_data("seen", np.zeros(3))
+    assert_moments(predict(fit, model), 10, [5, 5, 5])
 
 
 def test_new_gaps_in_correlated_predictors():

@@ -6,8 +6,7 @@ from numpy.testing import assert_allclose
 
 import ppl
 import ppl.math as pt
-from tests.ppl.prediction.test_groups import MANY, assert_moments, relabel
-from tests.support.fits import fit_with, predict
+from tests.support.fits import MANY, assert_moments, fit_with, predict, relabel
 
 pytestmark = [
     pytest.mark.results,

@@ -6,24 +6,11 @@ from numpy.testing import assert_allclose
 
 import ppl
 import ppl.math as pt
-from tests.support.fits import fit_with, predict
+from tests.support.fits import MANY, assert_moments, fit_with, predict, relabel
 
 pytestmark = pytest.mark.results
 SITES = ["north", "south", "east"]
 EFFECTS = np.array([-5.0, 5.0, 20.0])
-MANY = 4000
-
-
-def assert_moments(draws, mean, deviation):
-    """Allow five standard errors of `MANY` normal draws."""
-    deviation = np.asarray(deviation)
-    assert (abs(draws.mean(0) - mean) <= 0.08 * deviation + 1e-6).all(), draws.mean(0)
-    assert_allclose(draws.std(0), deviation, rtol=0.06, atol=1e-6)
-
-
-def relabel(model, **coords):
-    ppl.set_data({}, model, coords=coords)
-    return model
 
 
 @pytest.mark.parametrize("form", ["centred", "non-centred", "shape of a parameter", "stored"])
@@ -53,6 +40,22 @@ def test_several_dims_and_dates():
     relabel(model, day=days[::-1].astype("M8[ns]"), site=["east", "west"])
     mean = np.array([[100, 100], [-20, 100], [20, 100]])
     assert_moments(predict(fit, model, "a"), mean, mean == 100)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ([2020, 2021, 2022], ["2022", "2020"], [20, -5]),
+        (np.arange(3).astype("M8[D]"), ["1970-01-02", "1971-01-01"], [5, 100]),
+        (["p", "q", "p"], ["q", "p", "p", "p"], [5, -5, 20, 100]),
+        (["p", "q", "r"], ["q", "q"], [5, 5]),
+    ],
+)
+def test_labels_of_another_type_or_repeated(old, new, expected):
+    with ppl.Model(coords={"site": old}) as model:
+        ppl.Normal("a", 100, 1e-9, dims="site")
+    fit = fit_with(model, a=EFFECTS)
+    assert_allclose(predict(fit, relabel(model, site=new), "a")[0], expected)
 
 
 def test_new_rows_of_a_multivariate_effect():
@@ -94,6 +97,8 @@ def test_a_new_element_of_a_correlated_vector_is_conditioned(nu):
     [
         lambda m: ppl.ZeroSumNormal("a", dims="site"),
         lambda m: ppl.Dirichlet("a", pt.ones(m.dim_lengths["site"]), dims="site"),
+        lambda m: ppl.Dirichlet("a", np.ones(3), dims="site"),
+        lambda m: ppl.CAR("a", 0, 1 - np.eye(3), 0.5, 1, dims="site"),
         lambda m: ppl.Normal("a", dims="site", transform=ppl.distributions.transforms.ordered),
     ],
 )
@@ -102,7 +107,7 @@ def test_tied_elements_are_picked_but_not_extended(define):
         define(model)
     fit = fit_with(model, a=EFFECTS)
     assert predict(fit, relabel(model, site=SITES[:0:-1]), "a").tolist() == [[20, 5]]
-    with pytest.raises(ValueError, match="'a'.*'site'.*concatenate") as refusal:
+    with pytest.raises(ValueError, match="'site' has new elements.*concatenate") as refusal:
         predict(fit, relabel(model, site=[*SITES, "west"]), "a")
     assert "sample_vars" not in str(refusal.value)
 
@@ -142,6 +147,15 @@ def test_the_effect_of_a_row_does_not_pass_to_another_row(labelled):
     for rows, mean, deviation in [([7.0, 8.0], [7, 8], [1, 1]), ([1.0, 2.0], [-4, 7], 0)]:
         ppl.set_data({"x": rows}, model, coords={"row": range(2)} if labelled else None)
         assert_moments(predict(fit, model), mean, deviation)
+
+
+def test_numbered_groups_with_a_row_each_are_still_groups():
+    with ppl.Model(coords={"site": range(3)}) as model:
+        a = ppl.Normal("a", dims="site")[ppl.Data("site_of", [0, 1, 2])]
+        ppl.Normal("y", a, 1e-9, observed=EFFECTS)
+    fit = fit_with(model, MANY, a=EFFECTS)
+    ppl.set_data({"site_of": [3, 2, 1, 0]}, model, coords={"site": range(4)})
+    assert_moments(predict(fit, model), [0, 20, 5, -5], [1, 0, 0, 0])
 
 
 def test_pointwise_functions_pick_groups_and_refuse_new_ones():

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import ppl
+from ppl.results.container import group_of
 
 QUIET = {"random_seed": 1, "progressbar": False, "compute_convergence_checks": False}
 pytestmark = [
@@ -43,6 +44,14 @@ def test_draws_are_matched_by_label(fit):
         for draws in (turned, fit)
     ]
     assert np.array_equal(*[x["y_observed"] for x in pointwise])
+
+
+def test_draws_whose_labels_were_renamed_still_fit(fit):
+    renamed = group_of(fit, "posterior").assign_coords(site=["N", "S"])
+    model = build()
+    assert predicted(renamed, model).mean(0) == pytest.approx([1, 102, 103], abs=0.1)
+    model.set_dim("site", 2, ["S", "N"])
+    assert predicted(renamed, model)[:, 0].mean() == pytest.approx(101, abs=0.1)
 
 
 def test_imputed_values_are_kept_only_while_they_apply(fit):

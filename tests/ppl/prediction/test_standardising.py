@@ -28,6 +28,7 @@ FORMS = {
     "median": lambda x, s, lib: (x - lib.median(s, 0)) / lib.median(abs(s - lib.median(s, 0)), 0),
     "quantile": lambda x, s, lib: lib.minimum(x - 10, lib.quantile(s, 0.9)) + (x > lib.median(s)),
     "by hand": lambda x, s, lib: x - s.sum(axis=0) / s.shape[0],
+    "a written count": lambda x, s, lib: x - s.sum(axis=0) / 6 + x.sum(axis=0) / 5,
     "weighted": lambda x, s, lib: x - (s * s).sum(axis=0) / s.sum(axis=0),
     "multiplied out": lambda x, s, lib: 2 * x - 2 * s.mean(axis=0),
     "share": lambda x, s, lib: x / x.sum(axis=0),
@@ -50,6 +51,18 @@ def test_forms_of_a_predictor(form):
         expected = FORMS[form](rows, OLD, np) @ [1, 2, 3]
         assert_allclose(predict(fit, model)[0], expected, atol=1e-7)
         assert_allclose(ppl.compute_deterministics(fit, model=model)["mu"][0, 0], expected)
+
+
+def test_inside_a_recurrence_and_above_a_latent_variable():
+    with ppl.Model() as model:
+        x, b = ppl.Data("x", [1.0, 2, 6]), ppl.Normal("b")
+        path, _ = ppl.scan(lambda row, total: total + b * (row - x.mean()), x, [0.0])
+        ppl.Deterministic("path", path)
+        ppl.Normal("latent", b * x.max() + x.sum(), 1e-9)
+    fit = fit_with(model, b=1.0, latent=0.0)
+    model.set_data("x", [7.0, 9.0])
+    assert_allclose(predict(fit, model, "path")[0], [4, 10])
+    assert_allclose(predict(fit, model, "latent"), 25)
 
 
 def standardised():
