@@ -93,6 +93,7 @@ class Chains:
         views = {
             "position": self._vector(row, "position", dimension),
             "rival": self._vector(row, "rival", dimension),
+            "last_exit": self._vector(row, "last_exit", dimension),
             "momentum": self._vector(row, "momentum", dimension),
             "scale": self._vector(row, "scale", dimension),
             "stretches": self._vector(row, "stretches", rank),

@@ -131,6 +131,11 @@ class ChainState:
         return int(self.arrays.get("divergences", 0))
 
     @property
+    def exits(self) -> int:
+        """Those that ended where the density is 0 or NaN. The array `last_exit` is such a place."""
+        return int(self.arrays.get("exits", 0))
+
+    @property
     def gradients(self) -> int:
         """Leapfrog steps made, warm-up included."""
         return int(self.arrays.get("gradients", 0))

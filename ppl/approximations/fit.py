@@ -17,7 +17,6 @@ from ppl.approximations.proposals import FEWEST_PROPOSALS, Proposals, smoothed_w
 from ppl.errors import ConvergenceWarning, SamplingError, user_stacklevel
 from ppl.model.context import modelcontext
 from ppl.model.core import Model
-from ppl.model.points import Start
 from ppl.results import container
 from ppl.results.layout import layout_of
 from ppl.results.memory import check_memory
@@ -80,23 +79,24 @@ def fit(
     seed = options.resolve_seed(random_seed)
     rng = np.random.default_rng(seed)
 
-    plan = plan_for(model, var_names, extras, "cpu", ())
+    plan = plan_for(model, var_names, extras, "cpu", (), rings=False)
     count = max(draws, FEWEST_PROPOSALS)
     _check_plan(plan, method, count * (1 if method == "laplace" else num_paths), draws)
-    points = plan.initial_points(model, initvals, seed, range(num_paths))
-    objective = Objective(plan.density.bind().load())
+    density = plan.density.bind()
+    points = plan.initial_points(density, model, initvals, seed, range(num_paths))
+    objective = Objective(density.load())
     started = time.perf_counter()
     with objective.kernel.running(), np.errstate(all="ignore"):
         rows = np.broadcast_to(points, (num_paths, plan.position.size))
         starts = [jittered(lambda x: objective(x)[0], x, jitter, _START_TRIES, rng) for x in rows]
         if not (starts := [x for x in starts if math.isfinite(objective(x)[0])]):
-            values = Start(plan.lowered).values(0) | plan.position.unpack(rows[0])
-            raise no_start(plan.lowered, values, plan.terms)
+            raise no_start(plan.lowered, plan.values_at(rows[0]), plan.terms)
         if method == "laplace":
             proposals = laplace(objective, starts, count, maxiter, rng, plan.position.spans)
         else:
             proposals = pathfinder(objective, starts, count, maxiter, rng)
     kept, pareto_k = _choose(proposals, method, draws, rng)
+    plan.arguments.at([plan.values_at(kept.positions[0])])
 
     attrs = {
         "method": method,

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from ppl.approximations.objective import LBFGS_OPTIONS, Objective
 from ppl.approximations.proposals import Proposals, normal_logq
+from ppl.approximations.summit import in_own_units, past_saddles
 from ppl.errors import SamplingError
 
 _NEWTON_STEPS = 20
@@ -29,11 +31,14 @@ def laplace(
     from scipy import linalg, optimize
 
     settings = LBFGS_OPTIONS | {"maxiter": maxiter, "maxfun": 20 * maxiter}
-    ends = [
-        optimize.minimize(objective.loss(), x, jac=True, method="L-BFGS-B", options=settings).x
-        for x in starts
-    ]
-    mode, factor = _polish(objective, max(ends, key=objective.logp), spans)
+
+    def climb(x: np.ndarray) -> Any:
+        end = optimize.minimize(objective.loss(), x, jac=True, method="L-BFGS-B", options=settings)
+        return in_own_units(objective, end, **settings)
+
+    highest = max(map(climb, starts), key=lambda end: objective.logp(end.x))
+    highest = past_saddles(objective, highest, climb, np.ones(len(highest.x), bool))
+    mode, factor = _polish(objective, highest.x, spans)
     noise = rng.standard_normal((count, len(mode)))
     positions = mode + linalg.solve_triangular(factor, noise.T, trans="T", lower=True).T
     logp = np.array([objective.logp(x) for x in positions])

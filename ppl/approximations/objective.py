@@ -21,6 +21,7 @@ _STEP_IN_DEVIATIONS = 1e-3
 _STEP_TRIES = 8
 _NEGLIGIBLE_GAIN = 0.01
 _AXES_TRIED = 100
+_WILD_RATIO = 1000
 
 
 class Objective:
@@ -127,11 +128,14 @@ def jittered(
     tries: int,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """Return a point near the start with a finite density, or else the start itself."""
+    """Return a point near the start, or else the start itself. It narrows as the sampler's does."""
+    level, reach = logp(start), 1.0
+    floor = -_WILD_RATIO * (abs(level) + 30 + len(start))
     for _ in range(tries):
-        x = start + jitter * rng.uniform(-1, 1, len(start))
-        if math.isfinite(logp(x)):
-            return x
+        shift = reach * jitter * rng.uniform(-1, 1, len(start))
+        if logp(start + shift) > floor and (level == -math.inf or logp(start - shift) > floor):
+            return np.asarray(start + shift)
+        reach /= 1 if level == -math.inf else 4
     return start
 
 

@@ -11,7 +11,9 @@ import numpy as np
 
 from ppl.approximations import objective as objectives
 from ppl.approximations.objective import Objective
+from ppl.approximations.summit import in_own_units, past_saddles
 from ppl.errors import ConvergenceWarning, SamplingError, user_stacklevel
+from ppl.model.bounded import BoundedPosition
 from ppl.model.context import modelcontext
 from ppl.model.core import Model
 from ppl.model.entries import Computed, Free
@@ -20,7 +22,11 @@ from ppl.model.points import Values
 from ppl.results import container
 from ppl.results.layout import layout_of
 from ppl.sampling import options
-from ppl.sampling.plan import drawn_afterwards, start_from
+from ppl.sampling.arguments import ArgumentCheck
+from ppl.sampling.plan import drawn_afterwards, named_in, start_from
+from ppl.sampling.plateaus import off_plateaus
+from ppl.sampling.starts import usable_start
+from ppl_core.compile import Program
 from ppl_core.graph.evaluate import Evaluator
 from ppl_core.graph.node import Node, constant
 from ppl_core.graph.walk import substitute, variables_of
@@ -34,7 +40,7 @@ _METHODS = {
 }
 _OF_MINIMIZE = ("bounds", "constraints", "tol", "callback")
 _OLDER_NAMES = {"start": "initvals", "seed": "random_seed", "maxeval": "maxiter"}
-_RESTARTS = 4
+_ABOUT_VALUES = ("bounds", "constraints", "callback", "minimizer_kwargs")
 
 
 def find_MAP(
@@ -93,9 +99,11 @@ def find_MAP(
     tries = options.check_count("jitter_max_retries", jitter_max_retries, 0) + 1
     method = _method_named(method, "basinhopping")
 
-    chosen = start_from(model, model.lowered, given.pop("initvals"))
+    chosen = start_from(model, model.lowered, initvals := given.pop("initvals"))
     start = chosen.values(int(rng.integers(2**63)))
-    objective = _Partial(model, vars, start)
+    # SciPy's bounds, callbacks and the Hessian are about PyMC's value variables.
+    is_plain = compute_hessian or not given.keys().isdisjoint(_ABOUT_VALUES) or vars is not None
+    objective = _Partial(model, vars, start, named_in(model.lowered, initvals), is_plain)
     if compute_hessian:
         objective.check_hessian()
     with objective.kernel.running(), np.errstate(all="ignore"):
@@ -108,7 +116,11 @@ def find_MAP(
         raw = _optimise(objective, x, method, wanted, given, rng)
         covariance = np.linalg.inv(objective.precision(raw.x)) if compute_hessian else None
 
-    point = _point(model, objective.values(raw.x), transformed)
+    values = objective.values(raw.x)
+    objective.arguments.at([values])
+    if not is_plain:
+        raw.x = np.concatenate([values[name].ravel() for name in objective.position.values])
+    point = _point(model, values, transformed)
     result = _result(model, point, extras, raw, covariance) if return_inferencedata else point
     return (result, raw) if return_raw else result
 
@@ -116,20 +128,30 @@ def find_MAP(
 class _Partial(Objective):
     """A function of some variables, with the others held. Discrete ones come last, and round."""
 
-    def __init__(self, model: Model, variables: Any, start: Values) -> None:
+    def __init__(
+        self, model: Model, variables: Any, start: Values, held: set[str], is_plain: bool
+    ) -> None:
         lowered, self._start = model.lowered, start
         moved = _free_names(model, variables)
         # Unknowns that only predict would otherwise count as observations of their start.
         left_out = drawn_afterwards(lowered) - set(moved if variables is not None else ())
         self.terms = [name for name in lowered.terms if name not in left_out]
 
-        def compiled() -> tuple[Position, Any]:
-            position = Position(lowered, left_out)
-            return position, position.density(lowered.all_terms(self.terms, jacobian=False))
+        terms = lowered.all_terms(self.terms, jacobian=False)
 
-        self._position, program = model.kept((find_MAP, frozenset(left_out)), compiled)
-        position = self._position
-        self._packed = position.pack(start)
+        def compiled() -> tuple[Position, Program, ArgumentCheck]:
+            position = (Position if is_plain else BoundedPosition)(lowered, left_out)
+            return position, position.density(terms), ArgumentCheck(lowered, self.terms)
+
+        key = (find_MAP, frozenset(left_out), is_plain)
+        position, program, self.arguments = model.kept(key, compiled)
+        self.arguments.near(start)
+        super().__init__(program.bind().load())
+        held = held | (start.keys() - moved)
+        self.position = position
+        self._packed = position.pack(off_plateaus(lowered, self.terms, start, held))
+        inputs = [start[name] for name in position.discrete]
+        self._packed = usable_start(self._packed, self.kernel, inputs, position, terms, held)
         self._columns = np.array(
             [i for k, s in position.spans.items() if k in moved for i in range(s.start, s.stop)],
             int,
@@ -140,12 +162,11 @@ class _Partial(Objective):
         self.is_continuous = np.arange(len(self.first)) < len(self._columns)
         if not self.first.size:
             raise SamplingError("there are no continuous free variables to optimise")
-        super().__init__(program.bind().load())
 
     def _unflatten(self, x: np.ndarray) -> tuple[np.ndarray, Values]:
         packed, used = self._packed.copy(), len(self._columns)
         packed[self._columns] = x[:used]
-        discrete = {name: self._start[name] for name in self._position.discrete}
+        discrete = {name: self._start[name] for name in self.position.discrete}
         for name in self.discrete:
             held = discrete[name]
             discrete[name] = np.rint(x[used : used + held.size]).astype(int).reshape(held.shape)
@@ -158,11 +179,11 @@ class _Partial(Objective):
             buffer[:] = np.ravel(value)
 
     def _slope(self, gradient: np.ndarray) -> np.ndarray:
-        return gradient[self._columns]
+        return np.pad(gradient[self._columns], (0, len(self.first) - len(self._columns)))
 
     def values(self, x: np.ndarray) -> Values:
         packed, discrete = self._unflatten(x)
-        return self._start | self._position.unpack(packed) | discrete
+        return self._start | self.position.unpack(packed) | discrete
 
     def check_hessian(self) -> None:
         if self.discrete:
@@ -229,21 +250,27 @@ def _optimise(
 ) -> Any:
     from scipy import optimize
 
-    if method == "basinhopping":
-        inner = dict(given.pop("minimizer_kwargs", {}))
+    hops = method == "basinhopping"
+    inner = dict(given.pop("minimizer_kwargs", {})) if hops else given
+    if hops:
         method = _method_named(inner.pop("method", "L-BFGS-B"))
-        arguments = _arguments(objective, method, wanted, inner)
-        loss = objective.loss("jac" in arguments)
-        raw = optimize.basinhopping(loss, x, minimizer_kwargs=arguments, seed=rng, **given)
-    else:
-        arguments = _arguments(objective, method, wanted, given)
-        raw = optimize.minimize(objective.loss("jac" in arguments), x, **arguments)
+    arguments = _arguments(objective, method, wanted, inner)
     is_smooth = "jac" in arguments and not {"bounds", "constraints"} & set(arguments)
-    # A search that met a wall may stop short. Limits that the user set must hold, though.
-    for _ in range(_RESTARTS if is_smooth and not given else 0):
-        if objective.is_level(raw.x):
-            break
-        raw = optimize.minimize(objective.loss(), raw.x, **arguments)
+
+    def finish(end: Any) -> Any:
+        """A search may stop short. Limits that the user set must hold, though."""
+        return in_own_units(objective, end) if is_smooth and not given else end
+
+    def climb(start: np.ndarray) -> Any:
+        return finish(optimize.minimize(objective.loss("jac" in arguments), start, **arguments))
+
+    if hops:
+        loss = objective.loss("jac" in arguments)
+        raw = finish(optimize.basinhopping(loss, x, minimizer_kwargs=arguments, seed=rng, **given))
+    else:
+        raw = climb(x)
+    if objective.is_level(raw.x) if is_smooth else raw.success:
+        raw = past_saddles(objective, raw, climb, objective.is_continuous)
     if not (objective.is_level(raw.x) if is_smooth else raw.success):
         warnings.warn(
             f"find_MAP did not reach a smooth maximum (SciPy: {raw.message}). Try a larger "

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Mapping
 
 from ppl.centring.forms import NO_SCALE, Form, Weights, form_of
+from ppl.model.bounded import BoundedPosition
 from ppl.model.entries import UNSET
 from ppl.model.lowering import Lowered, Position
 from ppl_core import ops
@@ -21,19 +22,23 @@ MAX_VARIABLES = 100
 """Free ones in a model. Each has its own code here, and more would take seconds to compile."""
 
 
-def centred_forms(lowered: Lowered, position: Position) -> dict[str, Form]:
+def centred_forms(lowered: Lowered, position: BoundedPosition) -> dict[str, Form]:
     """Find, parents first, the variables whose location or scale is itself unknown."""
     if len(position.values) > MAX_VARIABLES:
         return {}
     forms, earlier = {}, set[Node]()
+
+    def rewrite(x: Node) -> Node:
+        return position.in_coordinates([lowered.rewrite(x)])[0]
+
     for entry in lowered.free:
         name = entry.name
         if (value := position.values.get(name)) is None:
             continue
         is_plain = entry.default_transform is UNSET and entry.extra_transform is None
-        is_plain = is_plain and name not in lowered.coordinates
+        is_plain = is_plain and name not in lowered.coordinates and name not in position.bounds
         has_parents = len(variables_of([lowered.terms[name]])) > 1
-        form = form_of(entry.distribution, lowered.rewrite) if is_plain and has_parents else None
+        form = form_of(entry.distribution, rewrite) if is_plain and has_parents else None
         if form is not None and value.static_size:
             parents = variables_of(form.parameters)
             if parents and earlier.issuperset(parents) and not _calls_python(form):

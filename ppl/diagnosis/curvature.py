@@ -45,10 +45,10 @@ class Curvature:
         self._table = pooled(evidence.draws)
         self._scores = normal_scores(self._table) * evidence.is_continuous
         self._diverging = evidence.diverging.ravel()
-        self.divergences = int(self._diverging.sum())
+        self.divergences = evidence.divergences
         # A chain that diverges again and again from one point is one piece of evidence.
         moved = np.r_[True, (np.diff(self._table[self._diverging], axis=0) != 0).any(axis=1)]
-        scores = self._scores[self._diverging][moved[: self.divergences]]
+        scores = self._scores[self._diverging][moved[: self._diverging.sum()]]
         self._z = scores.sum(axis=0) / max(len(scores), 1) ** 0.5
         self._significant = -ndtri(_FALSE_ALARM_RATE / 2 / len(self._z))
         self.is_negligible = self.divergences <= _NEGLIGIBLE_SHARE * evidence.count
@@ -176,3 +176,19 @@ class Curvature:
         yield finding(
             evidence, "divergences", columns, message, advice, panel, divergences=self.divergences
         )
+
+
+def left_domains(evidence: Evidence) -> Iterator[Finding]:
+    """Report the parameters that `sample` found outside their domains where trajectories ended."""
+    for cause in evidence.left_domains:
+        known = [name for name in cause["unknowns"] if name in evidence.columns.arrays]
+        columns = [column for name in known for column in evidence.columns.of(name).flat]
+        message = (
+            f"In `{cause['variable']}`, {cause['rule']}, but the values of "
+            f"{in_words([f'`{name}`' for name in cause['unknowns']])} took it outside that in "
+            f"about {cause['exits']:,} of {evidence.count:,} trajectories. Those count as "
+            "divergences, and the posterior is cut off there."
+        )
+        advice = f"{cause['remedy'][0].upper()}{cause['remedy'][1:]}. No smaller step will help."
+        panel = plots.histogram(evidence, columns[0]) if columns else None
+        yield finding(evidence, "domain", columns, message, advice, panel, exits=cause["exits"])

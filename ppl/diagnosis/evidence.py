@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from ppl.results.container import group_of
-from ppl.results.diagnostics import Columns, diagnose
+from ppl.results.diagnostics import FEW_CHAINS, Columns, diagnose
 from ppl.results.memory import check_memory
-from ppl.sampling.convergence import MAX_RHAT, MIN_ESS_PER_CHAIN
+from ppl.sampling.convergence import MAX_RHAT, MIN_ESS_PER_CHAIN, left_domains_of
 
 HUGE = 1e100
 _COPIES = 8
 _LISTED = 4
+_MOST_VALUES, _MOST_DRAWS = 2**22, 2**17
 _ENOUGH_CHAINS = 4
 """With more, ESS need not grow further."""
 
@@ -31,17 +32,27 @@ class Evidence:
                 f"`sample_stats`, not {type(fit).__name__}"
             )
         self.attrs = posterior.attrs
-        self._priors: dict[str, Any] = json.loads(self.attrs.get("free_variables", "{}"))
-        self.columns = Columns(posterior, _names(posterior, self._priors, var_names))
+        self.priors: dict[str, Any] = json.loads(self.attrs.get("free_variables", "{}"))
+        self.columns = Columns(posterior, _names(posterior, self.priors, var_names))
         self.chains, self.length = posterior.sizes["chain"], posterior.sizes["draw"]
-        self.chain_labels = list(posterior.get_index("chain"))
         self.count = self.chains * self.length
-        shapes = {name: (_COPIES, *x.shape[2:]) for name, x in self.columns.arrays.items()}
-        check_memory(shapes, self.count, "Explain fewer variables at a time, with `var_names=`.")
         self._stats = group_of(fit, "sample_stats")
-        self.diverging = self.flags("diverging")
+        self.left_domains = left_domains_of(posterior)
+        self.posterior = posterior
 
-        self.draws = self.columns.draws(range(len(self.columns)))
+    def measure(self) -> None:
+        """Compute what needs a fair number of draws. ESS, R-hat and counts are of all chains."""
+        found = diagnose(self.columns, np.arange(len(self.columns)))
+        self.divergences = int(self.flags("diverging").sum())
+        self.rows = self._telling_chains(found.stray)
+        """The chains whose draws are searched for causes: all, unless they are very many."""
+        self.chain_labels = list(self.posterior.get_index("chain")[self.rows])
+        shapes = {name: (_COPIES, *x.shape[2:]) for name, x in self.columns.arrays.items()}
+        remedy = "Explain fewer variables at a time, with `var_names=`."
+        check_memory(shapes, len(self.rows) * self.length, remedy)
+        self.diverging = self.flags("diverging")[self.rows]
+
+        self.draws = self.columns.draws(range(len(self.columns)), self.rows)
         self.is_huge = ~(np.abs(self.draws) < HUGE).all(axis=(0, 1))
         np.clip(np.nan_to_num(self.draws, copy=False), -HUGE, HUGE, out=self.draws)
         self.varies = (self.draws != self.draws[:1, :1]).any(axis=(0, 1))
@@ -49,18 +60,24 @@ class Evidence:
         for name, array in self.columns.arrays.items():
             self.is_real[self.columns.of(name)] = array.dtype.kind == "f"
         self.is_continuous = self.is_real & self.varies
-
-    def measure(self) -> None:
-        """Compute what needs a fair number of draws."""
         self.unbounded = unbounded(self.draws)
-        self.ess, self.rhat = np.full(len(self.columns), np.inf), np.ones(len(self.columns))
-        if self.varies.any():
-            found = diagnose(self.draws[..., self.varies])
-            self.ess[self.varies] = np.fmin(found.ess, np.inf)
-            self.rhat[self.varies] = np.fmax(found.rhat, 1)
+        self.ess = np.where(self.varies, np.fmin(found.ess, np.inf), np.inf)
+        self.rhat = np.where(self.varies, np.fmax(found.rhat, 1), 1.0)
+        self.stray = found.stray
         self.needed_ess = MIN_ESS_PER_CHAIN * min(self.chains, _ENOUGH_CHAINS)
         # Among hundreds of elements that mix well, a few have R-hat just over the limit by chance.
         self.is_slow = (self.ess < self.needed_ess) | (self.rhat > 2 * MAX_RHAT - 1)
+        self.is_slow |= self.stray >= 0
+
+    def _telling_chains(self, strays: np.ndarray) -> np.ndarray:
+        """Choose the strays, the chains that are lowest or diverge most, and then any others."""
+        room = max(_MOST_VALUES // max(self.length * len(self.columns), 1), 2 * FEW_CHAINS)
+        room = min(room, max(_MOST_DRAWS // self.length, 2 * FEW_CHAINS))
+        rows = np.unique(strays[strays >= 0])[: room // 8].tolist()
+        rows.append(self.flags("diverging").sum(axis=1).argmax())
+        if (lp := self.statistic("lp")) is not None:
+            rows += [lp.mean(axis=1).argmin(), lp.mean(axis=1).argmax()]
+        return np.sort(list(dict.fromkeys([*rows, *range(self.chains)]))[:room])
 
     def statistic(self, name: str) -> np.ndarray | None:
         if self._stats is None or name not in self._stats:
@@ -73,11 +90,13 @@ class Evidence:
         return np.zeros((self.chains, self.length), bool) if values is None else values.astype(bool)
 
     def family(self, column: int) -> str | None:
-        return self._priors.get(self.columns.variable(column), {}).get("family")
+        return self.priors.get(self.columns.variable(column), {}).get("family")
 
     def prior_deviation(self, column: int) -> float:
         """Return that of a normal prior with a fixed `sigma`, or else NaN."""
-        return self._priors.get(self.columns.variable(column), {}).get("sigma", np.nan)
+        prior = self.priors.get(self.columns.variable(column), {})
+        sigma = prior.get("params", prior).get("sigma")  # the first release kept it at the top
+        return sigma if prior.get("family") == "Normal" and isinstance(sigma, float) else np.nan
 
     def has_flat_prior(self, column: int) -> bool:
         return self.family(column) in ("Flat", "HalfFlat")

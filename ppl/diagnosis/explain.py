@@ -8,12 +8,21 @@ from typing import Any
 import numpy as np
 
 from ppl.diagnosis import plots, wandering
-from ppl.diagnosis.curvature import Curvature
+from ppl.diagnosis.conflicts import conflicts
+from ppl.diagnosis.curvature import Curvature, left_domains
 from ppl.diagnosis.evidence import Evidence
 from ppl.diagnosis.modes import modes
 from ppl.diagnosis.report import Explanation, Finding, finding
 from ppl.diagnosis.ridges import ridges
-from ppl.sampling.convergence import MAX_PARETO_K, MAX_RHAT, MAX_SHARE_AT_FULL_DEPTH, MIN_DRAWS
+from ppl.sampling.convergence import (
+    MAX_PARETO_K,
+    MAX_RHAT,
+    MAX_SHARE_AT_FULL_DEPTH,
+    MIN_DRAWS,
+    are_explained,
+)
+
+_CRIPPLING_SHARE = 0.05
 
 
 def explain(fit: Any, *, var_names: Sequence[str] | str | None = None) -> Explanation:
@@ -36,7 +45,7 @@ def explain(fit: Any, *, var_names: Sequence[str] | str | None = None) -> Explan
         findings = tuple(_findings(evidence, notes))
     summary = (
         f"Checked {evidence.count:,} draws of {len(evidence.columns):,} "
-        f"element{'s' * (len(evidence.columns) != 1)}: {evidence.diverging.sum():,} divergent, "
+        f"element{'s' * (len(evidence.columns) != 1)}: {evidence.divergences:,} divergent, "
         f"smallest ESS {evidence.ess.min(initial=np.inf):,.0f}, "
         f"largest R-hat {evidence.rhat.max(initial=1):#.4g}."
     )
@@ -49,7 +58,16 @@ def _findings(evidence: Evidence, notes: list[str]) -> Iterator[Finding]:
     if found := list(wandering.runaways(evidence)):
         yield from found  # all else follows from it
         return
+    yield from left_domains(evidence)
+    if sum(cause["exits"] for cause in evidence.left_domains) > _CRIPPLING_SHARE * evidence.count:
+        return  # an edge that is met so often looks like a funnel, and stalls the chains
     stuck = list(wandering.stuck_chains(evidence))
+    yield from _of_sampling(evidence, stuck, notes)
+    if not stuck:
+        yield from conflicts(evidence)
+
+
+def _of_sampling(evidence: Evidence, stuck: list[Finding], notes: list[str]) -> Iterator[Finding]:
     if not evidence.is_continuous.any():
         yield from stuck or wandering.slow_mixing(evidence, np.flatnonzero(evidence.is_slow))
         return
@@ -67,7 +85,8 @@ def _findings(evidence: Evidence, notes: list[str]) -> Iterator[Finding]:
     funnels = [] if split else list(curvature.funnels())
     loose = [] if stuck else list(ridges(evidence, named_in(split + funnels), notes))
     yield from loose + funnels
-    if curvature.divergences and not (funnels or stuck):
+    has_cause = funnels or stuck or are_explained(evidence.left_domains, evidence.divergences)
+    if not has_cause:
         if not curvature.is_negligible:
             yield from curvature.other_divergences()
         else:

@@ -17,7 +17,7 @@ _FEWEST_IN_WINDOW = 25
 _APART_RHAT = 1.05
 _LIVELY = 0.1
 _MOST_SCALARS = 12
-_FAR_BELOW = 5.0
+_FAR_BELOW, _ERRORS_BELOW, _BATCHES = 2.0, 6.0, 10
 _FEW_COMPONENTS = 4
 _NARROWER_IN_ORDER = 0.5
 """Sorting up to 4 unrelated elements leaves at least 0.65 of their deviations."""
@@ -85,13 +85,13 @@ def _swapping(evidence: Evidence, split: np.ndarray, rows: np.ndarray) -> list[n
     return found
 
 
-def _overlapping(evidence: Evidence) -> Iterator[np.ndarray]:
+def _overlapping(evidence: Evidence, rows: np.ndarray) -> Iterator[np.ndarray]:
     """Find short vectors whose labels switch so often that no deep valley is left between modes."""
     for name in evidence.columns.arrays:
         columns = evidence.columns.of(name)
         is_short = columns.ndim == 1 and 1 < len(columns) <= _FEW_COMPONENTS
         if is_short and evidence.is_continuous[columns].all():
-            table = pooled(evidence.draws[..., columns])
+            table = pooled(evidence.draws[..., columns][rows])
             if np.sort(table).std(axis=0).sum() < _NARROWER_IN_ORDER * table.std(axis=0).sum():
                 yield columns
 
@@ -102,32 +102,44 @@ def _meet(draws: np.ndarray) -> bool:
     return bool(np.nanmin(correlation) < -0.3 / (len(correlation) - 1))
 
 
-def modes(evidence: Evidence) -> Iterator[Finding]:
+def _split(evidence: Evidence, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the columns that have several modes, deepest valley first, and each one's valley."""
     columns = np.flatnonzero(evidence.is_continuous)
     depth, place = np.zeros((2, len(evidence.columns)))
-    depth[columns], place[columns] = _valleys(evidence.unbounded[..., columns])
-    split = np.array(
-        [
-            i
-            for i in np.argsort(-depth, kind="stable")
-            if depth[i] > _DEEP and _explores_both_sides(evidence.unbounded[..., i], place[i])
-        ],
-        int,
-    )
-    lp = evidence.statistic("lp")
-    lag = np.zeros(evidence.chains) if lp is None else lp.mean(axis=1).max() - lp.mean(axis=1)
-    is_low = lag > _FAR_BELOW + (0 if lp is None else lp.std(axis=1).min())
-    suspects = np.concatenate([split, *_overlapping(evidence)])
+    depth[columns], place[columns] = _valleys(draws[..., columns])
+    deep = [i for i in np.argsort(-depth, kind="stable") if depth[i] > _DEEP]
+    return np.array([i for i in deep if _explores_both_sides(draws[..., i], place[i])], int), place
+
+
+def _lags(evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
+    """Return how far each chain's log density lies below the best, and whether that tells."""
+    if (lp := evidence.statistic("lp")) is None:
+        return np.zeros(len(evidence.rows)), np.zeros(len(evidence.rows), bool)
+    lp = lp[evidence.rows]
+    batches = np.array([part.mean(axis=1) for part in np.array_split(lp, _BATCHES, axis=1)])
+    error = batches.std(axis=0).min() / _BATCHES**0.5
+    lag = lp.mean(axis=1).max() - lp.mean(axis=1)
+    return lag, lag > _FAR_BELOW + _ERRORS_BELOW * error
+
+
+def modes(evidence: Evidence) -> Iterator[Finding]:
+    split, place = _split(evidence, evidence.unbounded)
+    lag, is_low = _lags(evidence)
+    # Only modes of one height can be the same fit under other labels.
+    level = _split(evidence, evidence.unbounded[~is_low])[0] if is_low.any() else split
+    suspects = np.concatenate([level, *_overlapping(evidence, ~is_low)])
     swapping = _swapping(evidence, suspects, ~is_low)
-    if swapping:
-        yield _label_switching(evidence, swapping)
     # Modes that every chain visits in proportion are a feature of the posterior, not a fault.
-    apart = split[evidence.rhat[split] > _APART_RHAT]
+    apart = split[(evidence.rhat[split] > _APART_RHAT) | (evidence.stray[split] >= 0)]
     if apart.size and (is_low.any() or not swapping):
         yield _separate_modes(evidence, apart, place[apart[0]], lag, is_low)
+    if swapping:
+        is_all = not is_low.any() and np.isin(apart, np.concatenate(swapping)).all()
+        yield _label_switching(evidence, swapping, bool(is_all))
 
 
-def _label_switching(evidence: Evidence, sets: list[np.ndarray]) -> Finding:
+def _label_switching(evidence: Evidence, sets: list[np.ndarray], is_all: bool) -> Finding:
+    """`is_all` says that the chains differ in nothing else."""
     # Weights cannot well be put in order, so they are named last.
     sets = sorted(sets, key=lambda x: bool(np.abs(evidence.draws[..., x] - 0.5).max() <= 0.5))
     first, columns = sets[0], np.concatenate(sets)
@@ -138,7 +150,9 @@ def _label_switching(evidence: Evidence, sets: list[np.ndarray]) -> Finding:
         f"{in_words([f'{x:.3g}' for x in values])}, turn up in different orders."
         + (f" So do {evidence.quoted(columns[len(first) :])}." if sets[1:] else "")
         + " The components are interchangeable, so the mean and R-hat of any one of them mix "
-        "several together. What does not depend on their order, such as predictions, is unharmed."
+        "several together."
+        + " What does not depend on their order, such as predictions, is unharmed."
+        * is_all
     )
     is_one_variable = name == evidence.columns.variable(first[1])
     advice = (

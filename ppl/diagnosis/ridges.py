@@ -41,7 +41,7 @@ def _candidates(evidence: Evidence, columns: np.ndarray) -> np.ndarray:
     from scipy.linalg import qr
 
     table = _standardised(evidence.draws[..., columns])
-    most = min(_MOST_COLUMNS, evidence.count // _DRAWS_PER_COLUMN)
+    most = min(_MOST_COLUMNS, evidence.diverging.size // _DRAWS_PER_COLUMN)
     if len(columns) > most:
         closest = np.concatenate(
             [

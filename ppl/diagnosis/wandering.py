@@ -91,6 +91,8 @@ def slow_mixing(evidence: Evidence, columns: np.ndarray) -> Iterator[Finding]:
         f"{ess:.0f} independent ones, where {evidence.needed_ess} are needed, and R-hat is up to "
         f"{rhat:.3f}."
     )
+    if (apart := columns[evidence.stray[columns] >= 0]).size and ess >= evidence.needed_ess:
+        message = f"Some chain keeps apart from all the others in {evidence.quoted(apart)}."
     advice = f"`ppl.sample(target_ess={evidence.needed_ess})` draws until there are enough."
     if (share := evidence.flags("reached_max_treedepth").mean()) > MAX_SHARE_AT_FULL_DEPTH:
         message += f" {share:.0%} of the trajectories were cut off at the maximum tree depth."

@@ -2,55 +2,92 @@
 
 from __future__ import annotations
 
+import json
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from ppl.errors import ConvergenceWarning, user_stacklevel
-from ppl.results.container import group_of, uses_trees
+from ppl.results.container import group_of
+from ppl.results.diagnostics import Columns, diagnose
 
 MAX_RHAT = 1.01
 MIN_ESS_PER_CHAIN = 100
 MIN_DRAWS = 100
 MAX_PARETO_K = 0.7
 MAX_SHARE_AT_FULL_DEPTH = 0.05
-MOST_CHAINS_CHECKED = 16
-"""Ranking the draws of a thousand chains would take far longer than a GPU takes to make them."""
+_NAMED = 5
 
 
-def rhat_and_ess(posterior: Any) -> tuple[dict[str, float], dict[str, float]]:
-    """Return each variable's largest rank R-hat and smallest bulk ESS. One chain has no R-hat."""
-    if uses_trees():
-        import arviz_stats as stats
-    else:
-        import arviz as stats
-
-    with np.errstate(all="ignore"):  # an element that is constant by construction has neither
-        rhat = stats.rhat(posterior).items() if posterior.sizes["chain"] > 1 else ()
-        ess = stats.ess(posterior).items()
-    return (
-        {name: float(np.fmax.reduce(x.values, axis=None, initial=1.0)) for name, x in rhat},
-        {name: float(np.fmin.reduce(x.values, axis=None, initial=np.inf)) for name, x in ess},
-    )
+def left_domains_of(posterior: Any) -> list[dict[str, Any]]:
+    """Read what `sample` noted of parameters that left their domains."""
+    return list(json.loads(posterior.attrs.get("left_domains", "[]")))
 
 
-def _listed(figures: Mapping[str, float], spec: str, reverse: bool) -> str:
-    worst = sorted(figures, key=figures.__getitem__, reverse=reverse)
-    text = ", ".join(f"{name!r} ({figures[name]:{spec}})" for name in worst[:5])
-    return text + (f" and {len(worst) - 5} more" if worst[5:] else "")
+def are_explained(causes: Sequence[dict[str, Any]], divergences: int) -> bool:
+    """Whether those account for most divergences. The steep approach to an edge adds others."""
+    return 2 * sum(cause["exits"] for cause in causes) >= divergences
+
+
+def _listed(columns: Columns, chosen: np.ndarray, figures: np.ndarray, spec: str) -> str:
+    """Name the variables of some columns, given worst first, each with its worst figure."""
+    worst: dict[str, float] = {}
+    for column in chosen:
+        worst.setdefault(columns.variable(column), figures[column])
+    text = ", ".join(f"{name!r} ({x:{spec}})" for name, x in list(worst.items())[:_NAMED])
+    return text + (f" and {len(worst) - _NAMED} more" if len(worst) > _NAMED else "")
+
+
+def _divergences(posterior: Any, diverging: np.ndarray) -> Iterator[str]:
+    causes, unexplained = left_domains_of(posterior), int(diverging.sum())
+    for cause in causes:
+        unexplained -= cause["exits"]
+        yield (
+            f"in {cause['variable']!r}, {cause['rule']}, but the values of "
+            f"{', '.join(map(repr, cause['unknowns']))} took it outside that in about "
+            f"{cause['exits']:,} of {diverging.size:,} draws. Those ended in a divergence, and the "
+            f"posterior is cut off there: {cause['remedy']}"
+        )
+    if not are_explained(causes, int(diverging.sum())):
+        yield (
+            f"{unexplained:,} of {diverging.size:,} draws ended in a divergence"
+            f"{' for other reasons' * bool(causes)}, so the posterior may be biased: raise "
+            "`target_accept`, or reparameterise the model"
+        )
+
+
+def _mixing(posterior: Any, names: Sequence[str]) -> Iterator[str]:
+    columns = Columns(posterior, names)
+    chains = columns.shape[0]
+    found = diagnose(columns, np.arange(len(columns)))
+    order = np.argsort(-found.rhat, kind="stable")
+    if chains > 1 and (high := order[found.rhat[order] > MAX_RHAT]).size:
+        yield (
+            f"R-hat is above {MAX_RHAT} for {_listed(columns, high, found.rhat, '.3f')}: the "
+            "chains do not agree yet; take more draws, or look for several modes"
+        )
+    elif (apart := np.flatnonzero(found.stray >= 0)).size:
+        yield (
+            f"chain {posterior.get_index('chain')[found.stray[apart[0]]]} keeps apart from the "
+            f"others in {columns.label(apart[0])!r}, though R-hat hides that among {chains:,} "
+            "chains: it is stuck, or in another mode"
+        )
+    ess = found.ess
+    order = np.argsort(ess, kind="stable")
+    if (low := order[ess[order] < MIN_ESS_PER_CHAIN * chains]).size:
+        yield (
+            f"the effective sample size (ESS) is below {MIN_ESS_PER_CHAIN} a chain for "
+            f"{_listed(columns, low, ess, '.0f')}, in the bulk or the tails: take more draws"
+        )
 
 
 def problems(fit: Any, names: Sequence[str]) -> Iterator[str]:
     """Describe what speaks against the draws of the variables `names`."""
     posterior, stats = group_of(fit, "posterior"), group_of(fit, "sample_stats")
-    chains, draws = stats["diverging"].shape
-    if divergences := int(stats["diverging"].values.sum()):
-        yield (
-            f"{divergences:,} of {chains * draws:,} draws ended in a divergence, so the posterior "
-            "may be biased: raise `target_accept`, or reparameterise the model"
-        )
+    draws = posterior.sizes["draw"]
+    yield from _divergences(posterior, stats["diverging"].values)
     if "reached_max_treedepth" in stats and draws:
         share = stats["reached_max_treedepth"].values.mean(axis=1).max()
         if share > MAX_SHARE_AT_FULL_DEPTH:
@@ -60,26 +97,8 @@ def problems(fit: Any, names: Sequence[str]) -> Iterator[str]:
             )
     if draws < MIN_DRAWS:
         yield f"{draws} draws a chain are too few to check convergence: take at least {MIN_DRAWS}"
-        return
-    names = [name for name in names if posterior[name].size]
-    if not names:
-        return
-    if chains > MOST_CHAINS_CHECKED:
-        # From the lowest mean density to the highest, so that a stuck chain is among them.
-        order = np.argsort(stats["lp"].values.mean(axis=1))
-        picked = order[np.linspace(0, chains - 1, MOST_CHAINS_CHECKED).round().astype(int)]
-        posterior, chains = posterior[names].isel(chain=picked), MOST_CHAINS_CHECKED
-    rhat, ess = rhat_and_ess(posterior[names])
-    if high := {name: x for name, x in rhat.items() if x > MAX_RHAT}:
-        yield (
-            f"R-hat is above {MAX_RHAT} for {_listed(high, '.3f', reverse=True)}: the chains do "
-            "not agree yet; take more draws, or look for several modes"
-        )
-    if low := {name: x for name, x in ess.items() if x < MIN_ESS_PER_CHAIN * chains}:
-        yield (
-            f"the effective sample size (ESS) is below {MIN_ESS_PER_CHAIN} a chain for "
-            f"{_listed(low, '.0f', reverse=False)}: take more draws"
-        )
+    elif names:
+        yield from _mixing(posterior, names)
 
 
 def warn_of_problems(fit: Any, names: Sequence[str]) -> None:

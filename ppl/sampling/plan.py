@@ -9,14 +9,23 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ppl.distributions.leaves import random_leaves
+from ppl.distributions.transforms import CircularTransform
 from ppl.errors import SamplingError
+from ppl.model.bounded import BoundedPosition
 from ppl.model.core import Model
 from ppl.model.entries import UNSET, Computed, Free
-from ppl.model.lowering import Lowered, Position
+from ppl.model.lowering import Lowered
 from ppl.model.points import Start, Values, by_name
-from ppl.results.layout import layout_of, prior_of
+from ppl.model.variables import aligned
+from ppl.results.layout import layout_of
+from ppl.sampling.arguments import ArgumentCheck
+from ppl.sampling.plateaus import off_plateaus
+from ppl.sampling.priors import priors_of
+from ppl.sampling.starts import LOWEST_LOGP, usable_start
+from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.node import FLOAT
 from ppl_core.graph.walk import variables_of
+from ppl_core.kernel import Kernel
 
 if TYPE_CHECKING:
     from ppl.centring.programs import CentringPrograms
@@ -63,8 +72,24 @@ def start_from(model: Model, lowered: Lowered, initvals: Mapping[Any, Any] | Non
         entry = None if name in value_names else model.entry(name)
         if not isinstance(entry, Free | Computed | None):  # a result's draw has deterministics
             raise ValueError(f"`initvals` has {name!r}, which is not a free variable")
-        point[entry.name if entry else name] = value
+        entry = entry or lowered.entries.get(name)
+        point[entry.name if entry else name] = (
+            aligned(model, entry.name, value, entry.dims) if isinstance(entry, Free) else value
+        )
     return Start(lowered, point)
+
+
+def _without_rings(lowered: Lowered) -> Lowered:
+    """Put angles back on a line, where a normal can approximate them."""
+    others = {k: x for k, x in lowered.coordinates.items() if not isinstance(x, CircularTransform)}
+    return lowered if others == lowered.coordinates else Lowered(lowered.entries.values(), others)
+
+
+def named_in(lowered: Lowered, initvals: Any) -> set[str]:
+    """Find the free variables to which `initvals`, of one chain or of several, give values."""
+    points = initvals if isinstance(initvals, list | tuple) else [initvals]
+    given = {key for point in points if point is not None for key in by_name(point)}
+    return {name for name, x in lowered.values.items() if not given.isdisjoint([name, x.name])}
 
 
 class Plan:
@@ -82,12 +107,19 @@ class Plan:
         transformed: bool,
         device: str,
         stepped: Sequence[str] = (),
+        rings: bool = True,
     ) -> None:
-        lowered = self.lowered = model.lowered.for_sampling
+        lowered = model.lowered.for_sampling
+        lowered = self.lowered = lowered if rings else _without_rings(lowered)
         left_out = drawn_afterwards(lowered)
-        self.position = Position(lowered, left_out)
+        self.position = BoundedPosition(lowered, left_out)
         self.terms = [name for name in lowered.terms if name not in left_out]
-        terms = lowered.all_terms(self.terms)
+        terms = self.position.all_terms(self.terms)
+        self._start = Start(lowered)
+        self._default_values = self._start.values(0)
+        self._default_point: np.ndarray | None = None
+        self.arguments = ArgumentCheck(lowered, self.terms)
+        self.arguments.near(self._default_values)
         self.discrete: Treatment | None = None
         if self.position.discrete or (left_out and not self.position.size):
             from ppl.discrete import treatment
@@ -99,6 +131,7 @@ class Plan:
                 "the model has no free variables to sample; "
                 "`ppl.sample_prior_predictive` draws from a model without any"
             )
+        self._density_terms = terms
         self.density = self.position.density(terms, device)
         self.density.prefetch()
 
@@ -129,8 +162,7 @@ class Plan:
         self.variables.prefetch()
 
         self.layout = layout_of(model, outputs)
-        self.priors = {entry.name: prior_of(entry) for entry in lowered.free}
-        self._start = Start(lowered)
+        self.priors = priors_of(lowered)
 
     @functools.cached_property
     def centring(self) -> CentringPrograms | None:
@@ -180,10 +212,36 @@ class Plan:
         return [start.values([seed, i]) for start, i in zip(starts, chain_ids, strict=True)]
 
     def initial_points(
-        self, model: Model, initvals: Any, seed: int, chain_ids: Sequence[int]
+        self, density: Kernel, model: Model, initvals: Any, seed: int, chain_ids: Sequence[int]
     ) -> np.ndarray:
-        points = [self.position.pack(x) for x in self.starts(model, initvals, seed, chain_ids)]
+        """Return those starts as positions, each moved if `density` is of no use there."""
+        is_default = initvals is None and not self._start.is_random
+        if is_default and self._default_point is not None:
+            return self._default_point
+        starts = self.starts(model, initvals, seed, chain_ids)
+        held = named_in(self.lowered, initvals)
+        starts = [off_plateaus(self.lowered, self.terms, start, held) for start in starts]
+        points = [self._usable(start, density, held) for start in starts]
+        if is_default:
+            self._default_point = points[0]
         return np.array(points) if points[1:] else points[0]
+
+    def _usable(self, start: Values, density: Kernel, held: set[str]) -> np.ndarray:
+        position, terms = self.position, self._density_terms
+        x = position.pack(start)
+        if density.device != "cpu":  # few starts are worth a second kernel
+            values = {position.values[name]: a for name, a in position.unpack(x).items()}
+            parts = [term for term in terms if set(variables_of([term])) <= values.keys()]
+            with np.errstate(all="ignore"):
+                if sum(part.sum() for part in evaluate(parts, values)) > LOWEST_LOGP:
+                    return x
+            density = position.density(terms).bind()
+        inputs = self.discrete.inputs([start]) if self.discrete else ()
+        return usable_start(x, density.load(), inputs, position, terms, held)
+
+    def values_at(self, position: np.ndarray) -> Values:
+        """Unpack a position. Unknowns that it lacks are at their default start."""
+        return self._default_values | self.position.unpack(position)
 
     def discrete_fields(
         self, model: Model, initvals: Any, seed: int, chain_ids: Sequence[int]

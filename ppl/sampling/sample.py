@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import json
 import os
 import time
 import warnings
@@ -17,20 +18,22 @@ import samplers
 from ppl.errors import SamplingError, user_stacklevel
 from ppl.model.context import modelcontext
 from ppl.model.core import Model
+from ppl.model.debugging import first_fault
 from ppl.model.entries import Entry, Free, Observed
-from ppl.model.points import Start
 from ppl.results import container
 from ppl.results.fit import build_result, free_variables
 from ppl.results.layout import layout_of
 from ppl.results.memory import check_memory
 from ppl.sampling import options
 from ppl.sampling.convergence import warn_of_problems
+from ppl.sampling.exits import left_domains
 from ppl.sampling.plan import Plan
 from ppl_core.graph.node import Node
 from samplers.errors import WorkerError
 from samplers.result import STATS
 
 _POINTWISE: dict[str, type[Entry]] = {"log_likelihood": Observed, "log_prior": Free}
+_DRAWS_CHECKED = 4
 
 
 def sample(
@@ -144,16 +147,17 @@ def sample(
     centring = plan.centring if reparameterize and device == "cpu" else None
     _check_step(model, plan, settings.step.vars)
     _check_size(model, plan, settings, extras)
-    initial_points = functools.partial(
-        plan.initial_points, model, initvals, chain_ids=settings.chain_ids
-    )
     discrete_fields = functools.partial(
         plan.discrete_fields, model, initvals, chain_ids=settings.chain_ids
     )
     # A pool of the user's may fork, which must not happen in the middle of an import.
     with container.importing_meanwhile() if isinstance(executor, str) else contextlib.nullcontext():
+        density = plan.density.bind()
+        initial_points = functools.partial(
+            plan.initial_points, density, model, initvals, chain_ids=settings.chain_ids
+        )
         job = samplers.Job(
-            density=plan.density.bind(),
+            density=density,
             variables=plan.variables.bind(),
             settings=settings,
             initial_points=initial_points(settings.seed),
@@ -190,6 +194,11 @@ def sample(
         seconds = time.perf_counter() - started
 
     attrs = {"sampling_time": seconds, "random_seed": str(settings.seed)}
+    if not result.interrupted:
+        ends = [x.arrays["position"] for x in result.states[:_DRAWS_CHECKED] if x.arrays]
+        plan.arguments.at(map(plan.values_at, ends))
+        if causes := left_domains(plan, result.states):
+            attrs["left_domains"] = json.dumps(causes)
     fit = build_result(result, layout, attrs | free_variables(plan.priors))
     if result.interrupted:
         return fit
@@ -210,11 +219,16 @@ def sample(
 
 
 def plan_for(
-    model: Model, var_names: Any, extras: Mapping[str, Any], device: str, stepped: tuple[str, ...]
+    model: Model,
+    var_names: Any,
+    extras: Mapping[str, Any],
+    device: str,
+    stepped: tuple[str, ...],
+    rings: bool = True,
 ) -> Plan:
     names = None if var_names is None else tuple(e.name for e in model.select(var_names))
     keep_free = not extras.keys().isdisjoint(_POINTWISE)
-    key = (names, keep_free, "include_transformed" in extras, device, stepped)
+    key = (names, keep_free, "include_transformed" in extras, device, stepped, rings)
     return model.kept((Plan, *key), lambda: Plan(model, *key))
 
 
@@ -261,10 +275,7 @@ def _judges(
 
 
 def _explain_start(plan: Plan, position: np.ndarray) -> str:
-    from ppl.model.debugging import first_fault
-
-    values = Start(plan.lowered).values(0) | plan.position.unpack(position)
-    fault = first_fault(plan.lowered, values, plan.terms)
+    fault = first_fault(plan.lowered, plan.values_at(position), plan.terms)
     advice = "Give `initvals=`, or look at the model with `model.debug()`."
     return f"At the last of them, {fault}\n{advice}" if fault else advice
 

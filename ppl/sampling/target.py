@@ -12,7 +12,7 @@ import numpy as np
 
 from ppl.errors import ConvergenceWarning, user_stacklevel
 from ppl.results.diagnostics import Columns, Diagnostics, diagnose
-from ppl.sampling.convergence import MAX_RHAT, MIN_DRAWS
+from ppl.sampling.convergence import MAX_RHAT, MIN_DRAWS, MIN_ESS_PER_CHAIN
 from ppl.sampling.options import check_count
 from samplers import Result
 from samplers.settings import MAX_COUNT
@@ -22,7 +22,6 @@ _GROWTH = (1.25, 4.0)
 """Less would spend the time on diagnostics, and more would trust a short run's estimate."""
 _MARGIN = 1.1
 _SUSPECTS = 16
-_COLUMNS_AT_ONCE = 64
 _VARIABLES_NAMED = 8
 
 
@@ -59,10 +58,11 @@ class Target:
     def _length(self, columns: Columns, drawn: int, check_size: Callable[[int], None]) -> int:
         # While the worst elements of the last round are still short, the others can wait.
         everything = np.arange(len(columns))
+        enough = max(self.ess, MIN_ESS_PER_CHAIN * columns.shape[0])  # about what R-hat needs
         chosen = self._suspects
-        found = _diagnose(columns, chosen)
+        found = diagnose(columns, chosen, enough)
         if drawn >= self.max_draws or not self._is_short(found).any():
-            chosen, found = everything, _diagnose(columns, everything)
+            chosen, found = everything, diagnose(columns, everything, enough)
         if not self._is_short(found).any():
             return drawn
 
@@ -78,7 +78,7 @@ class Target:
             except MemoryError as error:
                 reason = f"more would not fit: {error} See"
         if chosen is not everything:
-            found = _diagnose(columns, everything)
+            found = diagnose(columns, everything, enough)
         self._complaint = (
             f"`target_ess={self.ess:g}` with R-hat under {MAX_RHAT} was not reached by "
             f"{self._shortfalls(columns, found)}. Sampling stopped at {drawn:,} draws a chain "
@@ -87,7 +87,7 @@ class Target:
         return drawn
 
     def _is_short(self, found: Diagnostics) -> np.ndarray:
-        return (found.ess < self.ess) | (found.rhat >= MAX_RHAT)
+        return (found.ess < self.ess) | (found.rhat >= MAX_RHAT) | (found.stray >= 0)
 
     def _need(self, found: Diagnostics) -> np.ndarray:
         """Estimate how many times longer chains must be: R-hat - 1 falls as ESS grows."""
@@ -100,8 +100,9 @@ class Target:
         for column in short[np.argsort(-self._need(found)[short], kind="stable")]:
             by_variable.setdefault(columns.variable(column), []).append(column)
         parts = [
-            f"{columns.label(worst)!r} (bulk ESS {int(found.bulk_ess[worst])}, tail ESS "
-            f"{np.floor(found.tail_ess[worst]):.0f}, R-hat {found.rhat[worst]:.3f})"
+            f"{columns.label(worst)!r} (bulk ESS {np.floor(found.bulk_ess[worst]):.0f}, tail ESS "
+            f"{np.floor(found.tail_ess[worst]):.0f}, R-hat {found.rhat[worst]:.3f}"
+            + (", and a chain keeps apart from the others)" if found.stray[worst] >= 0 else ")")
             + (f" and {len(others):,} more of {name!r}" if others else "")
             for name, (worst, *others) in list(by_variable.items())[:_VARIABLES_NAMED]
         ]
@@ -110,11 +111,3 @@ class Target:
     def warn_if_short(self) -> None:
         if self._complaint is not None:
             warnings.warn(self._complaint, ConvergenceWarning, stacklevel=user_stacklevel())
-
-
-def _diagnose(columns: Columns, chosen: np.ndarray) -> Diagnostics:
-    found = np.empty((3, len(chosen)))
-    for first in range(0, len(chosen), _COLUMNS_AT_ONCE):
-        block = slice(first, first + _COLUMNS_AT_ONCE)
-        found[:, block] = diagnose(columns.draws(chosen[block]))
-    return Diagnostics(*found)

@@ -46,6 +46,7 @@ typedef struct { /* shared */
   ppl_int drawn;
   ppl_int warmup_length;
   ppl_int divergences;
+  ppl_int exits; /* those divergences that ended where the density is 0, or not a number */
   ppl_int gradients;
   double step_size;          /* no transition's is larger */
   ppl_int step_size_updates; /* how many transitions it rests on */
@@ -73,6 +74,7 @@ typedef struct { /* shared */
   /* These last from one transition to the next. */
   double *position;
   double *rival;    /* where the first start led, while a second is tried */
+  double *last_exit; /* in the model's coordinates */
   double *momentum; /* whitened, as it was at `position` */
   double *scale;
   double *directions; /* `rank` rows, or `width` if dense */

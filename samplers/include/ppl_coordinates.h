@@ -96,6 +96,7 @@ PPL_INLINE int ppl_consume_translated(const ppl_run *run, ppl_runner *runner) {
   ppl_chain *chain = runner->chain;
   const ppl_vectors *vectors = &chain->vectors;
   const ppl_int width = chain->plan.width, row = chain->state.window_rows;
+  const ppl_int exits = chain->state.exits;
   const int slot = chain->awaits_step ? chain->tree.newest : 0;
   const int is_on = ppl_is_recentred(run, runner);
   double *gradient = runner->density_io[run->input_count + 2];
@@ -110,6 +111,7 @@ PPL_INLINE int ppl_consume_translated(const ppl_run *run, ppl_runner *runner) {
 
   if (chain->state.window_end) ppl_copy(ppl_point(chain, slot, PPL_GRADIENT), gradient, width);
   if (outcome != PPL_TRANSITION_MADE) return outcome;
+  if (chain->state.exits > exits) ppl_copy(vectors->last_exit, runner->density_io[0], width);
   double *position = runner->variables_io[0];
   double *log_jacobian = &ppl_centring_of(runner)->log_jacobian;
   ppl_to_model(run, runner, vectors->position, position, log_jacobian);

@@ -28,6 +28,7 @@ PPL_EXPORT ppl_unsigned ppl_lay_out(const ppl_run *run, ppl_runner *runner, ppl_
   runner->variables_io = (void **)take(&address, run->input_count + 1 + run->output_count);
   vectors->position = take(&address, plan->width);
   vectors->rival = take(&address, plan->width);
+  vectors->last_exit = take(&address, plan->width);
   vectors->momentum = take(&address, plan->width + PPL_LANES); /* read past its end */
   vectors->scale = take(&address, plan->width);
   vectors->query = take(&address, plan->width);

@@ -74,9 +74,14 @@ PPL_FUNCTION void ppl_end_transition(ppl_chain *chain) {
     ppl_note_fall(chain);
     if (chain->plan.adapts_step_size) ppl_tune_step_size(chain);
     if (state->window_end) ppl_store_in_window(chain);
+    else ppl_reopen_after_fall(chain);
   } else {
     state->drawn++;
     state->divergences += tree->diverged;
+    if (tree->diverged && !(tree->logps[tree->newest] > -PPL_INF)) {
+      state->exits++;
+      ppl_copy(chain->vectors.last_exit, chain->vectors.query, chain->plan.width);
+    }
   }
 }
 

@@ -67,6 +67,19 @@ PPL_INLINE void ppl_store_in_window(ppl_chain *chain) {
   state->window_rows++;
 }
 
+/* A chain can settle on a plateau, and find the way down from it only once its metric is final. */
+PPL_INLINE void ppl_reopen_after_fall(ppl_chain *chain) {
+  ppl_state *state = &chain->state;
+  int has_time = 4 * state->tuned < 3 * chain->plan.longest_warmup;
+  if (ppl_age(state) || !chain->plan.ends_warmup_early || !has_time) return;
+  state->warmup_length = chain->plan.longest_warmup;
+  state->window_start = state->tuned;
+  state->window_end = state->tuned + 10;
+  state->window_stride = 1;
+  state->gradients_before_window = state->gradients;
+  state->step_size_updates = 0;
+}
+
 /* A first metric from the gradient at the start (Seyboldt, Carlson and Carpenter 2026). */
 PPL_INLINE void ppl_begin_warmup(ppl_chain *chain) {
   const ppl_plan *plan = &chain->plan;
@@ -84,6 +97,8 @@ PPL_INLINE void ppl_begin_warmup(ppl_chain *chain) {
   PPL_EACH_BLOCK(i, plan->width) {
     ppl_vd steepness = ppl_vabs(ppl_vload(chain->vectors.gradient + i)), one = ppl_vsplat(1);
     ppl_vd scale = state->window_end ? 1 / ppl_vsqrt(ppl_vat_least(steepness, one)) : one;
+    /* A step that is lost in rounding would teach nothing. */
+    scale = ppl_vat_least(scale, ppl_vabs(ppl_vload(chain->vectors.position + i)) * 1e-12);
     ppl_vb is_real = ppl_vbfirst(plan->dimension - i);
     ppl_vstore(chain->vectors.scale + i, ppl_vselect(is_real, scale, ppl_vsplat(0)));
   }

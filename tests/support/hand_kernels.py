@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from ppl_core.kernel import ArraySpec, Kernel
-from samplers import Job, Settings
+from samplers import ChainState, Job, Settings
 
 SOURCE = Path(__file__).with_suffix(".c").read_text()
 FAMILIES = (
@@ -65,3 +65,13 @@ def errors_off(values, expected, batches=25):
     """How many standard errors, by batch means, each mean of (chain, draw, ...) values is off."""
     means = values.reshape(values.shape[0] * batches, -1, *values.shape[2:]).mean(axis=1)
     return np.abs(means.mean(axis=0) - expected) / means.std(axis=0, ddof=1) * len(means) ** 0.5
+
+
+def frozen_state(loaded):
+    """Return a chain early in warm-up whose steps in the first coordinate are lost in rounding."""
+    arrays = loaded.advance([ChainState(0)], transitions=60)[0].state.arrays
+    scale = np.r_[1e-90, arrays["scale"][1:]]
+    emptied = {"window_rows": 0, "window_older_rows": 0, "rank": 0, "is_dense": 0}
+    vectors = ("window_positions", "window_gradients", "window_logps", "directions", "stretches")
+    changes = {k: np.array(x) for k, x in emptied.items()} | {k: arrays[k][:0] for k in vectors}
+    return ChainState(0, arrays | changes | {"scale": scale})

@@ -35,12 +35,11 @@ def kronecker_vector(vectors: Sequence[Node]) -> Node:
     return reduce(lambda a, b: (a[:, None] * b).ravel(), vectors)
 
 
-def _covariance(form: str, given: Any) -> Node:
-    if form == "evds":
-        values, vectors = map(as_tensor, given)
-        return (vectors * values) @ vectors.T
-    matrix = as_tensor(given)
-    return matrix @ matrix.T if form == "chols" else matrix
+def _matrix(form: str, given: Any) -> Node:
+    if form != "evds":
+        return as_tensor(given)
+    values, vectors = map(as_tensor, given)
+    return (vectors * values) @ vectors.T
 
 
 class KroneckerNormal(Continuous):
@@ -62,13 +61,15 @@ class KroneckerNormal(Continuous):
         **kwargs: Any,
     ) -> Node:
         form, given = matrices.one_of(covs=covs, chols=chols, evds=evds)
-        factors = {f"{form}[{k}]": _covariance(form, x) for k, x in enumerate(given)}
+        factors = {f"{form}[{k}]": _matrix(form, x) for k, x in enumerate(given)}
         noise = as_tensor(0.0 if sigma is None else sigma)
         if noise.ndim or {x.ndim for x in factors.values()} != {2}:
             raise ValueError(f"`{form}` must be a list of matrices, and `sigma` a number")
         length = product([x.shape[-1] for x in factors.values()])
         # Noise makes up for factors that are singular, as those of smooth kernels are.
-        domain = matrices.positive_definite if scalar_of(noise) == 0 else matrices.symmetric
+        domain = matrices.domain_of(form)
+        if scalar_of(noise) != 0:
+            domain = matrices.triangular if form == "chols" else matrices.symmetric
         domains = {"mu": real_vector, "sigma": nonnegative} | dict.fromkeys(factors, domain)
         params = {"mu": mean_vector(mu, length), "sigma": noise, **factors}
         return cls.create(
@@ -78,7 +79,8 @@ class KroneckerNormal(Continuous):
     def logp(self, value: Node, mu: Node, sigma: Node, **factors: Node) -> Node:
         # Eigenvectors have no gradient where eigenvalues repeat, so they are held fixed. Both
         # terms are written so that they are stationary in what is held: the gradient is exact.
-        covs, deviations = list(factors.values()), value - mu
+        covs = [matrices.covariance_of(*factor) for factor in factors.items()]
+        deviations = value - mu
         bases = [linalg.eigh(ops.stop_gradient(cov))[1] for cov in covs]
         spectra = [(q * (cov @ q)).sum(0) for q, cov in zip(bases, covs, strict=True)]
         variances = kronecker_vector(spectra) + sigma * sigma
@@ -100,8 +102,8 @@ class KroneckerNormal(Continuous):
     ) -> np.ndarray:
         shape = (*size, mu.shape[-1])
         draws = rng.standard_normal(shape)
-        for cov in factors.values():
-            rows = cov.shape[-1]
+        for form, matrix in factors.items():
+            rows = matrix.shape[-1]
             grid = draws.reshape(*size, rows, shape[-1] // rows)
-            draws = np.swapaxes(matrices.factor_array("covs", cov) @ grid, -1, -2)
+            draws = np.swapaxes(matrices.factor_array(form, matrix) @ grid, -1, -2)
         return mu + draws.reshape(shape) + sigma[..., None] * rng.standard_normal(shape)

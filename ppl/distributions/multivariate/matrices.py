@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,15 +13,38 @@ from ppl.distributions.multivariate.axes import diagonal, require_length, sum_la
 from ppl.distributions.numerics.arguments import one_form
 from ppl_core import ops
 from ppl_core.graph.extents import current
-from ppl_core.graph.node import Node, Shape
+from ppl_core.graph.node import Node, Shape, Slot
+from ppl_core.ops.shape import LABEL
 from ppl_core.tensor import as_tensor, eye, linalg
 
 _ROUNDING = 1e-6
 """The asymmetry, relative to a matrix's largest entry, that is put down to rounding."""
+_COMPUTED_ROUNDING = 1e-4
+"""The same for a computed matrix, which may be ill-conditioned, relative to its diagonal."""
 
 
-class _Square(Domain):
-    """Square matrices of which only the lower triangle is read, so constants must match it."""
+class Mark(Slot):
+    """Labels a matrix in a density, which reads one triangle and leaves the other to a check."""
+
+    def __init__(self, domain: Square) -> None:
+        super().__init__()
+        self.domain = domain
+
+
+class Square(Domain):
+    """Symmetric matrices, of which only the lower triangle is read."""
+
+    noun = "a covariance or precision matrix"
+
+    def __init__(self, description: str, test: Callable[[Node], Node]) -> None:
+        super().__init__(description, test, ndim=2)
+        self._mark = Mark(self)
+
+    def marked(self, x: Node) -> Node:
+        return LABEL(x, attr=self._mark) if x.varies else x
+
+    def contains(self, x: Node) -> Node:
+        return super().contains(self.marked(x))
 
     def checked(self, name: str, value: Any) -> Node:
         if value is not None and (x := as_tensor(value)).ndim >= 2:
@@ -31,31 +54,59 @@ class _Square(Domain):
 
     def require(self, subject: str, array: np.ndarray) -> None:
         size = np.abs(array).max(axis=(-2, -1), keepdims=True, initial=0)
-        with np.errstate(invalid="ignore"):
-            holds = ~(np.abs(self.excess(array)) > _ROUNDING * size).any(axis=(-2, -1))
-        if not holds.all():
-            found = first_failure(holds, array, 2)
-            raise ValueError(f"{subject} must be {self.description}, not {found}")
+        self._require_within(subject, array, _ROUNDING * size)
         super().require(subject, array)
 
-    def excess(self, array: np.ndarray) -> np.ndarray:
+    def require_kind(self, subject: str, array: np.ndarray) -> None:
+        """Raise if the triangle that is not read shows computed matrices to be of another kind."""
+        roots = np.sqrt(np.abs(np.diagonal(array, axis1=-2, axis2=-1)))
+        slack = _COMPUTED_ROUNDING * roots[..., None] * roots[..., None, :]
+        self._require_within(subject, array, np.maximum(slack, 0.01 * np.abs(array)))
+
+    def _require_within(self, subject: str, array: np.ndarray, slack: np.ndarray) -> None:
+        with np.errstate(invalid="ignore"):
+            holds = ~(np.abs(self._excess(array)) > slack).any(axis=(-2, -1))
+        if not holds.all():
+            found, hint = first_failure(holds, array, 2), self._hint(array[~holds][0])
+            raise ValueError(f"{subject} must be {self.description}, not {found}{hint}")
+
+    def _excess(self, array: np.ndarray) -> np.ndarray:
         return np.subtract(array, np.swapaxes(array, -1, -2), dtype=float)
 
+    def _hint(self, matrix: np.ndarray) -> str:
+        if np.triu(matrix, 1).any() and np.tril(matrix, -1).any():
+            return ""
+        return ". That looks like a Cholesky factor: give it as one, or give `factor @ factor.T`"
 
-class _Triangular(_Square):
-    def excess(self, array: np.ndarray) -> np.ndarray:
+
+class _Triangular(Square):
+    noun = "a Cholesky factor"
+
+    def _excess(self, array: np.ndarray) -> np.ndarray:
         return np.triu(array, 1)
+
+    def _hint(self, matrix: np.ndarray) -> str:
+        if not np.tril(matrix, -1).any():
+            return ". That is an upper triangle: give its transpose"
+        return ". That looks like a covariance: give it as one" * np.allclose(matrix, matrix.T)
 
 
 def has_positive_diagonal(x: Node) -> Node:
     return all_within(ops.less(0, diagonal(x)), 1)
 
 
-symmetric = _Square("symmetric", ndim=2)
-positive_definite = _Square(
-    "symmetric and positive definite", lambda x: has_positive_diagonal(linalg.cholesky(x)), ndim=2
-)
-cholesky_factor = _Triangular("triangular with a positive diagonal", has_positive_diagonal, ndim=2)
+def _has_finite_diagonal(x: Node) -> Node:
+    return all_within(ops.isfinite(diagonal(x)), 1)
+
+
+def _has_factor(x: Node) -> Node:
+    return has_positive_diagonal(linalg.cholesky(x))
+
+
+symmetric = Square("symmetric", _has_finite_diagonal)
+positive_definite = Square("symmetric and positive definite", _has_factor)
+triangular = _Triangular("lower triangular", _has_finite_diagonal)
+cholesky_factor = _Triangular("lower triangular with a positive diagonal", has_positive_diagonal)
 
 
 def one_of(**options: Any) -> tuple[str, Any]:
@@ -69,11 +120,16 @@ def domain_of(form: str) -> Domain:
 
 
 def factor_of(form: str, matrix: Node) -> Node:
-    return matrix if "chol" in form else linalg.cholesky(matrix)
+    return matrix if "chol" in form else linalg.cholesky(positive_definite.marked(matrix))
+
+
+def covariance_of(form: str, matrix: Node) -> Node:
+    return ops.matmul(matrix, ops.matrix_transpose(matrix)) if "chol" in form else matrix
 
 
 def factor_array(form: str, matrix: np.ndarray) -> np.ndarray:
     """Return a matrix A for which A @ A.T is the covariance."""
+    (triangular if "chol" in form else symmetric).require_kind(f"`{form}`", matrix)
     if "chol" in form:
         return np.tril(matrix)
     try:

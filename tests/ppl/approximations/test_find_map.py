@@ -122,3 +122,34 @@ def test_mistakes(model):
         ppl.find_MAP(initvals={"x": 2}, model=planted.wall())
     with pytest.raises(ValueError, match="not a free variable"):
         ppl.find_MAP(initvals={"y": 2}, model=model)
+
+
+@pytest.mark.parametrize("method", ["L-BFGS-B", "Powell", "trust-ncg"])
+@pytest.mark.parametrize("unit", [1.0, 1e4])
+def test_it_leaves_a_saddle(method, unit):
+    with ppl.Model():
+        a, b = ppl.Normal("a", 0, 3 * unit), ppl.Normal("b", 0, 3 / unit)
+        ppl.Normal("y", a * b, 0.5, observed=2)
+        point = ppl.find_MAP(method)
+    assert point["a"] * point["b"] == pytest.approx(2 - 0.25 / 9, abs=0.01)
+
+
+def test_it_leaves_one_saddle_after_another():
+    table = np.random.default_rng(0).normal(size=(12, 10))
+    with ppl.Model():
+        product = ppl.Flat("u", shape=(12, 3)) @ ppl.Flat("v", shape=(3, 10))
+        ppl.Normal("y", product, 1, observed=table)
+        point = ppl.find_MAP()
+    left, values, right = np.linalg.svd(table)
+    best = left[:, :3] * values[:3] @ right[:3]
+    np.testing.assert_allclose(point["u"] @ point["v"], best, atol=1e-3)
+
+
+@pytest.mark.parametrize("unit", [1e-12, 1e12])
+def test_units_do_not_matter(unit):
+    with ppl.Model():
+        ppl.Normal("y", ppl.Flat("mu"), ppl.HalfFlat("sigma"), observed=unit * Y)
+        point = ppl.find_MAP()
+    np.testing.assert_allclose(
+        np.array([point["mu"], point["sigma"]]) / unit, [Y.mean(), Y.std()], 1e-3
+    )

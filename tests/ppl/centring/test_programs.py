@@ -5,12 +5,13 @@ import pytest
 
 import ppl as pm
 from ppl.centring.programs import MAX_VARIABLES, CentringPrograms, centred_forms
+from ppl.model.bounded import BoundedPosition
 from ppl.model.lowering import Position
 from ppl_core.graph.evaluate import Evaluator
 
 
 def forms_of(model):
-    return centred_forms(model.lowered, Position(model.lowered))
+    return centred_forms(model.lowered, BoundedPosition(model.lowered))
 
 
 @pytest.fixture(scope="module")

@@ -172,7 +172,9 @@ def test_healthy_fits_have_no_findings(model):
 def test_correlated_reference_posteriors_are_not_called_unidentified(shared, name):
     suite = runpy.run_path(str(shared / "posteriors" / "models.py"))
     report = explained(suite["MODELS"][name][0](ppl, suite["load"](name)), target_accept=0.95)
-    assert {x.kind for x in report} <= {"divergences"}, report
+    # The first slope of the diamonds is 6.7 under a standard normal prior.
+    expected = {"prior_conflict"} if name == "diamonds" else set()
+    assert {x.kind for x in report} - {"divergences"} == expected, report
 
 
 def test_a_ridge_among_more_elements_than_the_draws_resolve():

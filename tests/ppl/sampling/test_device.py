@@ -53,3 +53,10 @@ def test_a_checkpoint_resumes_to_the_same_bits_or_on_the_cpu(device, tmp_path, m
             moved = ppl.sample(40, tune=50, checkpoint=tmp_path, **OPTIONS)
     np.testing.assert_array_equal(moved.posterior["slopes"].values[:, :30], whole[:, :30])
     assert moved.posterior.sizes["draw"] == 40
+
+
+def test_a_start_is_found_for_a_gpu_too(device):
+    with ppl.Model():
+        ppl.Poisson("y", ppl.math.exp(2000 * ppl.Normal("slope", 0.5, 1)), observed=100)
+        slope = ppl.sample(50, tune=100, device=device, **OPTIONS).posterior["slope"].values
+    np.testing.assert_allclose(np.exp(2000 * slope).mean(axis=1), 100, atol=7)

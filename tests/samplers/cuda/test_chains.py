@@ -15,6 +15,7 @@ from ppl_core.graph.node import variable
 from samplers.cuda import DeviceJob, engine, programs, traces
 from samplers.result import Result
 from tests.support.gpu import compile_for_h100
+from tests.support.hand_kernels import frozen_state
 
 SCHEDULES = ["own warps", "shared grid"]
 
@@ -190,3 +191,12 @@ def test_nvrtc_compiles_the_shared_grid(name):
 def test_other_executors_are_refused():
     with pytest.raises(ValueError, match="leave `executor` out"):
         samplers.sample(short_job(), executor="processes")
+
+
+@pytest.mark.parametrize("schedule", SCHEDULES)
+def test_a_frozen_chain_starts_again(device, schedule):
+    job = DeviceJob(gaussian(7, chain_ids=(0,), tune=200, draws=10)[0], schedule)
+    frozen = frozen_state(job)
+    (result,) = job.advance([frozen], transitions=100)
+    assert result.state.arrays["starts"] > frozen.arrays["starts"]
+    assert result.state.arrays["scale"].min() > 0.01
