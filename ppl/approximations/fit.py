@@ -23,7 +23,7 @@ from ppl.results.memory import check_memory
 from ppl.sampling import options
 from ppl.sampling.convergence import MAX_PARETO_K
 from ppl.sampling.plan import Plan
-from ppl.sampling.sample import add_extras, plan_for
+from ppl.sampling.sample import add_extras, extras_from, plan_for
 
 _METHODS = ("laplace", "pathfinder")
 _START_TRIES = 100
@@ -74,8 +74,7 @@ def fit(
         options.check_count(name, value)
     if not isinstance(jitter, int | float | np.number) or not 0 <= jitter < math.inf:
         raise ValueError(f"`jitter` must be a number from 0 up, not {jitter!r}")
-    known = ("log_likelihood", "log_prior", "include_transformed")
-    extras = options.check_idata_kwargs(idata_kwargs, *known)
+    extras = extras_from(model, idata_kwargs)
     seed = options.resolve_seed(random_seed)
     rng = np.random.default_rng(seed)
 

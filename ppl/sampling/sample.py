@@ -117,7 +117,7 @@ def sample(
         raise NotImplementedError(
             "ppl has no MultiTrace: read draws as `fit.posterior['x'].values`"
         )
-    extras = options.check_idata_kwargs(idata_kwargs, *_POINTWISE, "include_transformed")
+    extras = extras_from(model, idata_kwargs)
     jitter, metric = options.resolve_init(init, metric)
     stepped: tuple[str, ...] = ()
     if not isinstance(step, samplers.NUTS | samplers.HMC | None):
@@ -216,6 +216,16 @@ def sample(
         message = "interrupted after sampling: the result has all draws, but was not checked"
         warnings.warn(message, stacklevel=user_stacklevel())
     return fit
+
+
+def extras_from(model: Model, idata_kwargs: Mapping[str, Any] | None) -> Mapping[str, Any]:
+    """Read `idata_kwargs`. What cannot be computed is refused now, and not after a long fit."""
+    extras = options.check_idata_kwargs(idata_kwargs, *_POINTWISE, "include_transformed")
+    if "log_likelihood" not in extras:
+        return extras
+    from ppl.prediction import pointwise
+
+    return pointwise.checked_extras(model, extras)
 
 
 def plan_for(

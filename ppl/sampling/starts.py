@@ -130,7 +130,7 @@ def usable_start(
 
     def shortfall() -> Density | None:
         program = _shortfall(position, terms)
-        return program and density_of(program.bind().load())
+        return None if program is None else density_of(program.bind().load())
 
     with np.errstate(all="ignore"):
         return whole(_possible(x[moves], density_of(kernel), shortfall)) if moves.any() else x
