@@ -10,6 +10,7 @@ import numpy as np
 
 from ppl.distributions.base import Distribution
 from ppl.distributions.conditional import TiedElementsError, completed, is_series
+from ppl.distributions.fitted import AsFitted
 from ppl.distributions.leaves import Rewriter, random_leaves, random_variable, reached
 from ppl.distributions.shapes import now as shape_now
 from ppl.distributions.timeseries.steps import Series
@@ -21,7 +22,7 @@ from ppl.prediction.matching import Match, known_in, moved
 from ppl.prediction.staleness import refuse_other_kernel
 from ppl_core import ops
 from ppl_core.graph.node import VARIABLE, Extent, Node, ShapeError, constant
-from ppl_core.graph.walk import describe, variables_of
+from ppl_core.graph.walk import describe, toposort, variables_of
 from ppl_core.ops.cumulative import CUMSUM
 from ppl_core.ops.indexing import GATHER
 from ppl_core.ops.linalg import CHOLESKY
@@ -177,8 +178,11 @@ class Groups:
         fitted = self._fitted
         for node, along in self._running.items():
             factors = [x for x in node.inputs if x.op is CHOLESKY and along.keys() & kept.keys()]
+            if any(isinstance(x.attr, AsFitted) for x in toposort(factors)):
+                continue  # which refuses other inputs itself, with better advice
             if data := sources_in(fitted.model, named_in(factors)) & fitted.altered:
                 now.deferred[node] = functools.partial(refuse_other_kernel, data)
+                continue
             matches = [
                 self.matches(kept[k])[axis]
                 for k, axis in along.items()
