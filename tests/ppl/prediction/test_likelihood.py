@@ -7,6 +7,7 @@ import pytest
 from scipy import integrate, linalg, special, stats
 
 import ppl
+from tests.support.fits import quick_fit
 
 pytestmark = pytest.mark.filterwarnings("ignore::ppl.ImputationWarning")
 GAP = np.nan
@@ -134,7 +135,7 @@ def test_a_series_that_ends_early_is_a_shorter_one_and_other_gaps_are_refused():
         np.testing.assert_allclose(scores({"omega": 0.4})["y_observed"], right)
         ppl.set_data({"returns": ROWS})
         with pytest.raises(NotImplementedError, match="'y'.*no formula.*GARCH11"):
-            scores({"omega": 0.4})
+            quick_fit(draws=10**8, idata_kwargs={"log_likelihood": True})  # before sampling
 
 
 def left_out(states, prior, likelihoods):
@@ -233,6 +234,8 @@ def test_with_nothing_to_score_it_says_so():
         x = ppl.Normal("x")
         with pytest.raises(ValueError, match="no observed variable"):
             scores({"x": 0.0})
+        with pytest.warns(UserWarning, match="no log-likelihood to compute"):
+            assert "x" in quick_fit(idata_kwargs={"log_likelihood": True}).posterior
         ppl.Potential("term", -(x**2))
         with pytest.raises(ValueError, match="`Potential` is not scored"):
             scores({"x": 0.0})
