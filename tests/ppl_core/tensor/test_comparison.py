@@ -125,7 +125,7 @@ def test_a_table_times_a_tensor():
 
 
 @pytest.mark.parametrize("kind", ["pandas", "polars", "xarray", "sparse"])
-@pytest.mark.parametrize("make", [data, pt.as_tensor])
+@pytest.mark.parametrize("make", [lambda x: ppl.Data("x", x, model=ppl.Model()), pt.as_tensor])
 def test_data_of_any_library_on_the_left_of_any_operator(kind, make):
     matrix, vector = np.array([[1.0, 2.0], [3.0, 2.0]]), np.array([1.0, 2.0])
     if kind == "sparse":
