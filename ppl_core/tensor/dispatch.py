@@ -81,6 +81,8 @@ def call_function(function: Callable[..., Any], args: tuple, options: dict[str, 
         args, options = args[:count], dict(zip(names, args[count:], strict=False)) | options
     if name == "take_along_axis":
         options = {"axis": -1} | options
+    if name in ("sum", "prod"):  # NumPy casts each element.
+        options = {"acc_dtype": options.get("dtype")} | options
     if name == "reshape" and "shape" in options:
         args = (*args, options.pop("shape"))
     given = {_OUR_KEYWORDS.get(key, key): x for key, x in options.items()}

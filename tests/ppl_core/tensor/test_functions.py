@@ -39,6 +39,7 @@ def test_elementwise_functions():
         "m.select([v > 0.5, v > 0], [p, v], s)", "m.logical_xor(k, v > 0)", "m.isclose(v, v + k)",
         "m.heaviside(k - 1, 0.5)", "m.isinf(np.array([1, np.inf, -np.inf, np.nan, 0]) * p)",
         "m.nan_to_num(p + np.array([0, np.inf, -np.inf, np.nan, 0]), nan=1, posinf=2, neginf=3)",
+        ("m.beta(3 * v, p)", "scipy.special.beta(3 * v, p)"),
         ("m.logdiffexp(p, -p)", "np.log(np.exp(p) - np.exp(-p))"),
         ("m.logit(p) + m.probit(p)", "scipy.special.logit(p) + scipy.special.ndtri(p)"),
         ("m.invlogit(v) + m.invprobit(v)", "scipy.special.expit(v) + scipy.special.ndtr(v)"),
@@ -196,7 +197,7 @@ def test_numpy_functions_take_tensors():
                 "np.geomspace(t[1] + 1, 9, 3, False)",
                 "np.clip(t, 1, 0)",
                 "np.round(t / 3, 1)",
-                "np.sum(t, 0, None, None, True)",
+                "np.sum(t, 0, int, None, True)",
                 "np.linalg.eigvalsh(t[:, :, :3], 'U')",
             )
         ],
