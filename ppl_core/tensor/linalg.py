@@ -157,7 +157,9 @@ def solve(
         return _with_columns(lambda b: b / diagonal(a)[..., None], b, b_ndim)
     if kind in ("sym", "symmetric", "her", "hermitian"):
         a = _symmetric(a, lower)
-    elif kind not in ("gen", "general", "tridiagonal", "banded"):
+    elif kind == "tridiagonal":
+        a = matrices.triu(tril(a, 1), -1)
+    elif kind not in ("gen", "general", "banded"):
         raise ValueError(f"`assume_a` should be 'gen', 'sym' or 'pos', got {assume_a!r}")
     return _with_columns(lambda b: primitives.solve(a.mT if transposed else a, b), b, b_ndim)
 

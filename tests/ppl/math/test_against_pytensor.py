@@ -100,6 +100,7 @@ m.kron_solve_upper([s[0], s[1]], e[:9]); m.cholesky(s); m.linalg.cholesky(s, Fal
 m.solve(g, t); m.solve(g, v[:3]); m.solve(g, g[:, 0], b_ndim=1); m.solve(g, t, transposed=True)
 m.solve(s, a, assume_a='pos'); m.solve(g, a, assume_a='sym', lower=True); m.solve_triangular(g, t)
 m.solve_triangular(g, t, lower=True, trans=1, unit_diagonal=True); m.cho_solve((s, True), t)
+m.solve(g, t, assume_a='tridiagonal')
 m.cho_solve((s, False), v[:3]); m.inv(g); m.matrix_inverse(g); m.det(g); m.slogdet(g); m.logdet(g)
 m.eigh(g)[0]; m.eigh(g, None, False)[0]; abs(m.eigh(s)[1]); m.eigh(g, s)[0]; m.linalg.eigvalsh(g, None, False)
 m.linalg.expm(g); m.linalg.matrix_power(g[0], 5); m.linalg.matrix_power(g[0], -2); m.linalg.trace(a)
