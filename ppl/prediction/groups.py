@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -91,35 +91,48 @@ class Groups:
         return found
 
     @functools.cached_property
-    def _other_rows(self) -> list[Match]:
-        """The axes along which predictors, which go with unknowns, have other values."""
-        fitted, names = self._fitted, set()
-        for entry in fitted.model.of_kind(Random):
+    def _altered_predictors(self) -> list[Entry]:
+        """The data that goes with unknowns, and to which `set_data` has given other values."""
+        model, names = self._fitted.model, set()
+        for entry in model.of_kind(Random):
             for x in entry.distribution.operands:
                 leaves = [y for y in reached([x], _is_named) if _is_named(y)]
                 if any(y.attr.value is None for y in leaves):
                     names.update([y.name for y in leaves])
-        shapes = {k: x.shape for k, x in fitted.data.items() if x is not None}
-        return [
-            match
-            for name in fitted.altered & names
-            for match in fitted.matches(fitted.model.written[name], shapes[name])
-        ]
+        altered = self._fitted.altered - self._fitted.intervened
+        return [model.written[name] for name in altered & names]
+
+    def _is_along_altered_rows(self, entry: Entry, axis: int, match: Match) -> bool:
+        fitted = self._fitted
+        for data in self._altered_predictors:
+            own = fitted.matches(data, np.shape(fitted.data[data.name]))  # type: ignore[arg-type]
+            if match.is_same:  # An equal length may be chance, so it must be that of the rows.
+                is_tied = own and match.dim is not None and match.dim == own[0].dim
+                if is_tied or (own and data.node.shape[0] is entry.node.shape[axis]):
+                    return isinstance(entry.node.shape[axis], Node)
+            elif any(
+                m.lengths == match.lengths and (m.dim == match.dim or None in (m.dim, match.dim))
+                for m in own
+            ):
+                return True
+        return False
 
     def _has_new_rows(self, entry: Entry, axis: int, match: Match) -> bool:
-        """Whether rows that are only numbered are other rows, as their predictors show."""
+        """Whether rows that are at most numbered are other rows, as their predictors show."""
         old, new = match.lengths
-        if old == new or not match.only_counts or match.lengths not in self._fitted.row_lengths:
+        may_be = match.labels is None or (old != new and match.only_counts)
+        if not (may_be and self._fitted.altered and match.lengths in self._fitted.row_lengths):
             return False
-        if entry.name in self._indexed or not any(
-            m.lengths == match.lengths and (m.dim == match.dim or None in (m.dim, match.dim))
-            for m in self._other_rows
-        ):
+        if entry.name in self._indexed or not self._is_along_altered_rows(entry, axis, match):
             return False
         is_in_time = any(along.get(entry.name) == axis for along in self._running.values())
         if isinstance(entry, Random) and axis >= len(entry.distribution.batch_shape):
             is_in_time = True
         return not is_in_time or (match.labels is None and new < old)
+
+    def runs_on(self, names: Collection[str]) -> set[str]:
+        """Pick the variables that some running sum or recurrence runs on."""
+        return {name for along in self._running.values() for name in along if name in names}
 
     def matches(self, entry: Entry, fitted_value: Node | None = None) -> list[Match]:
         """Match the axes of a variable to those of its draws, or of its value in the fit."""

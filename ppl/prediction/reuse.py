@@ -121,6 +121,13 @@ class Reuse:
         if entry.name in self._failures:
             raise self._failures[entry.name]
         matches, stale = self._groups.matches(entry), self._stale.get(entry.name)
+        if isinstance(entry, Computed) and not known_in(matches).all():
+            lacking = sources_in(self._model, [entry.name]) & self._lacking
+            if steps := self._groups.runs_on(lacking):
+                raise ValueError(
+                    f"it can go on only from the fitted {sorted(steps)}, which the draws lack: "
+                    "keep them in `var_names=` when you sample"
+                )
         return extended(entry, self.fitted.stand_in(entry), matches, self.rewrite, stale)
 
     def _frozen_value(self, entry: Entry) -> Node:

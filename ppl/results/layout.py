@@ -11,21 +11,9 @@ from ppl.distributions.leaves import known_value
 from ppl.model import gaps
 from ppl.model.coords import to_labels
 from ppl.model.core import Model
-from ppl.model.entries import Free, Given, Observed
+from ppl.model.entries import Given, Observed
 from ppl.model.variables import to_dims
 from ppl.results.fit import Layout
-from ppl_core.graph.node import CONSTANT
-
-
-def prior_of(entry: Free) -> dict[str, Any]:
-    """Describe a prior for `explain`: its family, and a normal's deviation if that is a number."""
-    prior: dict[str, Any] = {"family": type(entry.distribution).__name__}
-    if prior["family"] == "Normal":
-        sigma = entry.distribution.params["sigma"]
-        value: Any = known_value(sigma) if sigma.op is CONSTANT else None
-        if value is not None and value.size == 1:
-            prior["sigma"] = float(value.item())
-    return prior
 
 
 def layout_of(

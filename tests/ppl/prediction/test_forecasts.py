@@ -112,6 +112,9 @@ def test_a_recurrence_on_innovations_needs_its_past():
     assert_moments(predict(fit, relabel(model, week=range(6)), "s")[:, 4:], *DECAYING)
     with pytest.raises(ValueError, match="'week'.*keep all the labels"):
         predict(fit, relabel(model, week=[4, 5]), "s")
+    lean = fit_with(relabel(model, week=range(4)), s=PAST)
+    with pytest.raises(ValueError, match=r"'s'.*\['shocks'\], which the draws lack"):
+        predict(lean, relabel(model, week=range(6)), "s")
 
 
 def test_a_series_as_long_as_its_data_and_a_check_of_another_series():

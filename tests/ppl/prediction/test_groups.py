@@ -147,6 +147,10 @@ def test_the_effect_of_a_row_does_not_pass_to_another_row(labelled):
     for rows, mean, deviation in [([7.0, 8.0], [7, 8], [1, 1]), ([1.0, 2.0], [-4, 7], 0)]:
         ppl.set_data({"x": rows}, model, coords={"row": range(2)} if labelled else None)
         assert_moments(predict(fit, model), mean, deviation)
+    ppl.set_data({"x": [4.0, 5, 6]}, model, coords={"row": range(3)} if labelled else None)
+    same_rows = (EFFECTS + [4, 5, 6], 0)
+    assert_moments(predict(fit, model), *(same_rows if labelled else ([4, 5, 6], [1, 1, 1])))
+    assert_moments(predict(fit, ppl.do(model, {"x": [4.0, 5, 6]})), *same_rows)
 
 
 def test_numbered_groups_with_a_row_each_are_still_groups():
