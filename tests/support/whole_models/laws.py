@@ -11,6 +11,7 @@ from scipy import stats
 import ppl as pm
 
 exp = np.exp
+_ROUNDS = 20
 
 
 def pick(rng, options):
@@ -276,13 +277,14 @@ class Truncated(_Limited):
 
     def draw(self, rng, m, s):
         """A few draws, whose parents leave next to nothing within the bounds, end as NaN."""
-        x, copies = np.full(np.shape(m), np.nan), 1
-        while (left := np.isnan(x)).any() and copies * left.sum() < 4e6:
+        x = self.law.draw(rng, m, s)
+        for _ in range(_ROUNDS):
+            if not (left := ~self._within(x)).any():
+                break
+            copies = max(x.size, 1000) // left.sum()
             tries = self.law.draw(rng, *[np.tile(p[left], (copies, 1)) for p in (m, s)])
-            tries[~self._within(tries)] = np.nan
-            x[left] = tries[np.isnan(tries).argmin(0), np.arange(left.sum())]
-            copies = 1 if left.mean() > 0.1 and x.size > 1000 else 4 * copies
-        return x
+            x[left] = tries[self._within(tries).argmax(0), np.arange(left.sum())]
+        return np.where(self._within(x), x, np.nan)
 
 
 class Censored(_Limited):
