@@ -27,7 +27,7 @@ class Changes:
         self.other_observations = {
             entry.name for entry in fitted.observed if fitted.has_other_observations(entry)
         }
-        self.anew = self.redrawn | self.below(fitted.intervened)
+        self.anew = self.redrawn | self.below({*fitted.intervened, *redrawn})
         """What is drawn without regard to the fit."""
         self.disturbed = self.below(
             {*fitted.changed, *fitted.intervened, *redrawn, *self.other_observations}

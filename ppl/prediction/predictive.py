@@ -133,8 +133,8 @@ def _warn_of_doubts(reuse: Reuse, simulation: Simulation) -> None:
         )
     if doubtful := reuse.doubtful & {leaf.name for leaf in simulation.given}:
         warnings.warn(
-            f"{sorted(doubtful)} keep their posterior draws, though their priors have changed, or "
-            "have parents that are drawn anew: name them in `freeze_vars=` if that is meant",
+            f"{sorted(doubtful)} keep their posterior draws, though their priors have changed: "
+            "name them in `freeze_vars=` if that is meant",
             stacklevel=user_stacklevel(),
         )
 
@@ -159,7 +159,7 @@ def sample_posterior_predictive(
 
     Free variables take their values from `trace`, by name and label. New groups are drawn given
     their parents, and a longer series goes on from its end. Those that `trace` lacks, that
-    `sample_vars` names, or that lie below an intervention are drawn anew, as are observed
+    `sample_vars` names, or that lie below those or an intervention are drawn anew, as are observed
     variables. `freeze_vars` names variables, deterministics too, that keep their draws whatever
     has changed.
 

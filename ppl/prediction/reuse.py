@@ -75,7 +75,7 @@ class Reuse:
         """The variables that keep their draws although something that they depend on changed."""
         fitted, changes = self.fitted, self._changes
         unknown = {k for k in fitted.changed if fitted.data.get(k) is None} | fitted.guessed
-        below = changes.below({*changes.redrawn, *fitted.altered, *unknown}, through_random=False)
+        below = changes.below({*fitted.altered, *unknown}, through_random=False)
         return (below & changes.kept.keys()) - self._stale.keys()
 
     def _keep_statistics(self) -> None:

@@ -44,6 +44,13 @@ def test_latent_variables_below_an_intervention(change, frozen, mean, deviation)
     assert_moments(predict(fit, changed.copy(), freeze_vars=frozen), mean, deviation)
 
 
+def test_latent_variables_below_one_that_is_drawn_anew():
+    model = chain()
+    fit = fit_with(model, MANY, **FITTED)
+    assert_moments(predict(fit, model, sample_vars=["x"]), 102, np.hypot(6, 5))
+    assert_moments(predict(fit, model, sample_vars=["x"], freeze_vars=["middle"]), 106, 0)
+
+
 @pytest.mark.parametrize("shared", [True, False])
 def test_an_intervention_that_was_fitted_keeps_the_fit(shared):
     model = ppl.do(chain(), {"x": 2.0}, make_interventions_shared=shared)
