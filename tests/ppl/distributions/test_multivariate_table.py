@@ -25,6 +25,8 @@ def direction_within_domain(x, rng):
     """A change of a parameter that keeps it symmetric, triangular, or summing to 1."""
     change = rng.normal(size=x.shape)
     if x.ndim > 1 and x.shape[-1] == x.shape[-2]:
+        if np.array_equal(x, x * np.eye(x.shape[-1])):
+            return change * np.eye(x.shape[-1])
         if np.array_equal(x, x.swapaxes(-1, -2)):
             return change + change.swapaxes(-1, -2)
         if np.array_equal(x, np.tril(x)):
