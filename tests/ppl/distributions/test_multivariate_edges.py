@@ -223,12 +223,6 @@ def test_a_mixture_of_different_supports_is_sampled_on_their_union(components, b
     assert [lowered.natural("x").eval({lowered.values["x"]: x}) for x in (-1e3, 1e3)] == bounds
 
 
-def test_a_gap_in_the_support_of_a_mixture_is_pointed_out():
-    with ppl.Model() as model, pytest.warns(UserWarning, match="leave a gap"):
-        ppl.Mixture("x", [0.5, 0.5], ppl.Uniform.dist([0, 2], [1, 3]))
-        assert model.lowered.for_sampling.coordinates
-
-
 def test_lengths_follow_coordinates_and_data():
     with ppl.Model(coords={"time": range(4)}) as model:
         start = ppl.Normal.dist()

@@ -33,8 +33,15 @@ class Law:
         family, arguments, keywords = self.call(m, s)
         return family.dist(*arguments, **keywords)
 
-    def below(self, x, m, s):
-        return self.cdf(x, m, s) - self.mass(x, m, s)
+    def between(self, lower, upper, m, s):
+        """Return P(lower < X <= upper), from the tail in which it does not cancel."""
+        if np.all(lower == -np.inf):
+            return self.cdf(upper, m, s)
+        if np.all(upper == np.inf):
+            return self.sf(lower, m, s)
+        start = self.cdf(lower, m, s)
+        from_above = self.sf(lower, m, s) - self.sf(upper, m, s)
+        return np.maximum(np.where(start < 0.5, self.cdf(upper, m, s) - start, from_above), 0)
 
     def likelihood(self, x, m, s):
         if not self.has_mass:
@@ -63,6 +70,9 @@ class Family(Law):
 
     def cdf(self, x, m, s):
         return self.scipy(m, s).cdf(x)
+
+    def sf(self, x, m, s):
+        return self.scipy(m, s).sf(x)
 
     def draw(self, rng, m, s):
         return self.scipy(m, s).rvs(np.shape(m), random_state=rng).astype(float)
@@ -234,6 +244,9 @@ class Spike(Law):
     def cdf(self, x, m, s):
         return (x >= self.at) + 0.0 * (m + s)
 
+    def sf(self, x, m, s):
+        return 1 - self.cdf(x, m, s)
+
     def draw(self, rng, m, s):
         return np.full(np.shape(m), float(self.at))
 
@@ -249,6 +262,7 @@ class _Limited(Law):
 
     def __post_init__(self):
         self.is_discrete = self.law.is_discrete
+        self._before = self.lower - 1e-13  # which leaves out a mass on the bound
 
     def call(self, m, s):
         return self.family, (self.law.dist(m, s),), {"lower": self.lower, "upper": self.upper}
@@ -256,24 +270,25 @@ class _Limited(Law):
     def _within(self, x):
         return (self.lower <= x) & (x <= self.upper)
 
-    def _tails(self, m, s):
-        below = self.law.below(self.lower, m, s) if self.lower > -np.inf else 0.0
-        return below, 1 - self.law.cdf(self.upper, m, s) if self.upper < np.inf else 0.0
-
 
 class Truncated(_Limited):
     family = pm.Truncated
     has_mass = property(lambda self: self.law.has_mass)
 
+    def _kept(self, m, s):
+        return self.law.between(self._before, self.upper, m, s)
+
     def mass(self, x, m, s):
-        return self._within(x) * self.law.mass(x, m, s) / (1 - sum(self._tails(m, s)))
+        return self._within(x) * self.law.mass(x, m, s) / self._kept(m, s)
 
     def density(self, x, m, s):
-        return self._within(x) * self.law.density(x, m, s) / (1 - sum(self._tails(m, s)))
+        return self._within(x) * self.law.density(x, m, s) / self._kept(m, s)
 
     def cdf(self, x, m, s):
-        below, above = self._tails(m, s)
-        return np.clip((self.law.cdf(x, m, s) - below) / (1 - below - above), 0, 1)
+        return self.law.between(self._before, np.minimum(x, self.upper), m, s) / self._kept(m, s)
+
+    def sf(self, x, m, s):
+        return self.law.between(np.maximum(x, self._before), self.upper, m, s) / self._kept(m, s)
 
     def draw(self, rng, m, s):
         """A few draws, whose parents leave next to nothing within the bounds, end as NaN."""
@@ -292,7 +307,8 @@ class Censored(_Limited):
     has_mass = True
 
     def mass(self, x, m, s):
-        below, above = self._tails(m, s)
+        below = self.law.cdf(self._before, m, s) if self.lower > -np.inf else 0.0
+        above = self.law.sf(self.upper, m, s) if self.upper < np.inf else 0.0
         ends = (x == self.lower) * below + (x == self.upper) * above
         return self._within(x) * self.law.mass(x, m, s) + ends
 
@@ -301,6 +317,9 @@ class Censored(_Limited):
 
     def cdf(self, x, m, s):
         return np.where(x >= self.upper, 1.0, (x >= self.lower) * self.law.cdf(x, m, s))
+
+    def sf(self, x, m, s):
+        return np.where(x < self.lower, 1.0, (x < self.upper) * self.law.sf(x, m, s))
 
     def draw(self, rng, m, s):
         return np.clip(self.law.draw(rng, m, s), self.lower, self.upper)
@@ -331,8 +350,12 @@ class Stretched(Law):
         return self.law.density((x - self.shift) / self.factor, m, s) / abs(self.factor)
 
     def cdf(self, x, m, s):
-        below = self.law.cdf((x - self.shift) / self.factor, m, s)
-        return below if self.factor > 0 else 1 - below
+        tail = self.law.cdf if self.factor > 0 else self.law.sf
+        return tail((x - self.shift) / self.factor, m, s)
+
+    def sf(self, x, m, s):
+        tail = self.law.sf if self.factor > 0 else self.law.cdf
+        return tail((x - self.shift) / self.factor, m, s)
 
     def draw(self, rng, m, s):
         return self.shift + self.factor * self.law.draw(rng, m, s)
@@ -366,6 +389,9 @@ class Mixed(Law):
 
     def cdf(self, x, m, s):
         return self._weighted("cdf", x, m, s)
+
+    def sf(self, x, m, s):
+        return self._weighted("sf", x, m, s)
 
     def draw(self, rng, m, s):
         is_first = rng.random(np.shape(m)) < self.share

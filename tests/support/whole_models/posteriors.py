@@ -14,7 +14,7 @@ from tests.support.whole_models.rows import Rows
 
 _ROWS = 10
 _NEW_X = np.array([0.4, 1.5])
-_CELLS = 40
+_CELLS = 25
 _ROUNDING = 1e-7
 
 
@@ -40,8 +40,13 @@ class _Unknown:
         return f"{self.law} under {self.cut}"
 
 
-def _levels(count):
-    return special.expit(np.linspace(-9, 9, count)), np.linspace(0, 1, count)
+def _edges(prior, posterior, count):
+    """Cut the prior's range into cells, which are fine in and around draws of the posterior."""
+    low, high = np.quantile(posterior, [0.01, 0.99])
+    around = np.linspace(1.5 * low - 0.5 * high, 1.5 * high - 0.5 * low, count)
+    within = np.quantile(posterior, np.linspace(0, 1, count))
+    tails = np.quantile(prior, special.expit(np.linspace(-12, 12, count)))
+    return np.unique(np.r_[around, within, tails].clip(prior.min(), prior.max()))
 
 
 class Posterior:
@@ -85,15 +90,11 @@ class Posterior:
         return weights / weights.sum()
 
     def _quadrature(self, rng, count, cells):
-        """Return draws from a grid, which a first pass makes fine where the posterior is."""
+        """Return draws from a grid, which each pass makes finer where the posterior is."""
         priors = [unknown.sample(rng, 100_000) for unknown in self.unknowns.values()]
         draws = priors
-        for _ in range(2):
-            tails, even = _levels(cells)
-            edges = [
-                np.unique(np.r_[np.quantile(prior, tails), np.quantile(x, even)])
-                for prior, x in zip(priors, draws, strict=True)
-            ]
+        for _ in range(3):
+            edges = [_edges(*pair, cells) for pair in zip(priors, draws, strict=True)]
             weights = self._weights(edges)
             chosen = np.unravel_index(
                 rng.choice(weights.size, count, p=weights.ravel()), weights.shape
