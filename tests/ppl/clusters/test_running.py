@@ -84,17 +84,23 @@ def test_no_compiler_keeps_a_fit_waiting_after_ctrl_c(tmp_path):
     compiler = write_script(tmp_path / "cc", f"touch {tmp_path}/pid-$$-0\nexec sleep 3600")
     code = """
     import ppl as pm
-    import samplers.executors  # beforehand, as Python can drop a Ctrl-C that lands in an import
+    from ppl_core.kernel import Kernel
+
+    def load_and_say_so(kernel, load=Kernel.load):
+        open("waiting", "w").close()
+        return load(kernel)
+
+    Kernel.load = load_and_say_so
     with pm.Model():
         pm.Normal("x")
-        pm.sample(checkpoint="run")  # the folder shows that it has come as far as the kernels
+        pm.sample()
     """
     with python_process(code, tmp_path, CC=compiler, PPL_CACHE_DIR=tmp_path / "cache") as process:
-        wait_until((tmp_path / "run" / "run.npz").exists)
+        wait_until(lambda: (tmp_path / "waiting").exists() and noted_pids(tmp_path))
         process.send_signal(signal.SIGINT)
         assert "KeyboardInterrupt" in process.communicate(timeout=120)[0]
         assert process.returncode != 0
-    wait_until(lambda: noted_pids(tmp_path) and not any(map(is_running, noted_pids(tmp_path))))
+    wait_until(lambda: not any(map(is_running, noted_pids(tmp_path))))
 
 
 def test_more_than_two_to_the_31_elements_are_summed_or_refused_for_their_memory():
