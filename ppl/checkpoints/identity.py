@@ -110,9 +110,10 @@ class _Identity:
         entry = lowered.entries[name]
         parameters = entry.distribution.params if isinstance(entry, Random) else {}
         is_stepped = self._plan.discrete is not None and name in self._plan.discrete.stepped
+        coordinates = getattr(lowered.coordinates.get(name), "name", None)
         return {
             "kind": _kind_of(entry) + (" with steps of its own" if is_stepped else ""),
-            "coordinates": getattr(lowered.coordinates.get(name), "name", None),
+            "coordinates": "bounded" if name in self._plan.position.bounds else coordinates,
             "shape": list(lowered.natural(name).static_shape),
             "graph": digest(*self._formulas[name]),
             "parameters": {k: digest(lowered.rewrite(x)) for k, x in parameters.items()},

@@ -71,13 +71,28 @@ def fit_angle_and_covariance(folder, draws):
         return pm.sample(draws, tune=20, chains=1, checkpoint=folder, random_seed=1)
 
 
-def test_a_run_in_coordinates_since_replaced_opens_and_says_why_it_cannot_resume(tmp_path):
-    folder = shutil.copytree(FIXTURES / "other-coordinates", tmp_path / "run")
-    reason = r"(?s)'angle' is now sampled in other coordinates.*'c'.*ppl 0\.1\.0.*`ppl.load`"
-    with pytest.raises(pm.CheckpointError, match=reason):
-        fit_angle_and_covariance(folder, 10)
+def fit_bounded_by_data(folder, draws):
+    with pm.Model():
+        pm.Uniform("y", pm.Normal("onset", 1000, 100, initval=999), 1010, observed=[1001, 1004])
+        return pm.sample(draws, tune=20, chains=1, checkpoint=folder, random_seed=1)
+
+
+@pytest.mark.parametrize(
+    ("name", "fit_again", "variables"),
+    [
+        ("other-coordinates", fit_angle_and_covariance, ["angle", "c", "c_corr", "c_stds"]),
+        ("bounded-by-data", fit_bounded_by_data, ["onset"]),
+    ],
+)
+def test_a_run_in_coordinates_since_replaced_opens_and_says_why_it_cannot_resume(
+    name, fit_again, variables, tmp_path
+):
+    folder = shutil.copytree(FIXTURES / name, tmp_path / "run")
+    changes = "".join(f"'{x}' is now sampled in other coordinates.*" for x in variables[:2])
+    with pytest.raises(pm.CheckpointError, match=rf"(?s){changes}ppl 0\.1\.0.*`ppl.load`"):
+        fit_again(folder, 10)
     posterior, stored = pm.load(folder).posterior, np.load(folder / "chain-0" / "000000.npz")
-    assert list(posterior.data_vars) == ["angle", "c", "c_corr", "c_stds"]
+    assert list(posterior.data_vars) == variables
     for n, values in enumerate(posterior.data_vars.values()):
         np.testing.assert_array_equal(values[0], stored[f"draws/values/{n}"])
 
