@@ -291,15 +291,26 @@ class Truncated(_Limited):
         return self.law.between(np.maximum(x, self._before), self.upper, m, s) / self._kept(m, s)
 
     def draw(self, rng, m, s):
-        """A few draws, whose parents leave next to nothing within the bounds, end as NaN."""
         x = self.law.draw(rng, m, s)
         for _ in range(_ROUNDS):
             if not (left := ~self._within(x)).any():
-                break
+                return x
             copies = max(x.size, 1000) // left.sum()
             tries = self.law.draw(rng, *[np.tile(p[left], (copies, 1)) for p in (m, s)])
             x[left] = tries[self._within(tries).argmax(0), np.arange(left.sum())]
-        return np.where(self._within(x), x, np.nan)
+        left = ~self._within(x)  # whose parents leave next to nothing within the bounds
+        x[left] = self._quantiles(rng.random(left.sum()), m[left], s[left])
+        return x
+
+    def _quantiles(self, levels, m, s):
+        """Bisect the distribution function. The result is NaN where that underflows."""
+        ends = np.arcsinh(np.clip([self._before, self.upper], -1e100, 1e100))
+        low, high = [np.full(len(levels), end) for end in ends]
+        for _ in range(60):
+            middle = (low + high) / 2
+            is_above = self.cdf(np.sinh(middle), m, s) >= levels
+            low, high = np.where(is_above, low, middle), np.where(is_above, middle, high)
+        return np.where(self._kept(m, s) > 0, np.sinh(high).round(10), np.nan)
 
 
 class Censored(_Limited):

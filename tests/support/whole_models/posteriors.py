@@ -46,7 +46,10 @@ def _edges(prior, posterior, count):
     around = np.linspace(1.5 * low - 0.5 * high, 1.5 * high - 0.5 * low, count)
     within = np.quantile(posterior, np.linspace(0, 1, count))
     tails = np.quantile(prior, special.expit(np.linspace(-12, 12, count)))
-    return np.unique(np.r_[around, within, tails].clip(prior.min(), prior.max()))
+    # A wall may stand just past the last draw, and would take the middle of a wide cell there.
+    steps = (high - low) * np.geomspace(1e-4, 0.03, count // 8)
+    edges = np.r_[around, within, tails, within[0] - steps, within[-1] + steps]
+    return np.unique(edges.clip(prior.min(), prior.max()))
 
 
 class Posterior:
@@ -100,6 +103,9 @@ class Posterior:
                 rng.choice(weights.size, count, p=weights.ravel()), weights.shape
             )
             draws = [rng.uniform(x[k], x[k + 1]) for x, k in zip(edges, chosen, strict=True)]
+            if self.rows.law.moves:  # A cell can reach past a wall.
+                is_possible = self._log_likelihood(*draws).sum(-1) > -np.inf
+                draws = [x[is_possible] for x in draws]
         return dict(zip(self.unknowns, draws, strict=True))
 
     def _score_error(self, model, fit):
