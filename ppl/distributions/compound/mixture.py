@@ -32,7 +32,9 @@ def _support_key(transform: transforms.Transform | None) -> object:
     if not isinstance(transform, transforms.Interval):
         return type(transform)
     bounds = (transform.lower, transform.upper)
-    return tuple([b if b is None or scalar_of(b) is None else scalar_of(b) for b in bounds])
+    # A tensor cannot be asked whether it equals a number, so the two are kept apart.
+    numbers = [None if b is None else scalar_of(b) for b in bounds]
+    return numbers, [b if x is None else None for b, x in zip(bounds, numbers, strict=True)]
 
 
 def _differs_along_last_axis(transform: transforms.Transform | None) -> bool:

@@ -223,6 +223,14 @@ def test_a_mixture_of_different_supports_is_sampled_on_their_union(components, b
     assert [lowered.natural("x").eval({lowered.values["x"]: x}) for x in (-1e3, 1e3)] == bounds
 
 
+def test_a_mixture_may_have_a_fixed_bound_beside_one_that_moves():
+    with ppl.Model() as model:
+        start = ppl.Normal("start")
+        ppl.Mixture("x", [0.5, 0.5], [ppl.Uniform.dist(start, 3), ppl.Uniform.dist(0, 3)])
+    density = model.compile_logp()({"start": -1.0, "x": 1.0})
+    assert density == pytest.approx(stats.norm.logpdf(-1) + np.log(1 / 8 + 1 / 6))
+
+
 def test_lengths_follow_coordinates_and_data():
     with ppl.Model(coords={"time": range(4)}) as model:
         start = ppl.Normal.dist()
