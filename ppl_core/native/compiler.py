@@ -24,6 +24,7 @@ INCLUDE_DIR = Path(__file__).resolve().parent.parent / "include"
 LANGUAGE_FLAGS = (
     "-std=gnu11",
     "-O2",
+    "-fno-tree-vectorize",  # Kernels spell out their lanes, and GCC 12 mixes up masked loads.
     "-ffp-contract=off",
     "-fno-fast-math",
     "-fno-math-errno",
