@@ -72,7 +72,8 @@ class Progress:
         if not self.enabled:
             return
         before = self._chains[chain_id]
-        now_at = self._chains[chain_id] = (transitions, warmup_length + self._draws, divergences)
+        length = warmup_length + self._draws  # A stored chain may be longer.
+        now_at = self._chains[chain_id] = (min(transitions, length), length, divergences)
         changes = zip(self._totals, before, now_at, strict=True)
         self._totals = tuple([total + new - old for total, old, new in changes])
         done, total, divergences = self._totals

@@ -15,6 +15,7 @@ import pytest
 import samplers
 from ppl_core.kernel import ArraySpec, Kernel
 from samplers import HMC, NUTS, ChainState, LoadedJob, NoStartingPointError, Result, Settings
+from samplers.progress import Progress
 from samplers.threads import team_size
 from tests.support import hand_kernels
 from tests.support.hand_kernels import correlated_covariance, errors_off
@@ -241,16 +242,25 @@ def test_redirected_progress_is_a_few_plain_lines(capsys):
     assert lines[-1].startswith("Sampling 4 chains: 800 of 800 draws")
 
 
-def test_a_terminal_gets_a_bar(monkeypatch):
-    class Terminal(io.StringIO):
-        def isatty(self):
-            return True
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
 
+
+def test_a_terminal_gets_a_bar(monkeypatch):
     monkeypatch.setattr(sys, "stderr", Terminal())
     samplers.sample(correlated(draws=100), cores=1)
     last = sys.stderr.getvalue().split("\r")[-1]
     assert "100%" in last
     assert "0 divergences" in last
+
+
+def test_the_bar_ends_at_its_total_when_a_stored_chain_has_more_draws_than_asked(monkeypatch):
+    monkeypatch.setattr(sys, "stderr", Terminal())
+    with Progress(correlated(draws=100, chain_ids=(0, 1)).settings) as progress:
+        progress.report(0, 550, 50, 0)
+        progress.report(1, 150, 50, 0)
+    assert "300/300" in sys.stderr.getvalue().split("\r")[-1]
 
 
 @pytest.mark.parametrize(
