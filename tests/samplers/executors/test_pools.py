@@ -254,7 +254,10 @@ def test_workers_forget_the_jobs_of_runs_that_have_ended(process_pool, thread_po
     for seed in range(6):
         run(normal_job(seed=seed, tune=10, draws=10), executor=process_pool)
     count = "len(__import__('samplers.executors').executors.worker._jobs._held)"
-    assert max(process_pool.map(eval, [count] * 10)) == 1
+    held = {}
+    while len(held) < 2:  # One worker may have run every slice, and the other take every question.
+        held.update(process_pool.map(eval, [f"__import__('os').getpid(), {count}"] * 10))
+    assert max(held.values()) == 1
     run(normal_job(), executor=thread_pool)
     assert not worker._jobs._held
 
