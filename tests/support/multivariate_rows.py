@@ -251,6 +251,7 @@ VECTOR_ROWS = [
         outside=[-CHOL[np.tril_indices(3)]],
         invalid=[{"eta": -1}, {"scale": [1, 0, 1]}],
         of_components=["scale"],
+        starts_like_pymc=False,  # whose identity matrix a bounded `sd_dist` rules out
     ),
     Row(
         "Wishart(V)",

@@ -231,6 +231,13 @@ def test_a_mixture_may_have_a_fixed_bound_beside_one_that_moves():
     assert density == pytest.approx(stats.norm.logpdf(-1) + np.log(1 / 8 + 1 / 6))
 
 
+def test_a_covariance_starts_uncorrelated_with_the_deviations_of_its_sd_dist():
+    with ppl.Model() as model:
+        ppl.LKJCholeskyCov("c", n=2, eta=2, sd_dist=ppl.Uniform.dist([2, 100], [4, 400]))
+    (start,) = model.initial_point().values()
+    np.testing.assert_allclose(start, [np.log(3), 0, np.log(250)])
+
+
 def test_lengths_follow_coordinates_and_data():
     with ppl.Model(coords={"time": range(4)}) as model:
         start = ppl.Normal.dist()
