@@ -4,20 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ppl_core.kernel import LoadedKernel, address_of
+from samplers.centring import LoadedCentring
 from samplers.chains import STAT_TABLES, Chains
 from samplers.job import ChainState, Job
 from samplers.library import SamplerLibrary, record
 from samplers.plan import plan_fields
 from samplers.result import Trace
 from samplers.updates import LoadedUpdates
-
-if TYPE_CHECKING:
-    from samplers.centring import LoadedCentring
 
 
 class Batch(Chains):
@@ -59,7 +56,7 @@ class Batch(Chains):
         )
         if centring is not None:
             self._refit_work_size += centring.work_size(plan_address)
-            self._set_run(centring=centring.address, coordinates_size=centring.chain_size)
+            self._set_run(centring=centring.address)
         self.address = address_of(self.run)
         layout = record("runner"), record("vectors")
         size = library.lay_out(self.address, *map(address_of, layout), 0) // 8
@@ -79,24 +76,6 @@ class Batch(Chains):
         centring = self._centring.running() if self._centring else nullcontext()
         with density.running(), (variables or density).running(), centring:
             yield
-
-    def _put_state(self, row: int, state: ChainState) -> None:
-        super()._put_state(row, state)
-        if self._centring is not None:
-            coordinates = self._vector(row, "coordinates", self._centring.chain_size)
-            position = self._vector(row, "position", self._job.dimension)
-            self._centring.put_state(
-                coordinates, position, state.arrays if state.is_current else {}
-            )
-
-    def states(self) -> list[ChainState]:
-        states = super().states()
-        if self._centring is not None:
-            for row in np.flatnonzero(self._runners["transitions_made"]).tolist():
-                coordinates = self._vector(row, "coordinates", self._centring.chain_size)
-                arrays = states[row].arrays
-                arrays |= self._centring.state_arrays(coordinates, arrays["position"])
-        return states
 
     def new_refit_work(self) -> int:
         """Return the address of a workspace for one thread."""

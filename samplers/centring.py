@@ -12,6 +12,7 @@ import numpy as np
 
 from ppl_core import native
 from ppl_core.kernel import SLACK, Kernel, address_of
+from ppl_core.loops.target import target_of
 from samplers.library import INCLUDE_DIR, record
 
 _SOURCE = '#include "centring.c"\n'
@@ -52,41 +53,26 @@ def _library() -> tuple[int, Any]:
     return library.address("ppl_close_centred_window"), work_size
 
 
-def _whole_lines(size: int) -> int:
-    return -(-(size + SLACK) // 8) * 8
-
-
-class LoadedCentring:
-    """Owns a `ppl_centring`, and reads and writes each chain's `coordinates`."""
+class Coordinates:
+    """The layout of each chain's `coordinates`."""
 
     def __init__(self, centring: Centring) -> None:
-        prefetch()
-        self._kernels = forward, backward = centring.forward.load(), centring.backward.load()
-        close_window, self.work_size = _library()
-        self._dimension = centring.forward.inputs[0].size
-        self._stride = _whole_lines(self._dimension)
-        self._spans = np.array(centring.spans, np.int64)
-        forward_work = _whole_lines(forward.kernel.workspace_size)
-        backward_work = _whole_lines(backward.kernel.workspace_size)
-        self.chain_size = _VECTORS * self._stride + forward_work + backward_work
-        self._struct = record(
-            "centring",
-            forward=forward.address,
-            backward=backward.address,
-            forward_work=forward_work,
-            stride=self._stride,
-            cost=forward.kernel.cost + backward.kernel.cost,
-            spans=address_of(self._spans),
-            span_count=len(self._spans),
-            close_window=close_window,
-        )
-        self.address = address_of(self._struct)
+        def padded(size: int) -> int:
+            block = target_of(centring.forward.device).block
+            return -(-(size + SLACK) // block) * block
 
-    @contextmanager
-    def running(self) -> Iterator[None]:
-        forward, backward = self._kernels
-        with forward.running(), backward.running():
-            yield
+        forward, backward = centring.forward, centring.backward
+        self._dimension = forward.inputs[0].size
+        self._stride = padded(self._dimension)
+        work = padded(forward.workspace_size), padded(backward.workspace_size)
+        self.size = _VECTORS * self._stride + sum(work)
+        self.fields = {
+            "forward_work": work[0],
+            "stride": self._stride,
+            "cost": forward.cost + backward.cost,
+            "span_count": len(centring.spans),
+        }
+        """Those of `ppl_centring` that are not addresses."""
 
     def _vectors(self, coordinates: np.ndarray) -> np.ndarray:
         return coordinates[: _VECTORS * self._stride].reshape(_VECTORS, self._stride)
@@ -113,3 +99,28 @@ class LoadedCentring:
             "position": vectors[_MODEL_POSITION].copy(),
             "standard_position": position,
         }
+
+
+class LoadedCentring:
+    """Owns a `ppl_centring` on the CPU."""
+
+    def __init__(self, centring: Centring) -> None:
+        prefetch()
+        self._kernels = forward, backward = centring.forward.load(), centring.backward.load()
+        close_window, self.work_size = _library()
+        self._spans = np.array(centring.spans, np.int64)
+        self._struct = record(
+            "centring",
+            forward=forward.address,
+            backward=backward.address,
+            spans=address_of(self._spans),
+            close_window=close_window,
+            **Coordinates(centring).fields,
+        )
+        self.address = address_of(self._struct)
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        forward, backward = self._kernels
+        with forward.running(), backward.running():
+            yield

@@ -9,6 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from ppl_core.kernel import LoadedKernel, address_of
+from samplers.centring import Coordinates
 from samplers.job import LAYOUT, ChainState, Job, NoStartingPointError
 from samplers.library import record, structs
 from samplers.result import STATS, Trace, stat_types
@@ -45,6 +46,8 @@ class Chains:
         self._capacities = int(plan["max_rank"]), int(plan["window_capacity"])
         self._traces = [self._new_trace(length) for length in lengths]
         self.run = record("run", draws=job.settings.draws, chain_count=len(states))
+        self._coordinates = Coordinates(job.centring) if job.centring else None
+        self._set_run(coordinates_size=self._coordinates.size if self._coordinates else 0)
 
     def _new_trace(self, length: int) -> Trace | None:
         if not length:
@@ -81,6 +84,11 @@ class Chains:
         """Each chain's `ppl_state`."""
         for row, state in enumerate(self._first_states):
             self._put_state(row, state)
+            if self._coordinates:
+                arrays = state.arrays if state.is_current else {}
+                position = self._vector(row, "position", self._job.dimension)
+                coordinates = self._vector(row, "coordinates", self._coordinates.size)
+                self._coordinates.put_state(coordinates, position, arrays)
 
     def _vector(self, row: int, name: str, size: int) -> np.ndarray:
         start = self._offsets[name]
@@ -186,6 +194,9 @@ class Chains:
             arrays = {name: struct[name] for name in struct.dtype.names or ()}
             arrays["layout"] = np.array(LAYOUT, np.int64)
             arrays.update({name: view.copy() for name, view in self._state_arrays(row).items()})
+            if self._coordinates:
+                coordinates = self._vector(row, "coordinates", self._coordinates.size)
+                arrays |= self._coordinates.state_arrays(coordinates, arrays["position"])
             states[row] = ChainState(states[row].chain_id, arrays)
         return states
 

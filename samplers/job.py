@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ppl_core.kernel import ArraySpec, Kernel
+from samplers.centring import Centring
 from samplers.settings import Settings
-
-if TYPE_CHECKING:
-    from samplers.centring import Centring
 
 LAYOUT = 3
 """Goes up whenever the names or meanings of a state's arrays change."""
@@ -50,7 +47,7 @@ class Job:
     """The first value of each run-time input, or a row of them for each chain, which keeps its own
     copy in its state."""
     centring: Centring | None = None
-    """Other coordinates, into which warm-up may move a chain. It needs `variables`, and a CPU."""
+    """Other coordinates, into which warm-up may move a chain. It needs `variables`."""
     updates: tuple[Update, ...] = ()
 
     def __post_init__(self) -> None:
@@ -72,8 +69,8 @@ class Job:
             for value, spec in zip(self.inputs, inputs, strict=True)
         ):
             raise ValueError("the run-time inputs must have the shapes that the kernels take")
-        if self.centring is not None and (self.variables is None or self.device != "cpu"):
-            raise ValueError("a job with centring needs a `variables` kernel, and runs on a CPU")
+        if self.centring is not None and self.variables is None:
+            raise ValueError("a job with centring needs a `variables` kernel")
         allowed = ((), position.shape, (len(self.settings.chain_ids), position.size))
         for name in ("initial_points", "jitter"):
             if np.shape(getattr(self, name)) not in allowed:

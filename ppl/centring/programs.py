@@ -55,8 +55,9 @@ def _calls_python(form: Form) -> bool:
 class CentringPrograms:
     """What `Centring` describes, for some `forms` of a position."""
 
-    def __init__(self, position: Position, forms: Mapping[str, Form]) -> None:
-        prefetch()
+    def __init__(self, position: Position, forms: Mapping[str, Form], device: str) -> None:
+        if device == "cpu":
+            prefetch()
         self._position, self._forms = position, forms
         shape = position.vector.shape
         self._weights = Weights(*[variable(name, shape) for name in Weights._fields])
@@ -64,10 +65,10 @@ class CentringPrograms:
         self._values = self._place()
 
         point, gradient = position.vector, variable("gradient", shape)
-        self._forward = compile_graph([point, *self._weights], self._forward_outputs(point))
+        self._forward = compile_graph([point, *self._weights], self._forward_outputs(point), device)
         self._forward.prefetch()
         outputs = self._backward_outputs(point, gradient)
-        self._backward = compile_graph([point, *self._weights, gradient], outputs)
+        self._backward = compile_graph([point, *self._weights, gradient], outputs, device)
         self._backward.prefetch()
 
     def bind(self) -> Centring:

@@ -131,7 +131,7 @@ class Plan:
                 "the model has no free variables to sample; "
                 "`ppl.sample_prior_predictive` draws from a model without any"
             )
-        self._density_terms = terms
+        self._density_terms, self._device = terms, device
         self.density = self.position.density(terms, device)
         self.density.prefetch()
 
@@ -175,7 +175,7 @@ class Plan:
         from ppl.centring.programs import CentringPrograms, centred_forms
 
         forms = centred_forms(self.lowered, self.position)
-        return CentringPrograms(self.position, forms) if forms else None
+        return CentringPrograms(self.position, forms, self._device) if forms else None
 
     @staticmethod
     def _wanted(model: Model, var_names: Sequence[str] | None) -> list[str]:

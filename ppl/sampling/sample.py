@@ -86,7 +86,7 @@ def sample(
         "auto", "diag", "low_rank" or "dense".
     reparameterize
         Whether warm-up may move hierarchical variables into coordinates without a funnel. Results
-        are in the model's own variables either way. A GPU samples the model as it is written.
+        are in the model's own variables either way.
     init, initvals, jitter_max_retries
         Where chains start: a dict from variables to values, or one for each chain. Starts are
         jittered unless `init` is "adapt_diag" or "adapt_full".
@@ -144,7 +144,7 @@ def sample(
     plan = plan_for(model, var_names, extras, device, stepped)
     if plan.discrete:
         plan.discrete.announce()
-    centring = plan.centring if reparameterize and device == "cpu" else None
+    centring = plan.centring if reparameterize else None
     _check_step(model, plan, settings.step.vars)
     _check_size(model, plan, settings, extras)
     discrete_fields = functools.partial(

@@ -51,6 +51,7 @@
 
 /* Vectors wider than the CPU's are passed only between static functions, so no ABI is at stake. */
 #pragma GCC diagnostic ignored "-Wpsabi"
+#define PPL_ON_ONE_LANE(...) (void)(__VA_ARGS__) /* scalar code, which a GPU's lanes all run */
 #define PPL_ROLLED /* marks a loop that a GPU's compiler would unroll for nothing */
 #ifdef __clang__
 #define PPL_UNROLL _Pragma("unroll")

@@ -127,6 +127,12 @@ class _CudaText(FunctionText):
         return f"PPL_ON_ONE_LANE(status |= ppl_one_lane::{call})"
 
 
+def in_namespace(name: str, source: str) -> str:
+    """Let a kernel share a translation unit with others."""
+    includes, functions = source.split("\n\n", 1)
+    return f"{includes}\nnamespace {name} {{\n{functions}}}\n"
+
+
 def render_cuda(plan: Plan) -> str:
     """Return device functions for a whole warp to call. All its lanes get the same status."""
     functions, names = render_functions(plan, _CudaText)

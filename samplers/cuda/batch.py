@@ -53,6 +53,15 @@ class DeviceBatch(Chains):
             output_sizes=self._table([spec.size for spec in job.outputs]).address,
             transitions=transitions,
         )
+        if job.centring and self._coordinates:
+            self._translations = [
+                DeviceKernel(x) for x in (job.centring.forward, job.centring.backward)
+            ]
+            forward, backward = (kernel.address for kernel in self._translations)
+            spans = self._copy_in(np.array(job.centring.spans, np.int64)).address
+            fields = {"forward": forward, "backward": backward, "spans": spans}
+            centring = record("centring", **fields, **self._coordinates.fields)
+            self._set_run(centring=self._copy_in(centring).address)
         self._device_run = self._copy_in(self.run)
         self.address = self._device_run.address
         chain_size, refit_size = self._measure()

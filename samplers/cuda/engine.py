@@ -34,11 +34,6 @@ class DeviceJob(Engine[DeviceBatch]):
     def _new_batch(
         self, states: Sequence[ChainState], transitions: int, lengths: tuple[int, int]
     ) -> DeviceBatch:
-        if any("centring" in state.arrays for state in states):
-            raise ValueError(
-                "these chains were recentred in warm-up, which a GPU cannot follow: "
-                'resume them with `device="cpu"`'
-            )
         return DeviceBatch(self.job, self._modules, self._kernels, states, transitions, lengths)
 
     def _drive(self, batch: DeviceBatch, cores: int, poll: Callable[[], None]) -> None:

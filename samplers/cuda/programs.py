@@ -8,6 +8,7 @@ from typing import Literal
 
 from ppl_core.cuda import Device, Module
 from ppl_core.kernel import Kernel
+from ppl_core.render.cuda import in_namespace
 from samplers import library
 from samplers.job import Job
 
@@ -39,11 +40,16 @@ def unit(name: str, source: str = "") -> str:
 
 def sources(job: Job, schedule: Schedule) -> dict[str, str]:
     """Return the translation units by name. Those with no model in them are compiled only once."""
-    units = {"upkeep": ""}
+    centring = ""
+    if job.centring:
+        kernels = {"forward": job.centring.forward, "backward": job.centring.backward}
+        spaces = [in_namespace(name, kernel.source) for name, kernel in kernels.items()]
+        centring = "\n".join([*spaces, "#define PPL_WITH_CENTRING\n"])
+    units = {"upkeep": centring}
     if schedule == "own warps":
-        units["own_warps"] = job.density.source
+        units["own_warps"] = centring + job.density.source
     else:
-        units |= {"shared_grid": job.density.source, "step": ""}
+        units |= {"shared_grid": job.density.source, "step": centring}
     if job.variables is not None:
         units["variables"] = job.variables.source
     return {name: unit(name, source) for name, source in units.items()}

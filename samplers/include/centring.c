@@ -9,6 +9,12 @@
 #include "ppl_coordinates.h"
 #include "ppl_restart.h"
 
+#ifdef __CUDACC__ /* where refit.c is in the same unit */
+#define CLOSE_WINDOW(run) ppl_close_window
+#else
+#define CLOSE_WINDOW(run) ((double (*)(ppl_chain *, double *))(run)->close_window)
+#endif
+
 /* How many draws the weights are fitted to, and how many say whether to bother. */
 enum { FEWEST_ROWS = 5, SURVEY_ROWS = 16, FIT_ROWS = 64 };
 /* As written, a scale mixes slower by about 1 / (the mean square of the data's shares), unless
@@ -32,15 +38,15 @@ PPL_EXPORT ppl_int ppl_centring_work(const ppl_plan *plan) {
   return (rows * plan->width + plan->window_capacity + 15) / 8 * 8;
 }
 
-PPL_INLINE void clear_padding(double *row, const ppl_plan *plan) {
-  for (ppl_int i = plan->dimension; i < plan->width; i++) row[i] = 0;
+PPL_INLINE void pad(double *row, double value, const ppl_plan *plan) {
+  for (ppl_int i = plan->dimension; i < plan->width; i += PPL_LANES)
+    ppl_vstore_first(row + i, ppl_vsplat(value), plan->width - i);
 }
 
 /* Describe some of the window's draws. An element's gradient holds its children's standardised
  * coordinates still, so a child without data tells it nothing. */
-PPL_FUNCTION survey take_survey(const ppl_run *run, ppl_runner *runner, ppl_int most,
-                                double *work) {
-  const ppl_chain *chain = runner->chain;
+PPL_FUNCTION survey take_survey(const ppl_run *run, ppl_runner *runner, const ppl_chain *chain,
+                                ppl_int most, double *work) {
   const ppl_int width = chain->plan.width, stored = chain->state.window_rows;
   const ppl_int rows = ppl_iminimum(stored, most), size = rows * width;
   double *rest = work + 4 * size;
@@ -54,9 +60,9 @@ PPL_FUNCTION survey take_survey(const ppl_run *run, ppl_runner *runner, ppl_int 
     ppl_translation to = {s.gradients + at, s.values + at, s.locations + at, s.scales + at};
     ppl_from_model(run, runner, position, chain->vectors.window_gradients + from, to);
     ppl_copy(to.position, position, width);
-    clear_padding(to.gradient, &chain->plan);
-    clear_padding(to.locations, &chain->plan);
-    for (ppl_int i = chain->plan.dimension; i < width; i++) to.scales[i] = -1;
+    pad(to.gradient, 0, &chain->plan);
+    pad(to.locations, 0, &chain->plan);
+    pad(to.scales, -1, &chain->plan);
     if (!ppl_is_recentred(run, runner)) continue;
     PPL_EACH_BLOCK(i, width) {
       ppl_vd scale = ppl_vload(to.scales + i);
@@ -145,27 +151,26 @@ PPL_FUNCTION int is_worthwhile(const ppl_run *run, const survey *s, double large
 }
 
 /* Take new weights, or none, and stay at the same place in the model's coordinates. */
-PPL_FUNCTION void set_weights(const ppl_run *run, ppl_runner *runner, const survey *s) {
-  const ppl_chain *chain = runner->chain;
+PPL_FUNCTION void set_weights(const ppl_run *run, ppl_runner *runner, const ppl_chain *chain,
+                              const survey *s) {
   const ppl_int width = chain->plan.width;
   double *position = ppl_coordinate(run, runner, PPL_MODEL_POSITION);
-  ppl_copy(position, runner->variables_io[0], width);
+  ppl_copy(position, (double *)runner->variables_io[0], width);
   for (int k = 0; k < 3; k++) {
     double *weights = ppl_coordinate(run, runner, PPL_PRIOR_WEIGHT + k);
-    for (ppl_int i = 0; i < width; i++)
-      weights[i] = s ? s->weights[k][i] : PPL_PRIOR_WEIGHT + k == PPL_PRECISION;
+    const ppl_vd as_written = ppl_vsplat(PPL_PRIOR_WEIGHT + k == PPL_PRECISION);
+    PPL_EACH_BLOCK(i, width) ppl_vstore(weights + i, s ? ppl_vload(s->weights[k] + i) : as_written);
   }
-  ppl_centring_of(runner)->is_on = s != 0;
-  ppl_connect_kernels(run, runner);
+  ppl_store(&ppl_centring_of(runner)->is_on, s != 0);
+  ppl_connect_kernels(run, runner, chain);
   ppl_translation to = ppl_unused_outputs(run, runner);
   to.gradient = chain->vectors.scratch, to.position = chain->vectors.position;
   ppl_from_model(run, runner, position, chain->vectors.gradient, to);
 }
 
 /* Close the window on a standardised copy of it. */
-PPL_FUNCTION double refit_standardised(const ppl_run *run, ppl_runner *runner, double *work,
-                                       double *refit_work) {
-  ppl_chain *chain = runner->chain;
+PPL_FUNCTION double refit_standardised(const ppl_run *run, ppl_runner *runner, ppl_chain *chain,
+                                       double *work, double *refit_work) {
   const ppl_vectors model = chain->vectors;
   const ppl_int width = chain->plan.width, rows = chain->state.window_rows;
   ppl_vectors *own = &chain->vectors;
@@ -174,60 +179,62 @@ PPL_FUNCTION double refit_standardised(const ppl_run *run, ppl_runner *runner, d
   own->window_logps = work + 2 * rows * width;
   for (ppl_int row = 0, at = 0; row < rows; row++, at += width) {
     ppl_translation to = ppl_unused_outputs(run, runner);
-    double *unused = to.position, log_jacobian;
+    double *unused = to.position, *logp = own->window_logps + row;
     to.position = own->window_positions + at, to.gradient = own->window_gradients + at;
     ppl_from_model(run, runner, model.window_positions + at, model.window_gradients + at, to);
-    clear_padding(to.position, &chain->plan);
-    clear_padding(to.gradient, &chain->plan);
-    ppl_to_model(run, runner, to.position, unused, &log_jacobian);
-    own->window_logps[row] = model.window_logps[row] + log_jacobian;
+    pad(to.position, 0, &chain->plan);
+    pad(to.gradient, 0, &chain->plan);
+    ppl_to_model(run, runner, to.position, unused, logp);
+    ppl_store(logp, model.window_logps[row] + *logp);
   }
-  double cost = ((double (*)(ppl_chain *, double *))run->close_window)(chain, refit_work);
+  double cost = CLOSE_WINDOW(run)(chain, refit_work);
   *own = model;
   const ppl_int kept = chain->state.window_rows, dropped = rows - kept;
   ppl_copy(own->window_positions, own->window_positions + dropped * width, kept * width);
   ppl_copy(own->window_gradients, own->window_gradients + dropped * width, kept * width);
   for (ppl_int row = 0; row < kept; row++)
-    own->window_logps[row] = own->window_logps[dropped + row];
+    ppl_store(own->window_logps + row, own->window_logps[dropped + row]);
   return cost;
 }
 
 /* Returns whether centring went on or off. */
-PPL_INLINE int choose_weights(const ppl_run *run, ppl_runner *runner, double *work) {
-  const ppl_state *state = &runner->chain->state;
+PPL_INLINE int choose_weights(const ppl_run *run, ppl_runner *runner, const ppl_chain *chain,
+                              double *work) {
+  const ppl_state *state = &chain->state;
   const ppl_int since_start = state->window_start - state->last_start;
   if (since_start < PPL_TRIAL_LENGTH || state->window_rows < FEWEST_ROWS) return 0;
   if (ppl_is_recentred(run, runner)) {
-    survey s = take_survey(run, runner, FIT_ROWS, work);
+    survey s = take_survey(run, runner, chain, FIT_ROWS, work);
     fit_weights(&s);
     int stays_on = is_worthwhile(run, &s, SHARE_TO_STOP, DRAG_TO_STOP);
-    set_weights(run, runner, stays_on ? &s : 0);
+    set_weights(run, runner, chain, stays_on ? &s : 0);
     return !stays_on;
   }
-  /* A model that needs nothing is looked at only as its transitions double. */
-  if (__builtin_clzll(since_start) == __builtin_clzll(ppl_since_start(state))) return 0;
-  survey s = take_survey(run, runner, SURVEY_ROWS, work);
+  /* A model that needs nothing is looked at only as its transitions pass a power of two. */
+  if ((since_start ^ ppl_since_start(state)) < since_start) return 0;
+  survey s = take_survey(run, runner, chain, SURVEY_ROWS, work);
   fit_weights(&s);
   if (!is_worthwhile(run, &s, SHARE_TO_START, DRAG_TO_START)) return 0;
-  set_weights(run, runner, &s);
-  s = take_survey(run, runner, FIT_ROWS, work);
+  set_weights(run, runner, chain, &s);
+  s = take_survey(run, runner, chain, FIT_ROWS, work);
   fit_weights(&s);
-  set_weights(run, runner, &s);
+  set_weights(run, runner, chain, &s);
   return 1;
 }
 
 /* As ppl_close_window, whose workspace follows this one's. */
-PPL_EXPORT double ppl_close_centred_window(const ppl_run *run, ppl_runner *runner, double *work) {
-  ppl_chain *chain = runner->chain;
+PPL_EXPORT double ppl_close_centred_window(const ppl_run *run, ppl_runner *runner,
+                                           ppl_chain *chain, double *work) {
   ppl_state *state = &chain->state;
   const double step_size = state->step_size;
   double *refit_work = work + ppl_centring_work(&chain->plan);
   double cost = (double)(state->window_rows * chain->plan.width) * 100;
-  const int has_switched = choose_weights(run, runner, work);
+  const int has_switched = choose_weights(run, runner, chain, work);
   if (has_switched) state->rank = state->is_dense = 0;
-  if (ppl_is_recentred(run, runner)) cost += refit_standardised(run, runner, work, refit_work);
-  else cost += ((double (*)(ppl_chain *, double *))run->close_window)(chain, refit_work);
-  if (state->next_start && ppl_is_recentred(run, runner)) set_weights(run, runner, 0);
+  if (ppl_is_recentred(run, runner))
+    cost += refit_standardised(run, runner, chain, work, refit_work);
+  else cost += CLOSE_WINDOW(run)(chain, refit_work);
+  if (state->next_start && ppl_is_recentred(run, runner)) set_weights(run, runner, chain, 0);
   if (has_switched) { /* the old metric says nothing of the new coordinates, nor does old trouble */
     state->step_size = step_size;
     state->step_size_updates = 0;

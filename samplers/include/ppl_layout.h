@@ -2,8 +2,7 @@
 #ifndef PPL_LAYOUT_H
 #define PPL_LAYOUT_H
 
-#include "ppl_machine.h"
-#include "ppl_run.h"
+#include "ppl_coordinates.h"
 
 PPL_INLINE ppl_int whole_lines(ppl_int size) { return (size + 7) / 8 * 8; }
 
@@ -61,13 +60,10 @@ PPL_INLINE void ppl_place_chain(const ppl_run *run, ppl_int row) {
   chain->random.key[0] = (ppl_unsigned)runner->key_0;
   chain->random.key[1] = (ppl_unsigned)runner->key_1;
 
-  runner->density_io[0] = vectors.query;
-  runner->variables_io[0] = vectors.position;
   ppl_unsigned input = (ppl_unsigned)runner->inputs;
   for (ppl_int k = 0; k < run->input_count; k++)
     runner->density_io[k + 1] = runner->variables_io[k + 1] = take(&input, run->input_sizes[k]);
   runner->density_io[run->input_count + 1] = vectors.logp;
-  runner->density_io[run->input_count + 2] = vectors.gradient;
 }
 
 PPL_INLINE void ppl_begin_chain(const ppl_run *run, ppl_runner *runner, ppl_chain *chain) {
@@ -76,7 +72,9 @@ PPL_INLINE void ppl_begin_chain(const ppl_run *run, ppl_runner *runner, ppl_chai
     chain->state.next_start = PPL_START_NEAR_ORIGIN;
     chain->state.reach = 1;
   }
+  ppl_connect_kernels(run, runner, chain);
   ppl_resume(chain);
+  ppl_translate_query(run, runner, chain);
   runner->is_finished = ppl_is_complete(run, chain) || !run->transitions;
 }
 

@@ -15,13 +15,13 @@ typedef struct { /* shared */
 } ppl_trace;
 
 /* Write the transition just made into a cell, of `cells` = chains * length. */
-PPL_INLINE void ppl_record_statistics(const ppl_chain *chain, const ppl_trace *trace, ppl_int cell,
-                                      ppl_int cells) {
+PPL_INLINE void ppl_record_statistics(const ppl_chain *chain, double log_jacobian,
+                                      const ppl_trace *trace, ppl_int cell, ppl_int cells) {
   const ppl_tree *tree = &chain->tree;
   double *reals = trace->reals + cell;
   ppl_int *integers = trace->integers + cell;
   char *flags = trace->flags + cell;
-  reals[0] = tree->logps[tree->choice];
+  reals[0] = tree->logps[tree->choice] - log_jacobian;
   reals[cells] = tree->energies[tree->choice];
   reals[2 * cells] = tree->energies[tree->choice] - tree->first_energy;
   reals[3 * cells] = tree->worst_error;
@@ -37,11 +37,10 @@ PPL_INLINE void ppl_record_statistics(const ppl_chain *chain, const ppl_trace *t
   flags[2 * cells] = tree->indices[tree->choice] != 0;
 }
 
-PPL_INLINE void ppl_record_position(const ppl_chain *chain, const ppl_trace *trace, ppl_int cell) {
-  const ppl_int dimension = chain->plan.dimension;
+PPL_INLINE void ppl_record_position(const double *position, ppl_int dimension,
+                                    const ppl_trace *trace, ppl_int cell) {
   double *to = trace->values[0] + cell * dimension;
-  PPL_EACH_BLOCK(i, dimension)
-    ppl_vstore_first(to + i, ppl_vload(chain->vectors.position + i), dimension - i);
+  PPL_EACH_BLOCK(i, dimension) ppl_vstore_first(to + i, ppl_vload(position + i), dimension - i);
 }
 
 #endif

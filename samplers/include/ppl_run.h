@@ -33,7 +33,7 @@ typedef struct { /* shared */
 
 typedef struct { /* shared */
   ppl_plan *plan;
-  ppl_centring *centring; /* or none; always none on a GPU */
+  ppl_centring *centring; /* or none */
   ppl_int coordinates_size;
   ppl_kernel *density;
   ppl_kernel *variables; /* or none, to keep the position */

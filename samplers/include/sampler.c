@@ -1,5 +1,4 @@
 /* The CPU's driver of the state machine. Python supplies the threads and the memory. */
-#include "ppl_coordinates.h"
 #include "ppl_layout.h"
 #include "ppl_threads.h"
 
@@ -11,8 +10,6 @@ PPL_EXPORT void ppl_prepare(ppl_run *run) {
     ppl_runner *runner = ppl_runner_at(run, row);
     ppl_place_chain(run, row);
     ppl_begin_chain(run, runner, runner->chain);
-    ppl_connect_kernels(run, runner);
-    ppl_translate_query(run, runner);
     run->unfinished += !runner->is_finished;
   }
 }
@@ -26,8 +23,8 @@ PPL_INLINE double keep_draw(ppl_run *run, ppl_runner *runner) {
   if (!trace->length) return 0;
   ppl_int *kept = chain->was_tuning ? &runner->kept_warmup : &runner->kept_draws;
   ppl_int cell = runner->row * trace->length + *kept;
-  ppl_record_statistics(chain, trace, cell, run->chain_count * trace->length);
-  if (ppl_is_recentred(run, runner)) trace->reals[cell] -= ppl_centring_of(runner)->log_jacobian;
+  ppl_int cells = run->chain_count * trace->length;
+  ppl_record_statistics(chain, ppl_log_jacobian(run, runner), trace, cell, cells);
   if (run->variables) {
     void **outputs = runner->variables_io + 1 + run->input_count;
     for (ppl_int k = 0; k < run->output_count; k++)
@@ -36,21 +33,22 @@ PPL_INLINE double keep_draw(ppl_run *run, ppl_runner *runner) {
     if (status && ppl_fail(run, status)) run->variables_failed = 1;
     if (status) return 0;
   } else {
-    ppl_record_position(chain, trace, cell);
+    ppl_record_position(chain->vectors.position, chain->plan.dimension, trace, cell);
   }
   ++*kept;
   return run->variables_cost;
 }
 
 PPL_INLINE double close_window(const ppl_run *run, ppl_runner *runner, double *refit_work) {
-  typedef double centred(const ppl_run *, ppl_runner *, double *);
-  if (run->centring) return ((centred *)run->centring->close_window)(run, runner, refit_work);
+  typedef double centred(const ppl_run *, ppl_runner *, ppl_chain *, double *);
+  if (run->centring)
+    return ((centred *)run->centring->close_window)(run, runner, runner->chain, refit_work);
   return ((double (*)(ppl_chain *, double *))run->close_window)(runner->chain, refit_work);
 }
 
 PPL_INLINE double take_answer(ppl_run *run, ppl_runner *runner, double *refit_work) {
   ppl_chain *chain = runner->chain;
-  int outcome = ppl_consume_translated(run, runner);
+  int outcome = ppl_consume_translated(run, runner, chain);
   if (outcome == PPL_NEEDS_GRADIENT) return 0;
   if (outcome == PPL_NO_START) {
     runner->found_no_start = 1;
@@ -78,7 +76,7 @@ PPL_INLINE double take_answer(ppl_run *run, ppl_runner *runner, double *refit_wo
 /* Hand a chain the gradient that it asked for. Returns the cost of what that led to. */
 PPL_FUNCTION double step_chain(ppl_run *run, ppl_runner *runner, double *refit_work) {
   double cost = take_answer(run, runner, refit_work);
-  ppl_translate_query(run, runner);
+  ppl_translate_query(run, runner, runner->chain);
   return cost;
 }
 

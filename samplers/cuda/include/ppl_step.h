@@ -1,4 +1,4 @@
-/* Big data: the state machine's step between two gradients. It is the same for every model. */
+/* Big data: the state machine's step between two gradients. */
 #include "ppl_warp.h"
 
 PPL_KERNEL ppl_step(ppl_run *run, ppl_int) {

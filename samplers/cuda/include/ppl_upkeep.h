@@ -1,6 +1,7 @@
-/* What chains need besides steps, under either schedule. It is the same for every model. */
+/* What chains need besides steps, under either schedule. Only centring makes it a model's. */
 #include "ppl_warp.h"
 #include "refit.c"
+#include "centring.c"
 
 typedef struct {
   ppl_int chain_size, refit_size;
@@ -14,6 +15,7 @@ PPL_KERNEL ppl_measure(ppl_survey *survey, ppl_int) {
   if (ppl_warp() || ppl_lane()) return;
   survey->chain_size = ppl_lay_out(survey->run, survey->runner, survey->vectors, 0) / 8;
   survey->refit_size = ppl_refit_work(survey->run->plan);
+  if (PPL_HAS_CENTRING(survey->run)) survey->refit_size += ppl_centring_work(survey->run->plan);
 }
 
 PPL_KERNEL ppl_prepare(ppl_run *run, ppl_int) {
@@ -37,9 +39,12 @@ PPL_KERNEL ppl_refit(const ppl_refits *refits, ppl_int work_size) {
     ppl_runner runner = *ppl_runner_at(run, row);
     if (!runner.awaits_refit) continue;
     ppl_chain chain = *runner.chain;
-    ppl_close_window(&chain, refits->work + ppl_warp() * work_size);
+    double *work = refits->work + ppl_warp() * work_size;
+    if (PPL_HAS_CENTRING(run)) ppl_close_centred_window(run, &runner, &chain, work);
+    else ppl_close_window(&chain, work);
     runner.awaits_refit = 0;
     if (ppl_carries_on(run, &runner, &chain)) ppl_resume(&chain);
+    ppl_translate_query(run, &runner, &chain);
     ppl_put_down(run, &runner, &chain);
   }
 }

@@ -23,8 +23,9 @@ PPL_INLINE void ppl_keep_position(const ppl_run *run, ppl_runner *runner, const 
   if (!trace->length) return;
   ppl_int kept = chain->was_tuning ? runner->kept_warmup++ : runner->kept_draws++;
   ppl_int place = kept % trace->length, cell = runner->row * trace->length + place;
-  PPL_ON_ONE_LANE(ppl_record_statistics(chain, trace, cell, run->chain_count * trace->length));
-  ppl_record_position(chain, trace, cell);
+  ppl_int cells = run->chain_count * trace->length;
+  PPL_ON_ONE_LANE(ppl_record_statistics(chain, ppl_log_jacobian(run, runner), trace, cell, cells));
+  ppl_record_position((double *)runner->variables_io[0], chain->plan.dimension, trace, cell);
   runner->awaits_room = place + 1 == trace->length;
 }
 
@@ -37,7 +38,7 @@ PPL_INLINE int ppl_carries_on(const ppl_run *run, ppl_runner *runner, const ppl_
 
 /* Hand a chain the gradient that it asked for. */
 PPL_INLINE void ppl_step_chain(ppl_run *run, ppl_runner *runner, ppl_chain *chain) {
-  int outcome = ppl_consume(chain);
+  int outcome = ppl_consume_translated(run, runner, chain);
   if (outcome == PPL_NO_START) {
     runner->found_no_start = runner->is_finished = 1;
     ppl_report(run, PPL_STATUS_NO_START);
@@ -46,6 +47,7 @@ PPL_INLINE void ppl_step_chain(ppl_run *run, ppl_runner *runner, ppl_chain *chai
     runner->awaits_refit = ppl_window_is_full(chain);
     if (!runner->awaits_refit && ppl_carries_on(run, runner, chain)) ppl_proceed(chain);
   }
+  ppl_translate_query(run, runner, chain);
 }
 
 #endif

@@ -10,33 +10,8 @@ import samplers
 from samplers import threads
 from samplers.errors import CheckpointError
 from tests.support.fits import quick_fit
+from tests.support.schools import ERRORS, assert_exact, assert_lp, assert_mean, schools
 from tests.support.scripted import short_slices
-
-EFFECTS = np.array([28, 8, -3, 7, -1, 1, 18, 12])
-ERRORS = np.array([15, 10, 16, 11, 9, 11, 10, 18])
-
-
-def schools(centred=True, errors=ERRORS):
-    with pm.Model() as model:
-        mu, tau = pm.Normal("mu", 0, 5), pm.HalfCauchy("tau", 5)
-        if centred:
-            theta = pm.Normal("theta", mu, tau, shape=8)
-        else:
-            theta = pm.Deterministic("theta", mu + tau * pm.Normal("z", shape=8))
-        pm.Normal("y", theta, errors, observed=EFFECTS)
-    return model
-
-
-def exact_moments(errors):
-    """Return the means and mean squares of mu, log tau and each theta, by quadrature."""
-    mu, log_tau = np.meshgrid(np.linspace(-25, 30, 300), np.linspace(-14, 7, 400))
-    mu, tau = mu.reshape(-1, 1), np.exp(log_tau.reshape(-1, 1))
-    weight = stats.norm.pdf(EFFECTS, mu, np.hypot(tau, errors)).prod(1, keepdims=True)
-    weight *= stats.norm.pdf(mu, 0, 5) * stats.halfcauchy.pdf(tau, scale=5) * tau
-    variance = 1 / (tau**-2.0 + errors**-2.0)
-    means = np.hstack([mu, np.log(tau), variance * (mu / tau**2 + EFFECTS / errors**2)])
-    squares = means**2 + np.hstack([0 * mu, 0 * mu, variance])
-    return [np.average(x, 0, weight[:, 0]) for x in (means, squares)]
 
 
 def pooled(model, seeds, **options):
@@ -49,18 +24,6 @@ def pooled(model, seeds, **options):
         }
         for group in ("posterior", "sample_stats")
     ]
-
-
-def assert_mean(draws, expected):
-    assert az.ess(draws) > draws.size / 20  # a stuck chain's error would excuse any mean
-    assert abs(draws.mean() - expected) < 4 * az.mcse(draws)
-
-
-def assert_exact(posterior, errors):
-    columns = [posterior["mu"], np.log(posterior["tau"]), *np.moveaxis(posterior["theta"], 2, 0)]
-    for draws, mean, square in zip(columns, *exact_moments(errors), strict=True):
-        assert_mean(draws, mean)
-        assert_mean(draws**2, square)
 
 
 @pytest.fixture
@@ -138,11 +101,7 @@ def test_results_and_states_are_in_the_models_coordinates(runs):
     fit = quick_fit(model, discard_tuned_samples=False, tune=150)
     assert all(recentred(runs[0]))
     for prefix in ("", "warmup_"):
-        mu, tau, theta = (fit[f"{prefix}posterior"][k].values for k in ("mu", "tau", "theta"))
-        density = stats.norm.logpdf(theta, mu[..., None], tau[..., None]).sum(-1)
-        density += stats.norm.logpdf(EFFECTS, theta, ERRORS).sum(-1) + stats.norm.logpdf(mu, 0, 5)
-        density += stats.halfcauchy.logpdf(tau, scale=5) + np.log(tau)
-        np.testing.assert_allclose(fit[f"{prefix}sample_stats"]["lp"], density)
+        assert_lp(fit[f"{prefix}posterior"], fit[f"{prefix}sample_stats"])
     last = fit["posterior"]["theta"].values[0, -1]
     np.testing.assert_array_equal(runs[0][1].states[0].arrays["position"][2:], last)
 

@@ -29,7 +29,7 @@ def every_form():
         pm.AR("lags", size / 3, scale, constant=True, init_dist=start, shape=5)
     position, forms = Position(model.lowered), forms_of(model)
     assert set(position.values) - set(forms) == {"mu", "scale", "factor"}
-    centring = CentringPrograms(position, forms).bind()
+    centring = CentringPrograms(position, forms, "cpu").bind()
     return position, centring.forward.load(), centring.backward.load(), model
 
 

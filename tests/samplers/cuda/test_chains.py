@@ -130,12 +130,6 @@ def test_no_start_is_reported(device, schedule):
     assert (caught.value.position == 1e200).all()
 
 
-def test_a_recentred_chain_is_refused(device):
-    state = samplers.ChainState(0, {"centring": np.zeros(40)})
-    with pytest.raises(ValueError, match="recentred in warm-up"):
-        DeviceJob(short_job()).advance([state], transitions=1)
-
-
 def test_a_bad_index_is_reported(device):
     q = variable("q", [6])
     term = -(q[ops.wrap_index(ops.to_int(q[0]) + 50, 6)] ** 2)
