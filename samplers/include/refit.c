@@ -29,17 +29,26 @@ PPL_FUNCTION void centre(ppl_matrix to, const double *from, double *squares) {
   }
 }
 
-/* The effective size of a series, judged from its jumps as if it were an autoregression. */
-PPL_FUNCTION double effective_rows(const double *series, ppl_int stride, ppl_int rows) {
-  double sum = 0, squares = 0, jumps = 0;
-  for (ppl_int row = 1; row < rows; row++) {
-    double value = series[row * stride] - series[0];
-    double jump = series[row * stride] - series[(row - 1) * stride];
-    sum += value, squares += value * value, jumps += jump * jump;
+/* The least effective size among neighbouring series, each judged from its jumps as if it were an
+ * autoregression. */
+PPL_FUNCTION double effective_rows(const double *series, ppl_int count, ppl_int stride,
+                                   ppl_int rows) {
+  const ppl_vd all = ppl_vsplat((double)rows), zero = ppl_vsplat(0);
+  ppl_vd least = ppl_vsplat(PPL_INF);
+  PPL_EACH_BLOCK(i, count) {
+    const ppl_vd first = ppl_vload_strided(series + i, 1, count - i);
+    ppl_vd sum = zero, squares = zero, jumps = zero, before = first;
+    for (ppl_int row = 1; row < rows; row++) {
+      ppl_vd now = ppl_vload_strided(series + row * stride + i, 1, count - i);
+      ppl_vd value = now - first, jump = now - before;
+      sum += value, squares += value * value, jumps += jump * jump, before = now;
+    }
+    squares -= sum * sum / all;
+    ppl_vd size = all * jumps / ppl_vmaximum(4 * squares - jumps, jumps);
+    size = ppl_vselect(ppl_vlt(zero, squares), size, all);
+    least = ppl_vselect(ppl_vbfirst(count - i), ppl_vminimum(least, size), least);
   }
-  squares -= sum * sum / (double)rows;
-  if (!(squares > 0)) return (double)rows;
-  return (double)rows * jumps / ppl_maximum(4 * squares - jumps, jumps);
+  return ppl_vreduce_minimum(least);
 }
 
 typedef struct {
@@ -48,12 +57,10 @@ typedef struct {
 
 PPL_INLINE effective_sizes measure_mixing(const ppl_chain *chain) {
   const ppl_int rows = chain->state.window_rows;
-  effective_sizes sizes = {effective_rows(chain->vectors.window_logps, 1, rows), PPL_INF};
-  for (ppl_int i = 0; i < chain->plan.dimension; i++) {
-    double size = effective_rows(chain->vectors.window_positions + i, chain->plan.width, rows);
-    sizes.slowest_coordinate = ppl_minimum(sizes.slowest_coordinate, size);
-  }
-  return sizes;
+  const ppl_vectors *vectors = &chain->vectors;
+  return PPL_STRUCT(effective_sizes){
+      effective_rows(vectors->window_logps, 1, 1, rows),
+      effective_rows(vectors->window_positions, chain->plan.dimension, chain->plan.width, rows)};
 }
 
 /* Many quick coordinates turn a trajectory before a slow one has got anywhere. Longer ones help
