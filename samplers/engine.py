@@ -25,26 +25,22 @@ class Engine(ABC, Generic[BatchT]):
     job: Job
 
     @abstractmethod
-    def _new_batch(
+    def new_batch(
         self, states: Sequence[ChainState], transitions: int, lengths: tuple[int, int]
     ) -> BatchT: ...
 
     @abstractmethod
-    def _drive(self, batch: BatchT, cores: int, poll: Callable[[], None]) -> None:
+    def drive(self, batch: BatchT, cores: int, poll: Callable[[], None]) -> None:
         """Run the chains until they are finished or stopped."""
 
     def run(self, *, cores: int = 1, progress: Progress | None = None) -> Result:
         """Run every chain from its start to its end, or until Ctrl-C."""
-        settings, states = self.job.settings, self.job.initial_states()
-        batch = self._batch(states, settings.longest_warmup + settings.draws)
-        interrupted = False
+        chains = LoadedChains(self, self.job.initial_states())
         try:
-            self._run(batch, states, cores, progress)
+            chains.run(cores, progress)
         except KeyboardInterrupt:
-            interrupted = True
-        warmup = batch.trace(warmup=True) if settings.keep_warmup else None
-        draws = batch.trace(warmup=False)
-        return Result(settings.chain_ids, draws, warmup, batch.states(), interrupted)
+            return chains.result(interrupted=True)
+        return chains.result()
 
     def advance(
         self,
@@ -64,7 +60,40 @@ class Engine(ABC, Generic[BatchT]):
         and the slices may be empty. How a chain is cut into slices never changes its bits.
         KeyboardInterrupt stops the threads and passes on.
         """
-        batch = self._batch(states, transitions)
+        chains = LoadedChains(self, states, transitions)
+        chains.run(cores, progress, should_stop, seconds)
+        return chains.slices()
+
+
+class LoadedChains:
+    """Chains that stay in an engine's memory, with room for the draws of so many transitions."""
+
+    def __init__(
+        self, engine: Engine[Any], states: Sequence[ChainState], transitions: int | None = None
+    ) -> None:
+        settings = engine.job.settings
+        if transitions is None:
+            transitions = settings.longest_warmup + settings.draws
+        warmup = max(
+            (s.warmup_length or 0) - s.tuned if s.is_current else settings.longest_warmup
+            for s in states
+        )
+        draws = max(settings.draws - min(state.drawn for state in states), 0)
+        lengths = min(warmup, transitions) if settings.keep_warmup else 0, min(draws, transitions)
+        self._batch: Chains = engine.new_batch(states, transitions, lengths)
+        self._engine, self._first_states = engine, states
+        self._given = [(state.tuned * state.is_current, state.drawn) for state in states]
+        """The numbers of each chain's first warm-up draw and first draw that no slice has had."""
+
+    def run(
+        self,
+        cores: int = 1,
+        progress: Progress | None = None,
+        should_stop: Callable[[], bool] | None = None,
+        seconds: float | None = None,
+    ) -> None:
+        """As `Engine.advance`. After `should_stop`, another call goes on from the same gradient."""
+        batch = self._batch
         deadline = math.inf if seconds is None else time.monotonic() + seconds
 
         def watch() -> None:
@@ -72,46 +101,41 @@ class Engine(ABC, Generic[BatchT]):
             if should_stop is not None and should_stop():
                 batch.run["stop"] = True
 
-        watch()
-        self._run(batch, states, cores, progress, watch)
-        warmup, draws = batch.trace(warmup=True), batch.trace(warmup=False)
-        return [
-            Slice(
-                after,
-                warmup.get(row, before.tuned * before.is_current),
-                draws.get(row, before.drawn),
-            )
-            for row, (before, after) in enumerate(zip(states, batch.states(), strict=True))
-        ]
-
-    def _batch(self, states: Sequence[ChainState], transitions: int) -> BatchT:
-        settings = self.job.settings
-        warmup = max(
-            (s.warmup_length or 0) - s.tuned if s.is_current else settings.longest_warmup
-            for s in states
-        )
-        draws = max(settings.draws - min(state.drawn for state in states), 0)
-        lengths = min(warmup, transitions) if settings.keep_warmup else 0, min(draws, transitions)
-        return self._new_batch(states, transitions, lengths)
-
-    def _run(
-        self,
-        batch: BatchT,
-        states: Sequence[ChainState],
-        cores: int,
-        progress: Progress | None,
-        watch: Callable[[], None] = lambda: None,
-    ) -> None:
         def poll() -> None:
             watch()
             if progress is not None and progress.enabled:
-                for state, now in zip(states, batch.scalars.copy(), strict=True):
-                    counts = now["tuned"] + now["drawn"], now["warmup_length"], now["divergences"]
-                    progress.report(state.chain_id, *map(int, counts))
+                now = batch.scalars
+                counts = now["tuned"] + now["drawn"], now["warmup_length"], now["divergences"]
+                ids = [state.chain_id for state in self._first_states]
+                for report in zip(ids, *[x.tolist() for x in counts], strict=True):
+                    progress.report(*report)
 
-        self._drive(batch, cores, poll)
+        batch.run["stop"] = False
+        watch()
+        self._engine.drive(batch, cores, poll)
         batch.raise_failure()
         poll()
+
+    def slices(self) -> list[Slice]:
+        """Return each chain's state, and views of its draws since the last call."""
+        warmup, draws = self._batch.trace(warmup=True), self._batch.trace(warmup=False)
+        slices = []
+        for row, state in enumerate(self._batch.states()):
+            first, given = self._first_states[row], self._given[row]
+            parts = (
+                warmup.get(row, first.tuned * first.is_current).part(given[0]),
+                draws.get(row, first.drawn).part(given[1]),
+            )
+            self._given[row] = parts[0].first + len(parts[0]), parts[1].first + len(parts[1])
+            slices.append(Slice(state, *parts))
+        return slices
+
+    def result(self, interrupted: bool = False) -> Result:
+        """Return the whole run, if its chains were loaded before they had started."""
+        batch, settings = self._batch, self._engine.job.settings
+        warmup = batch.trace(warmup=True) if settings.keep_warmup else None
+        draws = batch.trace(warmup=False)
+        return Result(settings.chain_ids, draws, warmup, batch.states(), interrupted)
 
 
 class LoadedJob(Engine[Batch]):
@@ -125,7 +149,7 @@ class LoadedJob(Engine[Batch]):
         self._centring = job.centring.load() if job.centring else None
         self._library = sampler or library.library()
 
-    def _new_batch(
+    def new_batch(
         self, states: Sequence[ChainState], transitions: int, lengths: tuple[int, int]
     ) -> Batch:
         batch = Batch(
@@ -135,7 +159,7 @@ class LoadedJob(Engine[Batch]):
             batch.add_updates(self._updates)
         return batch
 
-    def _drive(self, batch: Batch, cores: int, poll: Callable[[], None]) -> None:
+    def drive(self, batch: Batch, cores: int, poll: Callable[[], None]) -> None:
         chains = len(batch.scalars)
         team = threads.team_size(self.job.density, chains, cores)
         with batch.running():

@@ -50,6 +50,13 @@ class Draws:
     def __len__(self) -> int:
         return len(self.stats["lp"])
 
+    def part(self, start: int, stop: int | None = None) -> Draws:
+        """Return a view of the draws from number `start` up to `stop`, as far as there are any."""
+        start = max(start, self.first)
+        span = slice(start - self.first, None if stop is None else max(stop - self.first, 0))
+        stats = {name: array[span] for name, array in self.stats.items()}
+        return Draws(start, tuple(array[span] for array in self.values), stats)
+
 
 @dataclass(frozen=True, eq=False)
 class Slice:

@@ -3,6 +3,7 @@
 from samplers.checkpoint.chain import SavedChain
 from samplers.checkpoint.folder import Checkpoint
 from samplers.checkpoint.saver import Saver
+from samplers.checkpoint.writers import Writers
 from samplers.errors import CheckpointError
 
-__all__ = ["Checkpoint", "CheckpointError", "SavedChain", "Saver"]
+__all__ = ["Checkpoint", "CheckpointError", "SavedChain", "Saver", "Writers"]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from samplers.errors import CheckpointError
 from samplers.job import ChainState
 from samplers.result import Draws, Slice
 
+Publish = Callable[[Path, dict[str, Any], dict[str, np.ndarray]], str | None]
 PHASES = ("warmup", "draws")
 _SEGMENT_NAME = re.compile(r"(\d+)\.npz(\..+)?")
 
@@ -49,7 +50,9 @@ class SavedChain:
     def environment(self) -> Environment:
         return self.header.get("environment", {})
 
-    def append(self, slices: Sequence[Slice], header: dict[str, Any]) -> bool:
+    def append(
+        self, slices: Sequence[Slice], header: dict[str, Any], publish: Publish | None = None
+    ) -> bool:
         """Save consecutive slices as one segment. Return False if another task was quicker."""
         state = slices[-1].state
         arrays = {f"state/{name}": np.asarray(array) for name, array in state.arrays.items()}
@@ -59,7 +62,7 @@ class SavedChain:
                 header["first"][phase] = int(parts[0].first)
                 arrays |= _joined(phase, parts)
         path = self._path(self._next_number)
-        checksum = files.publish(path, header, arrays)
+        checksum = (publish or files.publish)(path, header, arrays)
         if checksum is None:
             return False
         self._next_number += 1
@@ -125,11 +128,14 @@ class SavedChain:
 
 
 def _joined(phase: str, parts: Sequence[Draws]) -> dict[str, np.ndarray]:
+    def join(pieces: Sequence[np.ndarray]) -> np.ndarray:
+        return np.concatenate(pieces) if pieces[1:] else pieces[0]
+
     arrays = {}
     for number, values in enumerate(zip(*(part.values for part in parts), strict=True)):
-        arrays[f"{phase}/values/{number}"] = np.concatenate(values)
+        arrays[f"{phase}/values/{number}"] = join(values)
     for name in parts[0].stats:
-        arrays[f"{phase}/stats/{name}"] = np.concatenate([part.stats[name] for part in parts])
+        arrays[f"{phase}/stats/{name}"] = join([part.stats[name] for part in parts])
     return arrays
 
 

@@ -43,10 +43,14 @@ class Record:
     checksum: str
 
 
+def signed(header: dict[str, Any]) -> dict[str, Any]:
+    """Add a nonce, unless there is one. By it a writer knows its own file from an equal one."""
+    return {"nonce": os.urandom(8).hex(), **header}
+
+
 def publish(path: Path, header: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> str | None:
     """Create a file and return its checksum, or return None if another writer has the name."""
-    # The nonce lets a writer know its own file, even from an equal one.
-    text = json.dumps({"format": FORMAT, "nonce": os.urandom(8).hex(), **header})
+    text = json.dumps({"format": FORMAT, **signed(header)})
     members = {**arrays, "header": np.frombuffer(text.encode(), np.uint8)}
     checksum = _checksum(members)
     members["checksum"] = np.frombuffer(checksum.encode(), np.uint8)

@@ -19,7 +19,7 @@ from samplers.checkpoint import files
 from samplers.checkpoint.chain import SavedChain
 from samplers.checkpoint.environment import Environment, changes, this_environment
 from samplers.errors import CheckpointError
-from samplers.result import Draws, Result, Trace, stat_types
+from samplers.result import Result, Trace, stat_types
 from samplers.settings import Settings
 
 _RUN_FILE = "run.npz"
@@ -137,7 +137,7 @@ class Checkpoint:
             for segment in chain.segments():
                 for phase, draws in segment.items():
                     trace = traces[phase]
-                    trace.put(row, _before(trace.stats["lp"].shape[1], draws))
+                    trace.put(row, draws.part(0, trace.stats["lp"].shape[1]))
         return Result(
             chain_ids=tuple(chain.chain_id for chain in chains),
             draws=traces["draws"],
@@ -206,9 +206,3 @@ def _await_run(folder: Path) -> files.Record:
             raise CheckpointError(f"{folder / _RUN_FILE} can be neither created nor read")
         time.sleep(0.2)
     return run
-
-
-def _before(end: int, draws: Draws) -> Draws:
-    count = max(end - draws.first, 0)
-    stats = {name: array[:count] for name, array in draws.stats.items()}
-    return Draws(draws.first, tuple(array[:count] for array in draws.values), stats)

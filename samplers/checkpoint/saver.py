@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from samplers.checkpoint.chain import SavedChain
 from samplers.checkpoint.environment import Environment, changes
 from samplers.checkpoint.folder import Checkpoint
+from samplers.checkpoint.writers import Writers
 from samplers.errors import CheckpointError
 from samplers.job import ChainState, Job
 from samplers.result import Draws, Result, Slice
@@ -34,12 +35,13 @@ class _Unsaved:
 class Saver:
     """Takes a job's slices as they come, and holds on to a bounded number of bytes."""
 
-    def __init__(self, checkpoint: Checkpoint, job: Job) -> None:
-        self._checkpoint, self._job = checkpoint, job
+    def __init__(self, checkpoint: Checkpoint, job: Job, writers: Writers | None = None) -> None:
+        self._checkpoint, self._job, self._writers = checkpoint, job, writers or Writers()
         self._chains = {i: checkpoint.chain(i) for i in job.settings.chain_ids}
         self._started = time.monotonic()
         self._unsaved = {i: _Unsaved(self._started) for i in self._chains}
         self._size_limit = max(UNSAVED_BYTES // len(self._chains), _FEWEST_BYTES_PER_FILE)
+        self._due: dict[int, SavedChain] = {}
         self._has_warned = False
         self.lost: set[int] = set()
         """The chains for which another task won a race. This one must leave them alone."""
@@ -48,28 +50,34 @@ class Saver:
         return [chain.state for chain in self._chains.values()]
 
     def add(self, piece: Slice, environment: Environment) -> None:
+        """Take a chain's next slice, which `save_due` then saves if it is time."""
         chain, unsaved = self._chains[piece.state.chain_id], self._unsaved[piece.state.chain_id]
         if chain.chain_id in self.lost or not piece.state.arrays:
             return
         self._warn_if_moved(unsaved.environment or chain.environment, environment)
-        # A slice may be a view of far more memory, and only the last state is needed.
-        if unsaved.slices:
+        if unsaved.slices:  # Only the last state is needed.
             last = unsaved.slices.pop()
             if len(last.warmup) or len(last.draws):
                 unsaved.slices.append(Slice(ChainState(chain.chain_id), last.warmup, last.draws))
-        unsaved.slices.append(Slice(piece.state, _copy(piece.warmup), _copy(piece.draws)))
         unsaved.size += _size(piece.warmup) + _size(piece.draws)
         unsaved.environment = environment
         if (
             piece.state.is_finished(self._job.settings)
             or unsaved.size >= self._size_limit
-            or time.monotonic() - unsaved.since >= self._interval()
+            or time.monotonic() - unsaved.since >= self.interval()
         ):
-            self._save(chain)
+            self._due[chain.chain_id] = chain
+        else:  # A slice may be a view of far more memory.
+            piece = Slice(piece.state, _copy(piece.warmup), _copy(piece.draws))
+        unsaved.slices.append(piece)
+
+    def save_due(self) -> None:
+        due, self._due = list(self._due.values()), {}
+        self._writers.each(self._save, due)
 
     def flush(self) -> None:
-        for chain in self._chains.values():
-            self._save(chain)
+        self._due = {i: chain for i, chain in self._chains.items() if self._unsaved[i].slices}
+        self.save_due()
 
     def result(self) -> Result:
         """Read back this job's chains, as far as they are saved."""
@@ -93,19 +101,18 @@ class Saver:
             raise CheckpointError(f"{message}. Give each task its own chain_ids.")
         warnings.warn(f"{message}; the other has finished, and these are its draws", stacklevel=2)
 
-    def _interval(self) -> float:
+    def interval(self) -> float:
+        """The seconds for which a chain may now go unsaved."""
         at_risk = min((time.monotonic() - self._started) * SHARE_AT_RISK, LONGEST_INTERVAL)
         return max(at_risk, SHORTEST_INTERVAL * max(1, len(self._chains) * _SECONDS_PER_FILE))
 
     def _save(self, chain: SavedChain) -> None:
         unsaved, settings = self._unsaved[chain.chain_id], self._job.settings
-        if not unsaved.slices:
-            return
         header = {
             "environment": unsaved.environment,
             "asked": {"draws": settings.draws, "chain_ids": settings.chain_ids},
         }
-        if not chain.append(unsaved.slices, header):
+        if not chain.append(unsaved.slices, header, self._writers.publish):
             self.lost.add(chain.chain_id)
         self._unsaved[chain.chain_id] = _Unsaved(time.monotonic())
 

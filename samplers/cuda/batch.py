@@ -24,7 +24,7 @@ class DeviceBatch(Chains):
     """Owns a `ppl_run` on the GPU, at `address`, and all that it points to.
 
     The host copies each chain's memory up to its workspaces. Arrays behind those are large and
-    mostly unused, so they are copied one by one, as far as they are used.
+    mostly unused, so they are copied by name, as far as any chain uses them.
     """
 
     def __init__(
@@ -41,7 +41,7 @@ class DeviceBatch(Chains):
         density, variables = kernels
         self._device, self._upkeep = density.device, modules["upkeep"]
         self._pointed_to: list[DeviceArray] = []
-        self._far_vectors: dict[tuple[int, str], np.ndarray] = {}
+        self._far_vectors: dict[str, np.ndarray] = {}
         self._set_run(
             plan=self._copy_in(record("plan", **plan)).address,
             density=density.address,
@@ -103,9 +103,8 @@ class DeviceBatch(Chains):
         self._set_run(memory=self._chains.address, chain_size=size)
         self._allocate(self._offsets["density_work"])
         self._chains.upload_rows(self._memory, 0, self._pitch)
-        for (row, name), vector in self._far_vectors.items():
-            self._chains.upload(vector, row * self._pitch + 8 * self._offsets[name])
-        self._far_vectors.clear()
+        for name, rows in self._far_vectors.items():
+            self._chains.upload_rows(rows, 8 * self._offsets[name], self._pitch)
 
     def _prepare_refits(self, size: int) -> None:
         """Chains take turns at the workspaces if there is no room for one each."""
@@ -118,13 +117,16 @@ class DeviceBatch(Chains):
         self.refit = self._upkeep.launch("ppl_refit", warps, task.address, size)
 
     def _vector(self, row: int, name: str, size: int) -> np.ndarray:
-        if self._offsets[name] < self._memory.shape[1]:
+        if (start := self._offsets[name]) < self._memory.shape[1]:
             return super()._vector(row, name, size)
-        vector = self._far_vectors.get((row, name))
-        if vector is None or len(vector) < size:
-            vector = self._far_vectors[row, name] = np.empty(size)
-            self._chains.download(vector, row * self._pitch + 8 * self._offsets[name])
-        return vector[:size]
+        rows = self._far_vectors.get(name, self._memory[:, :0])
+        if (known := rows.shape[1]) < size:
+            # It at least doubles, so that a run of ever longer requests copies little.
+            room = min(x for x in (*self._offsets.values(), self._pitch // 8) if x > start) - start
+            more = np.empty((len(rows), min(max(size, 2 * known), room) - known))
+            self._chains.download_rows(more, 8 * (start + known), self._pitch)
+            rows = self._far_vectors[name] = np.hstack([rows, more])
+        return rows[row, :size]
 
     def touch_host_memory(self, cores: int) -> None:
         for buffer in self._buffers.values():
@@ -156,8 +158,9 @@ class DeviceBatch(Chains):
             buffer.take(self._runners[("kept_warmup", "kept_draws")[phase]])
 
     def finish(self) -> None:
-        """Bring the host up to date, wherever the chains were stopped."""
+        """Bring the host up to date, wherever the chains were stopped. They can go on."""
         self.refit()
         self._chains.download_rows(self._memory, 0, self._pitch)
+        self._far_vectors.clear()
         self._take_draws()
         self.refresh()

@@ -31,12 +31,12 @@ class DeviceJob(Engine[DeviceBatch]):
         self.schedule = schedule or programs.choose_schedule(job.density, chains, self._device)
         self._modules = programs.load_modules(job, self.schedule, self._device)
 
-    def _new_batch(
+    def new_batch(
         self, states: Sequence[ChainState], transitions: int, lengths: tuple[int, int]
     ) -> DeviceBatch:
         return DeviceBatch(self.job, self._modules, self._kernels, states, transitions, lengths)
 
-    def _drive(self, batch: DeviceBatch, cores: int, poll: Callable[[], None]) -> None:
+    def drive(self, batch: DeviceBatch, cores: int, poll: Callable[[], None]) -> None:
         schedule = self._own_warps if self.schedule == "own warps" else self._shared_grid
         try:
             run_slice = schedule(batch)

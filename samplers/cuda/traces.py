@@ -63,6 +63,8 @@ class DeviceTrace:
 
     def touch_host_memory(self, cores: int) -> None:
         """Have idle cores fault a large trace in, which takes longer than copying to it."""
+        if self._touches:
+            return
         pool = ThreadPoolExecutor(cores)
         for array in self._host.values:
             if parts := array.nbytes // _BYTES_PER_TOUCH:
@@ -77,19 +79,23 @@ class DeviceTrace:
         if self._job.variables:
             self._find_variables()
         wait(self._touches)
-        row = 0
-        pairs = zip(self._taken.tolist(), kept.tolist(), strict=True)
-        for (start, stop), group in itertools.groupby(pairs):
+        # Neighbours in one lap of the buffer go together, however far each has come.
+        row, laps = 0, np.where(kept > self._taken, self._taken // self._length, -1)
+        for lap, group in itertools.groupby(laps.tolist()):
             rows = slice(row, row := row + len(list(group)))
-            if stop > start:
-                self._copy(rows, slice(start, stop))
+            if lap >= 0:
+                draws = slice(int(self._taken[rows].min()), int(kept[rows].max()))
+                self._copy(rows, draws, kept[rows])
         self._taken = kept.copy()
 
-    def _copy(self, rows: slice, draws: slice) -> None:
+    def _copy(self, rows: slice, draws: slice, kept: np.ndarray) -> None:
+        stale = np.nonzero(np.arange(draws.start, draws.stop) >= kept[:, None])
+
         def copy(array: DeviceArray, host: np.ndarray, table: int = 0) -> None:
             size = host[0, :1].nbytes
             cell = table * self._cells + rows.start * self._length + draws.start % self._length
             array.download_rows(host[rows, draws], cell * size, self._length * size)
+            host[rows, draws][stale] = 0
 
         outputs = self._values[1:] if self._job.variables else self._values
         for array, host in zip(outputs, self._host.values, strict=True):

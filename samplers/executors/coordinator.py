@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from typing import Any, Protocol
 
-from samplers.checkpoint import Checkpoint, Saver
+from samplers.checkpoint import Checkpoint, Saver, Writers
 from samplers.checkpoint.environment import Environment, this_environment
 from samplers.engine import load
 from samplers.errors import WorkerError
 from samplers.executors.pool import Pool
 from samplers.executors.processes import WorkerProcesses
+from samplers.executors.resident import Resident
 from samplers.executors.signals import StopRequests
 from samplers.job import ChainState, Job
 from samplers.progress import Progress
@@ -26,6 +28,7 @@ LONGEST_SLICE = 2.0
 _SLICE_SHARE = 0.02
 SLICE_BYTES = 16 << 20
 """The draws in flight, of all chains together."""
+CHAINS_PER_WRITER = 64
 
 
 class _Runner(Protocol):
@@ -44,6 +47,8 @@ class _Keeper(Protocol):
 
     def states(self) -> list[ChainState]: ...
     def add(self, piece: Slice, environment: Environment) -> None: ...
+    def interval(self) -> float: ...
+    def save_due(self) -> None: ...
     def flush(self) -> None: ...
     def result(self) -> Result: ...
     def report_lost_chains(self) -> None: ...
@@ -72,50 +77,51 @@ def run_in_slices(
 ) -> Result:
     """Run a job's chains from where the checkpoint or else `earlier` has them, or their start."""
     _check_executor(executor)
-    keeper: _Keeper = _InMemory(job, earlier) if checkpoint is None else Saver(checkpoint, job)
-    for state in keeper.states():
-        progress.update(state)
-    unfinished = [state for state in keeper.states() if not state.is_finished(job.settings)]
-    if not unfinished:
-        return keeper.result()
+    with _open_keeper(job, checkpoint, earlier, cores) as keeper:
+        for state in keeper.states():
+            progress.update(state)
+        if not _unfinished(keeper, job):
+            return keeper.result()
 
-    stop = StopRequests(hear_sigterm=checkpoint is not None)
-    failure = None
-    with _open_runner(job, executor, cores, len(unfinished), stop, progress) as runner, stop:
-        try:
-            _run(job, unfinished, runner, keeper, stop, progress)
-        except KeyboardInterrupt:
-            stop.interrupted = True
-        except WorkerError as error:
-            failure = error
-        finally:
-            keeper.flush()
+        stop = StopRequests(hear_sigterm=checkpoint is not None)
+        failure = None
+        with _open_runner(job, executor, cores, keeper, stop, progress) as runner, stop:
+            try:
+                _run(job, runner, keeper, stop, progress)
+            except KeyboardInterrupt:
+                stop.interrupted = True
+            except WorkerError as error:
+                failure = error
+            finally:
+                keeper.flush()
     if stop.terminated and checkpoint is not None:
         print(f"SIGTERM: saved to {checkpoint.folder}; the same call resumes", file=sys.stderr)
         stop.exit_if_terminated()
-    if not stop.interrupted:
-        if failure is not None:
-            failure.result = _result_of(keeper, job)
-            raise failure
+    if not stop.interrupted and failure is None:
         keeper.report_lost_chains()
-    return _result_of(keeper, job)
-
-
-def _result_of(keeper: _Keeper, job: Job) -> Result:
-    result = keeper.result()
+    # Reading a thousand chains back takes longer than a GPU needs to draw them.
+    result = runner.whole_run() if isinstance(runner, Resident) and not keeper.lost else None
+    del runner
+    result = result or keeper.result()
     result.interrupted = not all(state.is_finished(job.settings) for state in result.states)
+    if failure is not None and not stop.interrupted:
+        failure.result = result
+        raise failure
     return result
+
+
+def _unfinished(keeper: _Keeper, job: Job) -> list[ChainState]:
+    return [state for state in keeper.states() if not state.is_finished(job.settings)]
 
 
 def _run(
     job: Job,
-    states: Sequence[ChainState],
     runner: _Runner,
     keeper: _Keeper,
     stop: StopRequests,
     progress: Progress,
 ) -> None:
-    settings = job.settings
+    settings, states = job.settings, _unfinished(keeper, job)
     started = time.monotonic()
     bytes_per_draw = 8 * (sum(spec.size for spec in job.outputs) + len(STATS))
     transitions = max(SLICE_BYTES // (bytes_per_draw * len(states)), 1)
@@ -139,19 +145,35 @@ def _run(
             elif piece.state.chain_id not in keeper.lost and not stop.requested():
                 submit(piece.state)  # first, so that no worker waits for the disk
             keep(piece, environment)
+        keeper.save_due()
     if stop.requested():
         for piece, environment in runner.wind_down():
             keep(piece, environment)
 
 
 @contextlib.contextmanager
+def _open_keeper(
+    job: Job, checkpoint: Checkpoint | None, earlier: Result | None, cores: int
+) -> Iterator[_Keeper]:
+    if checkpoint is None:
+        yield _InMemory(job, earlier)
+        return
+    # A GPU leaves the cores idle, and has its chains saved all at once.
+    count = min(cores, len(job.settings.chain_ids) // CHAINS_PER_WRITER) * (job.device != "cpu")
+    with WorkerProcesses(count) as processes:
+        yield Saver(checkpoint, job, Writers(processes, count) if count > 1 else None)
+
+
+@contextlib.contextmanager
 def _open_runner(
-    job: Job, executor: Any, cores: int, chains: int, stop: StopRequests, progress: Progress
+    job: Job, executor: Any, cores: int, keeper: _Keeper, stop: StopRequests, progress: Progress
 ) -> Iterator[_Runner]:
-    if executor == "threads":
+    if job.device != "cpu":
+        yield Resident(job, cores, stop.requested, keeper.interval, progress)
+    elif executor == "threads":
         yield _Threads(job, cores, stop.requested, progress)
     elif executor == "processes":
-        count = min(cores, chains)
+        count = min(cores, len(_unfinished(keeper, job)))
         with WorkerProcesses(count) as workers, Pool(job, workers, cores // count) as pool:
             yield pool
     else:
@@ -186,7 +208,7 @@ class _Threads:
 
     def collect(self) -> Iterator[tuple[Slice, Environment]]:
         states, self._waiting = self._waiting, []
-        environment = this_environment(self._job.job.device)
+        environment = this_environment()
         for piece in self._job.advance(states, **self._options):
             yield piece, environment
 
@@ -208,6 +230,12 @@ class _InMemory:
 
     def add(self, piece: Slice, environment: Environment) -> None:
         self._result.add(piece)
+
+    def interval(self) -> float:
+        return math.inf
+
+    def save_due(self) -> None:
+        pass
 
     def flush(self) -> None:
         pass

@@ -132,6 +132,7 @@ typedef struct {
   int awaits_step; /* whether `query` is part of a trajectory, or where one will begin */
   int was_tuning; /* in the transition just made */
   ppl_int starts_tried; /* 0 while the origin itself is looked at */
+  double reach;         /* as in the state, but narrowed by the starts tried so far */
   int is_mirrored;      /* whether `query` is opposite the start being tried, across the origin */
   ppl_tree tree;
 } ppl_chain;

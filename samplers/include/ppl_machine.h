@@ -39,6 +39,7 @@ PPL_FUNCTION int ppl_consume_first(ppl_chain *chain) {
   const ppl_int width = chain->plan.width;
   if (chain->state.next_start == PPL_START_NEAR_ORIGIN) {
     const int verdict = ppl_judge_start(chain);
+    if (verdict != PPL_START_PENDING) chain->state.reach = chain->reach;
     if (verdict == PPL_START_IMPOSSIBLE) {
       if (!chain->state.starts) return PPL_NO_START;
       chain->state.next_start = PPL_START_AT_POSITION;

@@ -23,7 +23,7 @@ PPL_INLINE double ppl_logp_margin(const ppl_plan *plan) { return 30 + (double)pl
 
 PPL_INLINE void ppl_propose_start(ppl_chain *chain) {
   const ppl_vectors *vectors = &chain->vectors;
-  double reach = chain->starts_tried ? chain->state.reach : 0;
+  double reach = chain->starts_tried ? chain->reach : 0;
   if (chain->is_mirrored) reach = -reach;
   ppl_seek(&chain->random, -chain->starts_tried, chain->state.starts);
   PPL_EACH_BLOCK(i, chain->plan.width) {
@@ -39,7 +39,7 @@ enum { PPL_START_FOUND, PPL_START_PENDING, PPL_START_IMPOSSIBLE };
 PPL_INLINE int ppl_judge_start(ppl_chain *chain) {
   ppl_state *state = &chain->state;
   const double logp = ppl_answer_is_finite(chain) ? *chain->vectors.logp : -PPL_INF;
-  if (!chain->starts_tried) state->origin_logp = logp;
+  if (!chain->starts_tried) state->origin_logp = logp, chain->reach = state->reach;
   const int has_origin = state->origin_logp > -PPL_INF;
   if (chain->starts_tried) {
     double size = ppl_abs(state->origin_logp) + ppl_logp_margin(&chain->plan);
@@ -48,11 +48,11 @@ PPL_INLINE int ppl_judge_start(ppl_chain *chain) {
       chain->is_mirrored = 0;
       return PPL_START_PENDING;
     }
-    if (has_origin) state->reach *= 0.25;
+    if (has_origin) chain->reach *= 0.25;
   }
   if (chain->starts_tried >= chain->plan.start_tries) {
-    if (!has_origin || state->reach == 0) return PPL_START_IMPOSSIBLE;
-    state->reach = 0;
+    if (!has_origin || chain->reach == 0) return PPL_START_IMPOSSIBLE;
+    chain->reach = 0;
   }
   chain->starts_tried++;
   chain->is_mirrored = has_origin;

@@ -3,13 +3,14 @@ import hashlib
 import json
 import os
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from samplers.checkpoint import CheckpointError, files
+from samplers.checkpoint import CheckpointError, Writers, files
+from samplers.executors.processes import WorkerDied
 
 ARRAYS = {
     "a/matrix": np.arange(6.0).reshape(2, 3).T,
@@ -168,3 +169,17 @@ def test_a_later_format_asks_for_an_upgrade(tmp_path):
     with pytest.raises(CheckpointError, match="upgrade ppl") as raised:
         files.read(tmp_path / "file.npz")
     assert not isinstance(raised.value, files.DamagedFile)
+
+
+@pytest.mark.parametrize("has_written", [False, True])
+def test_a_file_is_published_though_its_writer_dies(tmp_path, has_written):
+    class Doomed(Executor):
+        def submit(self, function, *arguments):
+            if has_written:
+                function(*arguments)
+            future = Future()
+            future.set_exception(WorkerDied())
+            return future
+
+    checksum = Writers(Doomed(), 2).publish(tmp_path / "file.npz", {}, {"x": np.ones(2)})
+    assert checksum == files.read(tmp_path / "file.npz").checksum

@@ -284,6 +284,7 @@ def test_a_day_of_sampling_makes_a_few_hundred_files_and_risks_minutes(tmp_path,
     monkeypatch.setattr(files, "publish", lambda *_: saves.append(clock.now) or "checksum")
     for clock.now in range(0, 86_400, 2):
         keeper.add(piece, {})
+        keeper.save_due()
     assert saves[0] == 2 and len(saves) < 350
     assert np.diff(saves).max() <= 300
 
