@@ -9,6 +9,8 @@ INSTALL = (
     "Run `pip install 'ppl-fused[cuda13]'`, or the same with `cuda12` for a driver before "
     "version 580 or a GPU before the T4."
 )
+# NVIDIA's loader takes the newest NVRTC that it finds, whatever the version of the bindings.
+USE_CUDA_12 = "`pip uninstall nvidia-cuda-nvrtc` and then `pip install 'ppl-fused[cuda12]'`"
 _NO_DRIVER = "Install NVIDIA's driver, until `nvidia-smi` works; a container needs `--gpus all`."
 _RESTART = "The GPU is now unusable in this process: restart Python."
 _KERNEL_FAULT = f"A kernel failed. {_RESTART} If it happens again, report the model as a bug."

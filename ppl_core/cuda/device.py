@@ -9,7 +9,7 @@ import weakref
 from typing import Any
 
 from ppl_core.cuda import nvrtc
-from ppl_core.cuda.bindings import INSTALL, CudaError, bindings, call_driver
+from ppl_core.cuda.bindings import USE_CUDA_12, CudaError, bindings, call_driver
 
 
 class Device:
@@ -40,16 +40,20 @@ class Device:
 
     def _check_versions(self) -> None:
         compiler, driver = nvrtc.version()[0], self.driver_version[0]
+        capability = f"The {self.name} has compute capability {self.architecture / 10}"
+        if self.architecture < 70:
+            raise CudaError(f"{capability}, and ppl needs 7.0 or later.")
+        if driver < 12:
+            raise CudaError(f"The driver supports CUDA {driver}. Upgrade it to 525 or later.")
         if driver < compiler:
             raise CudaError(
                 f"The driver supports CUDA {driver}, but NVRTC is from CUDA {compiler}. Upgrade "
-                f"the driver, or run `pip install 'ppl-fused[cuda{max(driver, 12)}]'`."
+                f"the driver, or run {USE_CUDA_12}."
             )
-        if self.architecture < 70 or self.architecture not in nvrtc.architectures():
-            raise CudaError(
-                f"The {self.name} has compute capability {self.architecture / 10}. ppl needs 7.0 "
-                f"or later, and NVRTC {compiler} must know it. {INSTALL}"
-            )
+        if self.architecture not in (known := nvrtc.architectures()):
+            newer = "`pip install --upgrade 'ppl-fused[cuda13]' nvidia-cuda-nvrtc`"
+            remedy = USE_CUDA_12 if self.architecture < min(known) else newer
+            raise CudaError(f"{capability}, which NVRTC {compiler} does not know. Run {remedy}.")
 
     def call(self, name: str, *args: Any) -> Any:
         call_driver("cuCtxPushCurrent", self._context)

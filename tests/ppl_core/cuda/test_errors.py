@@ -51,8 +51,11 @@ def test_nothing_touches_cuda_until_asked_and_then_a_missing_driver_is_named():
     [
         ("device_count", 0, 0, "CUDA_ERROR_NO_DEVICE.*CUDA_VISIBLE_DEVICES"),
         ("device_count", 2, 2, 'no "cuda:2": this process sees 2 GPUs'),
-        ("driver_version", 11080, 0, r"driver supports CUDA 11, but NVRTC.*\[cuda12\]"),
-        ("capability", 61, 0, "compute capability 6.1"),
+        ("driver_version", 11080, 0, r"supports CUDA 11. Upgrade it to 525 or later\.$"),
+        ("driver_version", 12040, 0, r"uninstall nvidia-cuda-nvrtc` and then .*\[cuda12\]"),
+        ("capability", 61, 0, r"compute capability 6.1, and ppl needs 7.0 or later\.$"),
+        ("capability", 70, 0, r"uninstall nvidia-cuda-nvrtc` and then .*\[cuda12\]"),
+        ("capability", 990, 0, r"--upgrade 'ppl-fused\[cuda13\]"),
     ],
 )
 def test_a_device_that_cannot_be_used(emulator, setting, value, number, words):
