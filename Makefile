@@ -4,11 +4,11 @@
 
 PYTHON ?= $(shell .ci/find-python 11)
 VENV ?= .venv
-BENCHMARKS ?= $(filter-out benchmarks/gpu.py,$(shell grep -l __main__ benchmarks/*.py))
+BENCHMARKS ?= $(filter-out benchmarks/gpu%,$(shell grep -l __main__ benchmarks/*.py))
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
 
-.PHONY: demo test lint format notebooks benchmark gpu install clean
+.PHONY: demo test lint format notebooks benchmark gpu gpu-kit install clean
 
 demo: $(VENV)/installed
 	$(BIN)/python -m ppl demo
@@ -33,16 +33,13 @@ notebooks: install
 benchmark: install
 	for script in $(BENCHMARKS); do $(BIN)/python $$script $(ARGS) || exit; done
 
-# On a machine with an NVIDIA GPU. `make -o install gpu BIN=DIR` uses the Python in DIR as it is.
-gpu: install
-	$(BIN)/python -m ppl.cli.probes gpu
-	$(BIN)/python -m pytest -m gpu $(ARGS)
-	if command -v compute-sanitizer; then for tool in memcheck racecheck synccheck initcheck; do \
-	  compute-sanitizer --tool $$tool --error-exitcode 1 $(BIN)/python -m pytest -m gpu \
-	    tests/ppl_core/cuda tests/samplers/cuda || exit; \
-	done; else echo "compute-sanitizer is not installed, and was NOT run"; fi
-	$(BIN)/python -c 'import numpyro' || $(BIN)/python -m pip install numpyro 'jax[cuda13]'
-	PYTHONPATH=. $(BIN)/python benchmarks/gpu.py
+# On a machine with an NVIDIA GPU; ARGS may name stages. If it has no network, bring it the folder
+# that `make gpu-kit` fills elsewhere.
+gpu:
+	$(PYTHON) tools/gpu.py run $(ARGS)
+
+gpu-kit:
+	$(PYTHON) tools/gpu.py kit $(ARGS)
 
 install: $(VENV)/installed-dev
 

@@ -33,8 +33,8 @@ def pytest_configure(config):
 
 @pytest.fixture(scope="session")
 def shared():
-    """The folder of reference posteriors and data beside the repository."""
-    folder = ROOT.parent / "shared"
+    """The folder of reference posteriors and data beside the repository, or in `PPL_SHARED`."""
+    folder = Path(os.environ.get("PPL_SHARED", ROOT.parent / "shared"))
     if not folder.is_dir():
         pytest.skip("needs ../shared")
     return folder

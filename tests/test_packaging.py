@@ -1,5 +1,7 @@
 """The package works once installed, away from the checkout. Nothing here needs a network."""
 
+import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -75,3 +77,10 @@ def test_installed_package_runs_the_demo(project, tmp_path, publish):
         PYTHONPATH=site,
     )
     assert "r_hat" in printed and "spread" in printed
+
+
+def test_make_gpu_reaches_every_test_for_a_gpu():
+    folders = tuple(runpy.run_path(str(ROOT / "tools" / "gpu.py"))["TEST_FOLDERS"])
+    uses_gpu = re.compile(r"^def test_\w+\([^)]*\b(device|card)\b", re.MULTILINE)
+    found = [x for x in (ROOT / "tests").rglob("*.py") if uses_gpu.search(x.read_text("utf-8"))]
+    assert {x.parent.relative_to(ROOT).as_posix() for x in found} == set(folders)

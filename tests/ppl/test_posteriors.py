@@ -1,74 +1,10 @@
 """The reference posteriors, with default settings."""
 
-import json
-import runpy
-
-import arviz as az
-import numpy as np
 import pytest
 
-import ppl
-from ppl.model.lowering import Position
-from samplers.cuda import programs
-from tests.support.gpu import assert_same_as_cpu, compile_for_h100
-
-NAMES = [
-    "eight_schools",
-    "kidiq",
-    "diamonds",
-    "arK",
-    "garch11",
-    "hmm_example",
-    "low_dim_gauss_mix",
-    "gp_pois_regr",
-    "radon",
-    "wells",
-    "irt_2pl",
-    "glmm_poisson",
-]
-MAX_Z = 6
-MIN_ESS = 200
-"""A stuck chain has so large a Monte Carlo error that any mean would pass."""
-
-
-def model_of(shared, name):
-    suite = runpy.run_path(str(shared / "posteriors" / "models.py"))
-    assert set(suite["MODELS"]) == set(NAMES)
-    return suite["MODELS"][name][0](ppl, suite["load"](name))
+from tests.support.posteriors import NAMES, check_against_reference
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_cuda_compiles_with_nuts(shared, name):
-    source = model_of(shared, name).kernel_source(device="cuda")
-    compile_for_h100(programs.unit("own_warps", source), programs.INCLUDE_DIRS)
-
-
-@pytest.mark.parametrize("name", NAMES)
-def test_cuda_density_and_gradient_match_the_cpu(shared, device, name):
-    lowered = model_of(shared, name).lowered
-    point = np.random.default_rng(1).uniform(-1, 1, Position(lowered).size)
-    assert_same_as_cpu(lambda on: lowered.density_program(device=on), point)
-
-
-@pytest.mark.parametrize("on", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-@pytest.mark.parametrize("name", NAMES)
-def test_means_and_deviations_agree_with_the_reference(request, shared, name, on):
-    if on == "cuda":
-        request.getfixturevalue("card")
-    check_against_reference(shared, name, on)
-
-
-def check_against_reference(shared, name, device):
-    with model_of(shared, name):
-        fit = ppl.sample(random_seed=1, quiet=True, compute_convergence_checks=False, device=device)
-
-    text = (shared / "posteriors" / "reference" / f"{name}.json").read_text()
-    for label, reference in json.loads(text)["variables"].items():
-        variable, _, index = label.partition("[")
-        element = [int(i) for i in index.rstrip("]").split(",") if i]
-        draws = fit["posterior"][variable].values[(..., *element)]
-        for moment, value in (("mean", draws.mean()), ("sd", draws.std(ddof=1))):
-            own_error = float(np.squeeze(az.mcse(draws, method=moment)))
-            error = np.hypot(own_error, reference[f"mcse_{moment}"])
-            assert abs(value - reference[moment]) < MAX_Z * error, (label, moment)
-            assert moment == "sd" or own_error < reference["sd"] / MIN_ESS**0.5, label
+def test_means_and_deviations_agree_with_the_reference(shared, name):
+    check_against_reference(shared, name, "cpu")

@@ -115,23 +115,6 @@ def test_an_index_or_a_shape_that_a_value_breaks_is_named():
         quick_fit()
 
 
-def test_a_gpu_draws_summed_unknowns_and_refuses_steps(device, model):
-    with pytest.raises(NotImplementedError, match=r"\['k'\] need Gibbs or Metropolis"):
-        quick_fit(model, device=device)
-    settings = {"device": device, "chains": 2, "tune": 30, "discard_tuned_samples": False}
-    summed = build(lambda: 3.0)
-    fit = quick_fit(summed, draws=100, **settings)
-    for group in (fit.warmup_posterior, fit.posterior):
-        sigma = 0.5 + group["sigma"].values[..., None]
-        on, off = 0.3 * stats.norm.pdf(Y, 3, sigma), 0.7 * stats.norm.pdf(Y, 0, sigma)
-        chances = on / (on + off)
-        errors = (group["z"].values - chances).sum((0, 1))
-        assert (errors**2 < 4.5**2 * (chances * (1 - chances)).sum((0, 1)) + 1).all()
-    assert_same(
-        quick_fit(summed, draws=40, **settings).posterior, fit.posterior.isel(draw=range(40))
-    )
-
-
 def test_a_continuous_model_loads_none_of_this():
     run_python(
         """

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import ppl
 from ppl.cli import probes
 from samplers.cuda import engine
-from samplers.executors import coordinator
 
 OPTIONS = {"chains": 2, "random_seed": 1, "quiet": True, "compute_convergence_checks": False}
 
@@ -42,8 +42,31 @@ def test_big_data_shares_the_grid_and_agrees_with_the_cpu(device, monkeypatch):
     assert abs(z.var() - 1) < 5 * (2 / 450) ** 0.5
 
 
-def test_a_checkpoint_resumes_to_the_same_bits_or_on_the_cpu(device, tmp_path, monkeypatch):
-    monkeypatch.setattr(coordinator, "SLICE_BYTES", 5000)
+def test_summed_unknowns_are_drawn_and_steps_are_refused(device):
+    y = np.array([0.2, 2.9, 3.4, -0.5, 1.6])
+
+    def labelled(height):
+        with ppl.Model() as model:
+            mu = height() * ppl.Bernoulli("z", 0.3, shape=5)
+            ppl.Normal("y", mu, 0.5 + ppl.HalfNormal("sigma", 2), observed=y)
+        return model
+
+    with pytest.raises(NotImplementedError, match=r"\['k'\] need Gibbs or Metropolis"):
+        ppl.sample(model=labelled(lambda: ppl.Geometric("k", 0.4)), device=device)
+    with labelled(lambda: 3.0):
+        options = OPTIONS | {"device": device, "tune": 30, "discard_tuned_samples": False}
+        fit, short = ppl.sample(100, **options), ppl.sample(40, **options)
+    for group in (fit.warmup_posterior, fit.posterior):
+        sigma = 0.5 + group["sigma"].values[..., None]
+        on, off = 0.3 * stats.norm.pdf(y, 3, sigma), 0.7 * stats.norm.pdf(y, 0, sigma)
+        chances = on / (on + off)
+        errors = (group["z"].values - chances).sum((0, 1))
+        assert (errors**2 < 4.5**2 * (chances * (1 - chances)).sum((0, 1)) + 1).all()
+    for name in ("sigma", "z"):
+        np.testing.assert_array_equal(short.posterior[name], fit.posterior[name][:, :40])
+
+
+def test_a_checkpoint_resumes_to_the_same_bits_or_on_the_cpu(device, tmp_path):
     with regression(50):
         whole = ppl.sample(40, tune=50, device=device, **OPTIONS).posterior["slopes"].values
         ppl.sample(15, tune=50, device=device, checkpoint=tmp_path, **OPTIONS)
@@ -53,6 +76,14 @@ def test_a_checkpoint_resumes_to_the_same_bits_or_on_the_cpu(device, tmp_path, m
             moved = ppl.sample(40, tune=50, checkpoint=tmp_path, **OPTIONS)
     np.testing.assert_array_equal(moved.posterior["slopes"].values[:, :30], whole[:, :30])
     assert moved.posterior.sizes["draw"] == 40
+
+
+def test_a_run_that_target_ess_extends_has_the_bits_of_a_long_one(device):
+    with regression(50):
+        extended = ppl.sample(100, tune=50, target_ess=250, device=device, **OPTIONS).posterior
+        whole = ppl.sample(extended.sizes["draw"], tune=50, device=device, **OPTIONS).posterior
+    assert extended.sizes["draw"] > 100
+    np.testing.assert_array_equal(extended["slopes"], whole["slopes"])
 
 
 def test_a_start_is_found_for_a_gpu_too(device):
