@@ -8,7 +8,7 @@ BENCHMARKS ?= $(filter-out benchmarks/gpu%,$(shell grep -l __main__ benchmarks/*
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
 
-.PHONY: demo test lint format notebooks benchmark gpu gpu-kit install clean
+.PHONY: demo test quick compare api lint format notebooks benchmark gpu gpu-kit install clean
 
 demo: $(VENV)/installed
 	$(BIN)/python -m ppl demo
@@ -17,9 +17,23 @@ demo: $(VENV)/installed
 test: install
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --dist worksteal $(ARGS)
 
+# For the edit loop. It keeps its kernels, so it takes under a minute from the second time on.
+QUICK = tests/ppl/model tests/ppl/sampling tests/ppl/prediction tests/ppl/gallery \
+  tests/ppl_core/test_staging.py tests/ppl_core/test_kernels.py tests/samplers/test_engine.py
+quick: install
+	PPL_CACHE_DIR=$(CURDIR)/build/kernels $(MAKE) test ARGS="-q -m 'not pymc' $(QUICK) $(ARGS)"
+
+# Show that the working tree has the kernels and draws of HEAD, or of the commit in ARGS.
+compare: install
+	$(BIN)/python tools/compare.py $(ARGS)
+
+api: install
+	$(BIN)/pdoc --docformat numpy --no-show-source --output-directory build/api ppl
+
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/mypy
 
 format: install

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import difflib
+from collections.abc import Callable, Collection
+from typing import Any
+
+from ppl.arviz_names import from_arviz
 
 _ADVICE = {
     "ADVI FullRankADVI SVGD ASVGD MeanField FullRank Empirical Group sample_approx variational "
@@ -13,6 +17,7 @@ _ADVICE = {
     "sample_smc smc Simulator": "use `ppl.sample`, with `ppl.CustomDist` for your own likelihood",
     "find_hessian tuning": "use `ppl.find_MAP(compute_hessian=True, return_inferencedata=True)`",
     "ode": "write a fixed-step solver with `ppl.scan`",
+    "MutableData ConstantData": "use `ppl.Data`",
     "Bound": "use `ppl.Truncated`",
     "Constant": "use `ppl.DiracDelta`",
     "WishartBartlett": "use `ppl.LKJCholeskyCov`",
@@ -36,12 +41,22 @@ _ADVICE = {
 }
 
 
-def no_such_name(name: str, known: Iterable[str]) -> AttributeError:
-    import difflib
+def with_advice(find: Callable[[str], Any], known: Collection[str]) -> Callable[[str], Any]:
+    """Make ppl's `__getattr__`: its own names, then ArviZ's, then what to use instead."""
 
-    message = f"module 'ppl' has no attribute {name!r}"
+    def look_up(name: str) -> Any:
+        if name in known:
+            return find(name)
+        if (function := from_arviz(name)) is None:
+            raise AttributeError(f"module 'ppl' has no attribute {name!r}{_advice(name, known)}")
+        return function
+
+    return look_up
+
+
+def _advice(name: str, known: Collection[str]) -> str:
     for names, advice in _ADVICE.items():
         if name in names.split():
-            return AttributeError(f"{message}: {advice}")
+            return f": {advice}"
     close = [] if name.startswith("_") else difflib.get_close_matches(name, known, 1, cutoff=0.5)
-    return AttributeError(f"{message}; the nearest is `ppl.{close[0]}`" if close else message)
+    return f"; the nearest is `ppl.{close[0]}`" if close else ""

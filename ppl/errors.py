@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import inspect
 import linecache
 import os
 import sys
-from types import FrameType, TracebackType
+import traceback
+from types import TracebackType
 from typing import NamedTuple
 
 import ppl_core
@@ -19,11 +21,11 @@ class SamplingError(RuntimeError):
 
 
 class ImputationWarning(UserWarning):
-    """Observations have gaps, which become unknowns of the model."""
+    """Observations have missing values, which become unknowns of the model."""
 
 
 class DiscreteStepWarning(UserWarning):
-    """A discrete unknown cannot be summed out, and gets Gibbs or Metropolis steps."""
+    """A discrete unknown cannot be marginalized, and gets Gibbs or Metropolis steps."""
 
 
 class ConvergenceWarning(UserWarning):
@@ -64,19 +66,19 @@ class Origin(NamedTuple):
         return linecache.getline(self.file, self.line).strip()
 
 
-def _user_frame() -> tuple[FrameType, int]:
-    frame, depth = sys._getframe(2), 1
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(_OWN_FOLDERS):
-        frame, depth = frame.f_back, depth + 1
-    return frame, depth
+def _user_call() -> tuple[Origin, int]:
+    """Return the user's line, and its `stacklevel` for a function two calls above this one."""
+    for depth, (frame, line) in enumerate(traceback.walk_stack(inspect.currentframe()), -1):  # noqa: B007
+        if not frame.f_code.co_filename.startswith(_OWN_FOLDERS):
+            break
+    return Origin(frame.f_code.co_filename, line), depth
 
 
 def user_origin() -> Origin:
     """Return the line from which ppl was called."""
-    frame, _ = _user_frame()
-    return Origin(frame.f_code.co_filename, frame.f_lineno)
+    return _user_call()[0]
 
 
 def user_stacklevel() -> int:
     """Return the `stacklevel` that attributes a warning to the line from which ppl was called."""
-    return _user_frame()[1]
+    return _user_call()[1]

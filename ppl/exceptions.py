@@ -1,6 +1,7 @@
 """Errors and warnings, under the module name that PyMC gives them."""
 
-from ppl.errors import ImputationWarning, SamplingError
-from ppl_core.graph.node import ShapeError
+# ruff: noqa: F401
 
-__all__ = ["ImputationWarning", "SamplingError", "ShapeError"]
+from ppl.errors import ConvergenceWarning, DiscreteStepWarning, ImputationWarning, SamplingError
+from ppl_core.graph.node import ShapeError
+from samplers.errors import CheckpointError, WorkerError

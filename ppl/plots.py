@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ppl.compat.arviz_names import from_arviz
+from ppl.arviz_names import from_arviz
 
 
 def __getattr__(name: str) -> Any:

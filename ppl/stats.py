@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ppl.compat.arviz_names import from_arviz
+from ppl.arviz_names import from_arviz
 from ppl.prediction.pointwise import compute_log_likelihood, compute_log_prior
 
 __all__ = ["compute_log_likelihood", "compute_log_prior"]

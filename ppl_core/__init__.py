@@ -1,6 +1,9 @@
 """Tensors to kernels. Nothing here is public: `ppl` re-exports what users may rely on."""
 
-from ppl_core import ops
+# Ops are pickled by name, so the table must be whole.
+from ppl_core.ops import callback, cumulative, indexing, ordering, special, spectral  # noqa: F401
+from ppl_core.tensor import operators
 
 __version__ = "0.2.0.dev0"
-__all__ = ["ops"]
+
+operators.install()

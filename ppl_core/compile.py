@@ -11,8 +11,8 @@ import numpy as np
 from ppl_core import native, ops
 from ppl_core.blas_threads import single_threaded_blas
 from ppl_core.graph.evaluate import Evaluator
-from ppl_core.graph.gradient import gradient
-from ppl_core.graph.node import VARIABLE, Node, ShapeError, UnboundError
+from ppl_core.graph.node import Node, ShapeError, UnboundError
+from ppl_core.graph.variables import VARIABLE
 from ppl_core.graph.walk import describe, is_data, toposort
 from ppl_core.kernel import ArraySpec, Kernel
 from ppl_core.loops.lower import Lowering
@@ -22,9 +22,10 @@ from ppl_core.ops.reduction import MATMUL
 from ppl_core.render.cuda import render_cuda
 from ppl_core.render.plan import Plan
 from ppl_core.render.source import render
-from ppl_core.rewrite import expand, known_data, regroup, simplifier
+from ppl_core.rewrite import expand, simplifier
 from ppl_core.rewrite.engine import Rewriter
 from ppl_core.rewrite.hoist import hoist_from_loops
+from ppl_core.staging import known_data, regroup
 from ppl_core.staging.layout import ArrayRecipe
 from ppl_core.staging.magnitudes import Magnitudes
 from ppl_core.staging.peek import HOST, Peek
@@ -32,6 +33,7 @@ from ppl_core.staging.roll import roll_scalars
 from ppl_core.staging.rows import stage_rows
 from ppl_core.staging.squares import reduce_squares
 from ppl_core.staging.terms import add_up, split_terms
+from ppl_core.transforms.gradient import gradient
 
 
 @dataclass(frozen=True)

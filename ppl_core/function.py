@@ -5,69 +5,27 @@ from __future__ import annotations
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, overload
+from typing import Any
 
 import numpy as np
 
-from ppl_core import ops
+from ppl_core import cuda, ops
 from ppl_core.compile import compile_graph
 from ppl_core.graph.evaluate import Evaluator, evaluate
 from ppl_core.graph.extents import specialise
-from ppl_core.graph.gradient import gradient
-from ppl_core.graph.node import (
-    FLOAT,
-    VARIABLE,
-    Node,
-    ShapeError,
-    Slot,
-    constant,
-    variable,
-)
-from ppl_core.graph.walk import describe, substitute, toposort, variables_of
+from ppl_core.graph.node import FLOAT, ExtentSlot, Node, ShapeError, Slot, constant
+from ppl_core.graph.variables import VARIABLE, variable
+from ppl_core.graph.walk import substitute, toposort, variables_of
 from ppl_core.kernel import Kernel
 from ppl_core.loops.target import target_of
 from ppl_core.ops.shape import EMBED, SLICE
 from ppl_core.rewrite import simplify
-from ppl_core.tensor import as_tensor, to_array
+from ppl_core.tensor import as_tensor
+from ppl_core.tensor.convert import to_array
 
 KEPT_SPECIALISATIONS = 16
 
 Runner = Callable[..., Sequence[np.ndarray]]
-
-
-@overload
-def grad(cost: Node, wrt: Node, consider_constant: Sequence[Node] | None = None) -> Node: ...
-@overload
-def grad(
-    cost: Node, wrt: Sequence[Node], consider_constant: Sequence[Node] | None = None
-) -> list[Node]: ...
-def grad(
-    cost: Node, wrt: Node | Sequence[Node], consider_constant: Sequence[Node] | None = None
-) -> Node | list[Node]:
-    """Return the gradient of the scalar `cost` in one tensor, or in each of a list.
-
-    It is zero for a tensor that `cost` does not depend on, or only through `consider_constant`.
-    """
-    if isinstance(wrt, Node):
-        return grad(cost, [wrt], consider_constant)[0]
-    cost = ops.as_float(as_tensor(cost))
-    if cost.shape:
-        raise ShapeError(f"the cost must be a scalar, but {describe(cost)} has {cost.ndim} axes")
-    for x in wrt:
-        if not isinstance(x, Node) or x.dtype != FLOAT:
-            raise TypeError(f"a gradient is taken in a tensor of floats, not in {x!r}")
-    # Adding a variable to each keeps its gradient through any rewrite.
-    nudges = {x: variable(None, x.shape) for x in wrt if x.op is not VARIABLE}
-    new: dict[Node, Node] = {}
-    held = {x for x in consider_constant or () if x in nudges or x not in set(wrt)}
-    for node in toposort([cost]) if nudges or held else ():
-        new[node] = node.with_inputs([new[x] for x in node.inputs])
-        if node in held:
-            new[node] = ops.stop_gradient(new[node])
-        if node in nudges:
-            new[node] += nudges[node]
-    gradients = gradient(simplify([new.get(cost, cost)])[0], [nudges.get(x, x) for x in wrt])
-    return substitute(gradients, {x: ops.zeros(x.shape) for x in nudges.values()})
 
 
 def _shape_deciders(outputs: Sequence[Node]) -> set[Node]:
@@ -99,7 +57,7 @@ class Function:
         bound = {*self._inputs, *[n for x in self._inputs for n in x.shape]}
         self._data = [x for x in variables_of(self._outputs) if x not in bound]
         for x in self._data:
-            if x.attr.value is None and ".shape[" not in (x.name or ""):
+            if x.attr.value is None and not isinstance(x.attr, ExtentSlot):
                 raise ValueError(f"the outputs depend on {x.name!r}, which is not an input")
         self._deciders = _shape_deciders(self._outputs)
         self._kernels: OrderedDict[Hashable, Runner] = OrderedDict()
@@ -173,11 +131,7 @@ class Function:
 
 
 def _load(kernel: Kernel) -> Runner:
-    if kernel.device == "cpu":
-        return kernel.load()
-    from ppl_core.cuda import DeviceFunction
-
-    return DeviceFunction(kernel)
+    return kernel.load() if kernel.device == "cpu" else cuda.DeviceFunction(kernel)
 
 
 def _index_checks(outputs: Sequence[Node]) -> list[Node]:

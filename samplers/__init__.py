@@ -5,27 +5,6 @@
 gathers the slices.
 """
 
-from samplers.engine import LoadedJob
-from samplers.job import ChainState, Job, NoStartingPointError
-from samplers.library import prefetch
-from samplers.progress import Progress
-from samplers.result import Draws, Result, Slice, Trace
-from samplers.run import sample
-from samplers.settings import HMC, NUTS, Settings
+import lazy_loader
 
-__all__ = [
-    "HMC",
-    "NUTS",
-    "ChainState",
-    "Draws",
-    "Job",
-    "LoadedJob",
-    "NoStartingPointError",
-    "Progress",
-    "Result",
-    "Settings",
-    "Slice",
-    "Trace",
-    "prefetch",
-    "sample",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -15,7 +15,7 @@ from ppl_core.kernel import SLACK, Kernel, address_of
 from ppl_core.loops.target import target_of
 from samplers.library import INCLUDE_DIR, record
 
-_SOURCE = '#include "centring.c"\n'
+_SOURCE = '#include "driver/centring.c"\n'
 _OPTIONS: dict[str, Any] = {"include_dirs": [INCLUDE_DIR], "flags": ("-O1",)}
 _VECTORS = 10
 """In a chain's `coordinates`, before the kernels' workspaces. See ppl_coordinates.h."""

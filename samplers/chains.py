@@ -100,7 +100,7 @@ class Chains:
         rank, window_rows = int(scalars["rank"]), int(scalars["window_rows"])
         views = {
             "position": self._vector(row, "position", dimension),
-            "rival": self._vector(row, "rival", dimension),
+            "trial_position": self._vector(row, "trial_position", dimension),
             "last_exit": self._vector(row, "last_exit", dimension),
             "momentum": self._vector(row, "momentum", dimension),
             "scale": self._vector(row, "scale", dimension),

@@ -164,12 +164,3 @@ class LoadedJob(Engine[Batch]):
         team = threads.team_size(self.job.density, chains, cores)
         with batch.running():
             threads.run_batch(batch, self._library, team, team or min(cores, chains), poll)
-
-
-def load(job: Job) -> Engine[Any]:
-    """Load a job onto the device that its kernels are for."""
-    if job.device == "cpu":
-        return LoadedJob(job)
-    from samplers.cuda import DeviceJob
-
-    return DeviceJob(job)

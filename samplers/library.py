@@ -11,9 +11,9 @@ import numpy as np
 
 from ppl_core import native
 
-INCLUDE_DIR = Path(__file__).parent / "include"
+INCLUDE_DIR = Path(__file__).parent / "c"
 # Two units compile side by side. Vectorised by hand, they gain little from a slower build.
-_UNITS = ('#include "sampler.c"\n', '#include "refit.c"\n')
+_UNITS = ('#include "driver/sampler.c"\n', '#include "adaptation/refit.c"\n')
 _FLAGS = ("-O1",)
 
 
@@ -26,7 +26,7 @@ def prefetch() -> None:
 
 @functools.cache
 def structs() -> dict[str, np.dtype[Any]]:
-    headers = ("ppl_chain.h", "ppl_record.h", "ppl_run.h")
+    headers = ("ppl_chain.h", "driver/ppl_record.h", "driver/ppl_run.h")
     text = "".join((INCLUDE_DIR / name).read_text("utf-8") for name in headers)
     return {
         name: np.dtype(

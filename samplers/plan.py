@@ -10,7 +10,10 @@ MAX_DENSE_DIMENSION = 400
 MAX_LOW_RANK = 64
 _FULL_RANK_UP_TO = {"auto": 256, "low_rank": MAX_LOW_RANK, "dense": MAX_DENSE_DIMENSION}
 _WINDOW_ELEMENTS = 2**19
-_FEWEST_WINDOW_ROWS = 64
+"""Bounds the memory of a chain's window, to within the two numbers below."""
+_USUAL_WINDOW_ROWS, _FEWEST_WINDOW_ROWS = 256, 64
+_COST_OF_STEP, _COST_PER_COORDINATE = 1500, 25
+"""The sampler's own part of a leapfrog step, in a kernel's scalar operations."""
 
 
 def plan_fields(job: Job, lanes: int) -> dict[str, float]:
@@ -23,7 +26,10 @@ def plan_fields(job: Job, lanes: int) -> dict[str, float]:
         )
     block = max(lanes, 4)
     width = -(-dimension // block) * block
-    window = max(min(_WINDOW_ELEMENTS // dimension, max(2 * dimension, 256)), _FEWEST_WINDOW_ROWS)
+    window = max(
+        min(_WINDOW_ELEMENTS // dimension, max(2 * dimension, _USUAL_WINDOW_ROWS)),
+        _FEWEST_WINDOW_ROWS,
+    )
     if settings.metric == "diag":
         max_rank = 0
     elif dimension <= _FULL_RANK_UP_TO[settings.metric]:
@@ -43,7 +49,7 @@ def plan_fields(job: Job, lanes: int) -> dict[str, float]:
         "metric": METRICS.index(settings.metric),
         "max_rank": max_rank,
         "window_capacity": window,
-        "gradient_cost": job.density.cost + 1500 + 25 * dimension,  # with the sampler's own part
+        "gradient_cost": job.density.cost + _COST_OF_STEP + _COST_PER_COORDINATE * dimension,
         "start_tries": job.jitter_tries,
         "changes_density": any(update.kernel for update in job.updates),
     }

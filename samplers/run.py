@@ -7,7 +7,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ppl_core.native import system
-from samplers.engine import load
+from samplers import executors
+from samplers.devices import load
 from samplers.job import Job
 from samplers.progress import Progress
 from samplers.result import Result
@@ -45,12 +46,7 @@ def sample(
         if isinstance(executor, str) and executor == "threads" and checkpoint is None:
             result = load(job).run(cores=int(cores), progress=progress)
         else:
-            from samplers.executors import run_in_slices
-
-            result = run_in_slices(job, progress=progress, **where)
+            result = executors.run_in_slices(job, progress=progress, **where)
         if length is None:
             return result
-
-        from samplers.extension import extend
-
-        return extend(job, result, length, progress, **where)
+        return executors.extend(job, result, length, progress, **where)

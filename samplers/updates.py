@@ -11,7 +11,7 @@ from ppl_core.kernel import LoadedKernel, address_of, aligned_zeros
 from samplers.job import Update
 from samplers.library import INCLUDE_DIR, structs
 
-_SOURCE = '#include "updates.c"\n'
+_SOURCE = '#include "driver/updates.c"\n'
 
 
 def prefetch() -> None:

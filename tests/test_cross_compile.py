@@ -38,7 +38,7 @@ def mixed_model():
 
 
 def sources():
-    yield from (path.read_text("utf-8") for path in sorted(library.INCLUDE_DIR.glob("*.c")))
+    yield from (path.read_text("utf-8") for path in sorted(library.INCLUDE_DIR.rglob("*.c")))
     yield demo.build_model().kernel_source()
     yield mixed_model().kernel_source()
 

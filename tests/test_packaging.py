@@ -34,7 +34,7 @@ def project(tmp_path):
     copy = tmp_path / "project"
     for package in PACKAGES:
         shutil.copytree(ROOT / package, copy / package)
-    for name in ("setup.cfg", "pyproject.toml", "README.md", ".gitignore"):
+    for name in ("setup.cfg", "pyproject.toml", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / name, copy)
     return copy
 

@@ -10,20 +10,20 @@ from typing import Any
 
 import numpy as np
 
+from ppl import options
 from ppl.approximations.laplace import laplace
 from ppl.approximations.objective import Objective, check_hessian_size, jittered, no_start
 from ppl.approximations.pathfinder import pathfinder
 from ppl.approximations.proposals import FEWEST_PROPOSALS, Proposals, smoothed_weights
+from ppl.context import modelcontext
 from ppl.errors import ConvergenceWarning, SamplingError, user_stacklevel
-from ppl.model.context import modelcontext
 from ppl.model.core import Model
+from ppl.planning.plan import Plan
 from ppl.results import container
 from ppl.results.layout import layout_of
 from ppl.results.memory import check_memory
-from ppl.sampling import options
 from ppl.sampling.convergence import MAX_PARETO_K
-from ppl.sampling.plan import Plan
-from ppl.sampling.sample import add_extras, extras_from, plan_for
+from ppl.sampling.extras import add_extras, extras_from, plan_for
 
 _METHODS = ("laplace", "pathfinder")
 _START_TRIES = 100
@@ -51,12 +51,12 @@ def fit(
     Parameters
     ----------
     method
-        "laplace": a normal at the mode, on the unbounded scale. "pathfinder": normals along
+        "laplace": a normal at the mode, on the unconstrained scale. "pathfinder": normals along
         the optimiser's paths, pooled by importance resampling.
     num_paths, maxiter
         How many times L-BFGS starts, and how many iterations it may take each time.
     initvals, jitter
-        The start, and how far each path's is moved from it at random, on the unbounded scale.
+        The start, and how far each path's is moved from it at random, on the unconstrained scale.
     draws, random_seed, var_names, idata_kwargs
         As in `sample`.
     """
@@ -119,7 +119,7 @@ def _check_plan(plan: Plan, method: str, proposals: int, draws: int) -> None:
     if plan.position.discrete:
         raise NotImplementedError(
             f"a normal cannot approximate the discrete variables {list(plan.position.discrete)}: "
-            "use `ppl.sample`, or sum them out with `ppl.Mixture`"
+            "use `ppl.sample`, or marginalize them with `ppl.Mixture`"
         )
     if method == "laplace":
         check_hessian_size(plan.position.size, 'use `method="pathfinder"`')

@@ -9,7 +9,7 @@ import numpy as np
 
 from ppl.approximations.objective import LBFGS_OPTIONS, Objective
 from ppl.approximations.proposals import Proposals, normal_logq
-from ppl.approximations.summit import in_own_units, past_saddles
+from ppl.approximations.refinement import in_own_units, past_saddles
 from ppl.errors import SamplingError
 
 _NEWTON_STEPS = 20

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from ppl.errors import SamplingError
-from ppl.model.debugging import first_fault
-from ppl.model.lowering import Lowered
-from ppl.model.points import Values
+from ppl.lowering.debugging import first_fault
+from ppl.lowering.points import Values
+from ppl.lowering.terms import Lowered
 from ppl_core.kernel import LoadedKernel
 
 MAX_HESSIAN_SIZE = 5_000

@@ -9,23 +9,23 @@ from typing import Any
 
 import numpy as np
 
+from ppl import options
 from ppl.approximations import objective as objectives
 from ppl.approximations.objective import Objective
-from ppl.approximations.summit import in_own_units, past_saddles
+from ppl.approximations.refinement import in_own_units, past_saddles
+from ppl.context import modelcontext
+from ppl.definition.entries import Computed, Free
 from ppl.errors import ConvergenceWarning, SamplingError, user_stacklevel
-from ppl.model.bounded import BoundedPosition
-from ppl.model.context import modelcontext
+from ppl.lowering.bounded import BoundedPosition
+from ppl.lowering.points import Values
+from ppl.lowering.terms import Lowered, Position
 from ppl.model.core import Model
-from ppl.model.entries import Computed, Free
-from ppl.model.lowering import Lowered, Position
-from ppl.model.points import Values
+from ppl.planning.arguments import ArgumentCheck
+from ppl.planning.plan import drawn_afterwards, named_in, start_from
+from ppl.planning.plateaus import off_plateaus
+from ppl.planning.starts import usable_start
 from ppl.results import container
 from ppl.results.layout import layout_of
-from ppl.sampling import options
-from ppl.sampling.arguments import ArgumentCheck
-from ppl.sampling.plan import drawn_afterwards, named_in, start_from
-from ppl.sampling.plateaus import off_plateaus
-from ppl.sampling.starts import usable_start
 from ppl_core.compile import Program
 from ppl_core.graph.evaluate import Evaluator
 from ppl_core.graph.node import Node, constant
@@ -74,7 +74,7 @@ def find_MAP(
     use_grad, use_hess, use_hessp
         Which derivatives SciPy is given; by default those that the method can use.
     initvals, jitter, jitter_max_retries, random_seed
-        The start, and whether to move it at random by up to 1 on the unbounded scale.
+        The start, and whether to move it at random by up to 1 on the unconstrained scale.
     return_inferencedata, compute_hessian, idata_kwargs
         Return an ArviZ result of one draw, whose group `fit` may hold the inverse Hessian.
     optimizer_kwargs

@@ -11,8 +11,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from ppl.distributions import multivariate, timeseries
 from ppl.distributions.base import Distribution
 from ppl.distributions.leaves import distribution_of
+from ppl.distributions.multivariate import matrices
 from ppl_core import ops
 from ppl_core.graph.node import Node
 
@@ -153,34 +155,29 @@ class Series(Form):
 
 
 def form_of(distribution: Distribution, lowered: Callable[[Node], Node]) -> Form | None:
-    """Describe a variable's unbounded value, if its family has a location and a scale."""
+    """Describe a variable's unconstrained value, if its family has a location and a scale."""
     params = distribution.params
     if distribution.location_scale is not None:
         return Independent(*[lowered(params[name]) for name in distribution.location_scale])
     if not distribution.event_ndim:
         return None
 
-    from ppl.distributions.multivariate import matrices
-    from ppl.distributions.multivariate.normal import MvNormal, MvStudentT, ZeroSumNormal
-    from ppl.distributions.timeseries.recursions import AR
-    from ppl.distributions.timeseries.walks import RandomWalk
-
-    if isinstance(distribution, ZeroSumNormal):
+    if isinstance(distribution, multivariate.ZeroSumNormal):
         scale = lowered(params["sigma"])
         return Independent(
             ops.as_float(0.0), ops.insert_axes(scale, scale.ndim, distribution.event_ndim)
         )
-    if isinstance(distribution, MvNormal | MvStudentT):
+    if isinstance(distribution, multivariate.MvNormal | multivariate.MvStudentT):
         (name,) = params.keys() - {"mu", "nu"}
         matrix = lowered(params[name])
         if name != "tau" and 0 < matrix.static_shape[-1] <= MAX_COMPONENTS:
             return Vectors(lowered(params["mu"]), matrices.factor_of(name, matrix))
-    if isinstance(distribution, RandomWalk):
+    if isinstance(distribution, timeseries.RandomWalk):
         step = distribution_of(params["innovation_dist"])
         if step.location_scale is not None and step.default_transform() is None:
             drift, scale = [lowered(step.params[name]) for name in step.location_scale]
             return Series(drift, [ops.as_float(1.0)], scale)
-    if isinstance(distribution, AR) and distribution.order <= MAX_COMPONENTS:
+    if isinstance(distribution, timeseries.AR) and distribution.order <= MAX_COMPONENTS:
         rho, first = lowered(params["rho"]), int(distribution.has_constant)
         slopes = [rho[..., first + k] for k in range(distribution.order)]
         return Series(rho[..., 0] if first else ops.as_float(0.0), slopes, lowered(params["sigma"]))

@@ -6,16 +6,17 @@ import functools
 from collections.abc import Mapping
 
 from ppl.centring.forms import NO_SCALE, Form, Weights, form_of
-from ppl.model.bounded import BoundedPosition
-from ppl.model.entries import UNSET
-from ppl.model.lowering import Lowered, Position
+from ppl.definition.entries import UNSET
+from ppl.lowering.bounded import BoundedPosition
+from ppl.lowering.terms import Lowered, Position
 from ppl_core import ops
 from ppl_core.compile import compile_graph
-from ppl_core.graph.gradient import backpropagate
-from ppl_core.graph.node import Node, variable
+from ppl_core.graph.node import Node
+from ppl_core.graph.variables import variable
 from ppl_core.graph.walk import is_data, substitute, toposort, variables_of
 from ppl_core.ops.callback import CALLBACK
 from ppl_core.rewrite.expand import multiply_before_logs
+from ppl_core.transforms.gradient import backpropagate
 from samplers.centring import Centring, prefetch
 
 MAX_VARIABLES = 100

@@ -1,6 +1,5 @@
 """The model's side of a checkpoint: what makes two runs the same, and reading one back."""
 
-from ppl.checkpoints.identity import attach
-from ppl.checkpoints.loading import load
+import lazy_loader
 
-__all__ = ["attach", "load"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -16,10 +16,10 @@ import numpy as np
 
 from ppl.checkpoints.fingerprints import GraphDigests, summaries_agree, summarise
 from ppl.checkpoints.stored_layout import pack_layout, unpack_layout
-from ppl.model.entries import Computed, Entry, Factor, Free, Observed, Random
-from ppl.model.points import Start, Values
+from ppl.definition.entries import Computed, Entry, Factor, Free, Observed, Random
+from ppl.lowering.points import Start, Values
+from ppl.planning.plan import Plan
 from ppl.results.fit import Layout
-from ppl.sampling.plan import Plan
 from ppl_core.graph.evaluate import Evaluator
 from ppl_core.graph.node import FLOAT, Node
 from samplers import Job
@@ -123,7 +123,7 @@ class _Identity:
         return np.asarray(self._job.jitter, float).tolist()
 
     def _new_probes(self) -> Values:
-        """Return, for each unknown, a stack of unbounded values near the first chain's start."""
+        """Stack, for each unknown, unconstrained values near the first chain's start."""
         plan, rng = self._plan, np.random.default_rng(0)
         start = Start(plan.lowered).values(0)
         start |= plan.position.unpack(np.atleast_2d(self._job.initial_points)[0])

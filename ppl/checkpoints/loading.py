@@ -9,10 +9,10 @@ from typing import Any
 
 from ppl.checkpoints.stored_layout import unpack_layout
 from ppl.errors import user_stacklevel
+from ppl.options import check_count, resolve_chain_ids
 from ppl.results import container
 from ppl.results.fit import build_result, free_variables
 from ppl.results.memory import check_memory
-from ppl.sampling.options import check_count, resolve_chain_ids
 from ppl_core.kernel import ArraySpec
 from samplers.checkpoint import Checkpoint, SavedChain
 
@@ -33,7 +33,7 @@ def load(checkpoint: str | os.PathLike[str], *, chain_ids: Sequence[int] | None 
             raise ValueError("`chain_ids` must name at least one chain")
         chains = [saved.chain(i) for i in dict.fromkeys(ids)]
     present = [chain for chain in chains if chain.header]
-    _warn_of_gaps(saved, chains, present)
+    _warn_of_missing_chains(saved, chains, present)
     chains = present or chains
 
     layout = unpack_layout(saved.model["layout"], saved.arrays)
@@ -65,7 +65,9 @@ def _every_chain(saved: Checkpoint) -> list[SavedChain]:
     return [chains.get(i) or saved.chain(i) for i in sorted(expected | set(chains))]
 
 
-def _warn_of_gaps(saved: Checkpoint, chains: list[SavedChain], present: list[SavedChain]) -> None:
+def _warn_of_missing_chains(
+    saved: Checkpoint, chains: list[SavedChain], present: list[SavedChain]
+) -> None:
     notes = []
     if missing := [chain.chain_id for chain in chains if not chain.header]:
         notes.append(f"nothing is saved of chains {missing}, which are left out")

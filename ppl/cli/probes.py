@@ -21,6 +21,7 @@ import numpy as np
 import ppl
 from ppl.cli.cache import describe
 from ppl_core import native
+from ppl_core.cuda import nvrtc, open_device
 from ppl_core.native import builds, system
 from ppl_core.native.compiler import installed_compilers
 
@@ -100,8 +101,6 @@ def arviz() -> None:
 
 
 def gpu() -> None:
-    from ppl_core.cuda import nvrtc, open_device
-
     device = open_device("cuda")
     print(f"{device.name}, sm_{device.architecture}, {device.free_memory() / 2**30:.1f} GiB free")
     print("driver for CUDA {}.{}, NVRTC {}.{}".format(*device.driver_version, *nvrtc.version()))

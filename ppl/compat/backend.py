@@ -6,9 +6,10 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ppl.model.data import as_constant, shared_leaf
-from ppl.sampling.options import warn_ignored
+from ppl.definition.shared import as_constant, shared_leaf
+from ppl.options import warn_ignored
 from ppl_core import tensor
+from ppl_core.function import function as function
 from ppl_core.graph.node import FLOAT, Node, Slot
 from ppl_core.graph.walk import toposort
 

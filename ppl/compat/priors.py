@@ -11,7 +11,7 @@ import numpy as np
 from ppl.distributions.density import logcdf
 from ppl.errors import user_stacklevel
 from ppl_core.graph.evaluate import Evaluator
-from ppl_core.graph.node import variable
+from ppl_core.graph.variables import variable
 
 _TOLERANCE = 0.01
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ppl.sampling.options import warn_ignored
+from ppl.options import warn_ignored
 from ppl_core.tensor import as_tensor
 
 

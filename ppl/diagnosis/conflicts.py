@@ -15,7 +15,8 @@ from ppl.diagnosis.report import Finding, finding
 from ppl.distributions import density
 from ppl.distributions.leaves import distribution_of
 from ppl_core.graph.evaluate import Evaluator
-from ppl_core.graph.node import Node, variable
+from ppl_core.graph.node import Node
+from ppl_core.graph.variables import variable
 from ppl_core.tensor import as_tensor
 
 _DRAWS = 25

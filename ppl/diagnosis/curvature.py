@@ -24,7 +24,10 @@ _TELLING_EXCESS = 0.2
 _ABRUPT = 0.45
 """The last 2% of draws reach this part of the 8% before: a wall gives 0.25, a normal about 2."""
 _FEWEST_FOR_A_WALL = 400
-_BOUNDED_PRIORS = ("Uniform", "Truncated", "Triangular", "Pareto", "VonMises", "Interpolated")
+_BOUNDED_PRIORS = {
+    *("Uniform", "Truncated", "TruncatedNormal", "Triangular"),
+    *("Pareto", "VonMises", "Interpolated"),
+}
 
 
 class _Funnel(NamedTuple):
@@ -60,7 +63,7 @@ class Curvature:
             columns = evidence.columns.of(name).ravel()
             if not (columns := columns[evidence.is_continuous[columns]]).size:
                 continue
-            table = pooled(evidence.unbounded[..., columns])
+            table = pooled(evidence.unconstrained[..., columns])
             distances = [table - np.median(table, axis=0)]
             if len(columns) > 2:  # around their common mean, or their neighbours in a series
                 distances += [table - table.mean(axis=1, keepdims=True), np.diff(table, axis=1)]
@@ -100,10 +103,10 @@ class Curvature:
         """Yield the columns whose draws end abruptly, although their prior does not."""
         evidence = self._evidence
         for column in np.flatnonzero(evidence.is_continuous).tolist():
-            if (evidence.family(column) or "").startswith(_BOUNDED_PRIORS):
+            if evidence.family(column) in _BOUNDED_PRIORS:
                 continue
             for sign, side in ((1, "above"), (-1, "below")):
-                values = np.unique(sign * evidence.unbounded[..., column])
+                values = np.unique(sign * evidence.unconstrained[..., column])
                 inner, outer, end = np.quantile(values, [0.9, 0.98, 1])
                 if len(values) >= _FEWEST_FOR_A_WALL and end - outer < _ABRUPT * (outer - inner):
                     limit = sign * (sign * self._table[:, column]).max()

@@ -60,7 +60,7 @@ class Evidence:
         for name, array in self.columns.arrays.items():
             self.is_real[self.columns.of(name)] = array.dtype.kind == "f"
         self.is_continuous = self.is_real & self.varies
-        self.unbounded = unbounded(self.draws)
+        self.unconstrained = unconstrained(self.draws)
         self.ess = np.where(self.varies, np.fmin(found.ess, np.inf), np.inf)
         self.rhat = np.where(self.varies, np.fmax(found.rhat, 1), 1.0)
         self.stray = found.stray
@@ -121,7 +121,7 @@ def _names(posterior: Any, priors: dict[str, Any], var_names: Any) -> list[str]:
     return names
 
 
-def unbounded(draws: np.ndarray) -> np.ndarray:
+def unconstrained(draws: np.ndarray) -> np.ndarray:
     """Take the logit of columns that lie between 0 and 1, and the log of other positive ones."""
     result = draws.copy()
     positive = (draws > 0).all(axis=(0, 1))

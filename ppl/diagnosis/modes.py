@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ppl.diagnosis import plots
-from ppl.diagnosis.evidence import Evidence, in_words, pooled, unbounded
+from ppl.diagnosis.evidence import Evidence, in_words, pooled, unconstrained
 from ppl.diagnosis.report import Finding, finding
 
 _DEEP = 4.0
@@ -76,7 +76,7 @@ def _swapping(evidence: Evidence, split: np.ndarray, rows: np.ndarray) -> list[n
             continue
         draws = evidence.draws[..., columns][rows]
         orders = np.unique(pooled(draws.argsort(axis=2)), axis=0, return_counts=True)[1]
-        ordered = unbounded(np.sort(draws, axis=2))
+        ordered = unconstrained(np.sort(draws, axis=2))
         agree = ordered.mean(axis=1).std(axis=0) < ordered.std(axis=1).mean(axis=0)
         is_one = agree.all() and (_valleys(ordered)[0] < _DEEP).all()
         if is_one and orders.max() < 0.95 * orders.sum() and _meet(draws):
@@ -123,10 +123,10 @@ def _lags(evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
 
 
 def modes(evidence: Evidence) -> Iterator[Finding]:
-    split, place = _split(evidence, evidence.unbounded)
+    split, place = _split(evidence, evidence.unconstrained)
     lag, is_low = _lags(evidence)
     # Only modes of one height can be the same fit under other labels.
-    level = _split(evidence, evidence.unbounded[~is_low])[0] if is_low.any() else split
+    level = _split(evidence, evidence.unconstrained[~is_low])[0] if is_low.any() else split
     suspects = np.concatenate([level, *_overlapping(evidence, ~is_low)])
     swapping = _swapping(evidence, suspects, ~is_low)
     # Modes that every chain visits in proportion are a feature of the posterior, not a fault.
@@ -168,7 +168,7 @@ def _separate_modes(
     evidence: Evidence, columns: np.ndarray, valley: float, lag: np.ndarray, is_low: np.ndarray
 ) -> Finding:
     first = columns[0]
-    below = evidence.unbounded[..., first] < valley
+    below = evidence.unconstrained[..., first] < valley
 
     def chains(rows: np.ndarray) -> str:
         names = [str(evidence.chain_labels[row]) for row in np.flatnonzero(rows)]

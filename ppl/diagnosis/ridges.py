@@ -25,9 +25,16 @@ _DRAWS_PER_COLUMN = 8
 _BLOCK = 512
 _LINKED = 0.1
 _MOST_RIDGES = 3
-_SMOOTH_PRIORS = ("Mv", "Matrix", "Kronecker", "AR", "CAR", "ICAR", "Euler", "LKJ", "GARCH")
+_SMOOTH_PRIORS = {
+    *("MvNormal", "MvStudentT", "MatrixNormal", "KroneckerNormal", "CAR", "ICAR"),
+    *("LKJCholeskyCov", "LKJCorr", "AR", "EulerMaruyama", "GARCH11", "RandomWalk"),
+    *("GaussianRandomWalk", "MvGaussianRandomWalk", "MvStudentTRandomWalk"),
+}
 _OFFSET_PRIORS = ("Normal", "ZeroSumNormal")
-_SCALE_PRIORS = ("Half", "Exponential", "Gamma", "InverseGamma", "LogNormal")
+_SCALE_PRIORS = {
+    *("HalfNormal", "HalfCauchy", "HalfStudentT", "HalfFlat"),
+    *("Exponential", "Gamma", "InverseGamma", "LogNormal"),
+}
 
 
 def _standardised(draws: np.ndarray) -> np.ndarray:
@@ -82,17 +89,15 @@ def _twins(evidence: Evidence, columns: np.ndarray) -> Iterator[tuple[np.ndarray
 
 def _is_the_priors_doing(evidence: Evidence, columns: np.ndarray) -> bool:
     """Whether they are neighbours in a walk or a smooth function, which are meant to be alike."""
-    family = evidence.family(columns[0]) or ""
-    is_smooth = family.startswith(_SMOOTH_PRIORS) or family.endswith("RandomWalk")
-    return is_smooth and len(columns) > 3
+    return evidence.family(columns[0]) in _SMOOTH_PRIORS and len(columns) > 3
 
 
 def _is_non_centred(evidence: Evidence, columns: np.ndarray) -> bool:
     """Whether they are a scale and normal offsets, of which only the product has a meaning."""
-    families = [evidence.family(i) or "" for i in columns]
+    families = [evidence.family(i) for i in columns]
     sizes = [evidence.columns.of(evidence.columns.variable(i)).size for i in columns]
     has_offsets = any(f in _OFFSET_PRIORS and n > 2 for f, n in zip(families, sizes, strict=True))
-    return has_offsets and any(family.startswith(_SCALE_PRIORS) for family in families)
+    return has_offsets and not _SCALE_PRIORS.isdisjoint(families)
 
 
 def ridges(evidence: Evidence, skipped: np.ndarray, notes: list[str]) -> Iterator[Finding]:
@@ -105,7 +110,7 @@ def ridges(evidence: Evidence, skipped: np.ndarray, notes: list[str]) -> Iterato
     is_loose = is_held | (np.abs(table.mean(axis=0)) < _UNDETERMINED * table.std(axis=0))
     found, seen = [], np.zeros(len(is_loose), bool)
     # A product is a sum on the log scale.
-    for draws, in_logs in ((evidence.draws, False), (evidence.unbounded, True)):
+    for draws, in_logs in ((evidence.draws, False), (evidence.unconstrained, True)):
         for places, inflation in _groups(draws[..., columns]):
             members = columns[places]
             if seen[members].any() or _is_the_priors_doing(evidence, members):
@@ -133,7 +138,7 @@ def ridges(evidence: Evidence, skipped: np.ndarray, notes: list[str]) -> Iterato
 
 def _combination(evidence: Evidence, members: np.ndarray, in_logs: bool) -> str:
     """Word the combination that is determined, scaled so that the first element counts once."""
-    draws = (evidence.unbounded if in_logs else evidence.draws)[..., members]
+    draws = (evidence.unconstrained if in_logs else evidence.draws)[..., members]
     narrowest = np.linalg.svd(_standardised(draws), full_matrices=False)[2][-1]
     weights = narrowest / draws.var(axis=1).mean(axis=0) ** 0.5
     weights /= weights[0]
@@ -174,7 +179,7 @@ def _describe(evidence: Evidence, members: np.ndarray, inflation: float, in_logs
         kind, advice = "improper", PROPER_PRIORS
         message += " Their priors are flat, and the chains drift along the ridge without settling."
     others = np.flatnonzero(evidence.is_continuous)
-    table = _standardised(evidence.unbounded[..., others])
+    table = _standardised(evidence.unconstrained[..., others])
     closeness = np.abs(table[:, others == first].T @ table)[0] * (others != first)
     panel = plots.pair(evidence, first, others[np.argmax(closeness)])
     return finding(evidence, kind, members, message, advice, panel, variance_inflation=inflation)

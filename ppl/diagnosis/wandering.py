@@ -26,7 +26,7 @@ _STILL = 0.9
 
 def is_adrift(evidence: Evidence) -> np.ndarray:
     """Find the columns that creep and never settle, as a random walk does."""
-    draws = evidence.unbounded
+    draws = evidence.unconstrained
     steps = np.median(np.abs(np.diff(draws, axis=1)), axis=1)
     creeps = (steps <= _SMALL_STEPS * draws.std(axis=1)).mean(axis=0) >= 0.5
     is_scarce = evidence.ess < _ADRIFT_ESS_PER_CHAIN * evidence.chains

@@ -1,1 +1,5 @@
-"""Discrete unknowns: summed out of the density where that is possible, and stepped where not."""
+"""Discrete unknowns: marginalized where that is possible, and stepped where not."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

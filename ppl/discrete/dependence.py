@@ -19,11 +19,12 @@ from ppl_core import ops
 from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.node import Node
 from ppl_core.graph.walk import is_data, toposort
+from ppl_core.ops.axes import LABEL
 from ppl_core.ops.cumulative import CUMSUM
 from ppl_core.ops.indexing import GATHER, SCATTER, scatter_indices
 from ppl_core.ops.linalg import CHOLESKY, SOLVE, SOLVE_LOWER
 from ppl_core.ops.reduction import MATMUL, Reduction
-from ppl_core.ops.shape import BROADCAST, CONCATENATE, EMBED, LABEL, REARRANGE, RESHAPE, SLICE
+from ppl_core.ops.shape import CONCATENATE
 
 _MOST_LINKS = 2**23
 _MOST_LINKS_PER_ELEMENT = 8
@@ -65,7 +66,7 @@ class _Array:
         )
         return _Array(padded[rows], sources.shape)
 
-    def pour(self, targets: np.ndarray, shape: Sequence[int]) -> _Array:
+    def scatter(self, targets: np.ndarray, shape: Sequence[int]) -> _Array:
         """Each element adds its links to the one numbered in `targets`, in an array of `shape`."""
         found = self.links.tocoo()
         rows = np.broadcast_to(targets, self.shape).reshape(-1)[found.row]
@@ -75,7 +76,7 @@ class _Array:
     def mixed(self, axes: Sequence[int]) -> _Array:
         """Join the links along `axes`, which keep a length of 1."""
         shape = [1 if axis in axes else n for axis, n in enumerate(self.shape)]
-        return self.pour(_numbers(shape), shape)
+        return self.scatter(_numbers(shape), shape)
 
     def spread(self, shape: Sequence[int]) -> _Array:
         if self.shape == tuple(shape):
@@ -112,13 +113,13 @@ def _through(node: Node, place: int, x: _Array) -> _Array:
     op, shape, last = node.op, node.static_shape, len(x.shape) - 1
     if isinstance(op, ops.Elementwise) or op in (LABEL, ops.STOP_GRADIENT):
         return x.spread(shape)
-    if op in (BROADCAST, REARRANGE, RESHAPE, SLICE, EMBED, CONCATENATE):
-        return _moved(node, place, x)
     if op is GATHER:
         return _gathered(node, place, x)
+    if op.moves:
+        return _moved(node, place, x)
     if op is SCATTER and place == 0 and all(y.is_data for y in node.inputs[1:]):
         indices = evaluate(scatter_indices(node))
-        return x.pour(GATHER.numpy(node.attr.axis, _numbers(shape), *indices), shape)
+        return x.scatter(GATHER.numpy(node.attr.axis, _numbers(shape), *indices), shape)
     if isinstance(op, Reduction):
         return _Array(x.mixed(node.attr).links, shape)
     if op is CUMSUM:

@@ -1,4 +1,4 @@
-"""Pointwise log-likelihoods with the discrete labels of rows summed out.
+"""Pointwise log-likelihoods with the discrete labels of rows marginalized.
 
 An observation is scored by its density given everything but its label: the other observations,
 and the draws of the other unknowns. That is the ratio which leave-one-out needs.
@@ -11,14 +11,15 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from ppl.definition import imputation
 from ppl.discrete.dependence import Whole, dependence
+from ppl.discrete.marginalization import Block, Reach, can_stack, choose_blocks
 from ppl.discrete.sites import Unknown, factors_of
 from ppl.discrete.stepping import colours_of
-from ppl.discrete.summing import Block, Reach, can_stack, choose_blocks
 from ppl.errors import user_stacklevel
-from ppl.model import gaps
 from ppl_core import ops
-from ppl_core.graph.node import INT, Node, constant, variable
+from ppl_core.graph.node import INT, Node, constant
+from ppl_core.graph.variables import variable
 from ppl_core.graph.walk import substitute
 
 _WINDOW = 128
@@ -53,9 +54,9 @@ def _by_colour(unknown: Unknown, reach: Reach, factors: list[Node]) -> Iterator[
     for colour in range(colours.max() + 1):
         mask = np.asarray(colours == colour)
         offsets = variable(None, (int(mask.sum()),), INT)
-        wished = gaps.take(starts, mask) + offsets
+        wished = imputation.take(starts, mask) + offsets
         upper = constant(np.minimum(unknown.upper[mask], 2**62).astype(int))
-        moved = gaps.join(gaps.take(leaf, ~mask), ops.minimum(wished, upper), mask)
+        moved = imputation.join(imputation.take(leaf, ~mask), ops.minimum(wished, upper), mask)
         own = [*substitute(factors, {leaf: moved}), ops.where(wished <= upper, 0.0, -np.inf)]
         last = np.minimum(unknown.counts[mask], _WINDOW) - 1
         block = Block({Unknown(unknown.name, offsets, 0 * last, last): dependence(own, offsets)})
@@ -72,15 +73,15 @@ def without_labels(
     reaches = {u: dependence(factors, u.leaf) for u in unknowns if u.lower.size}
     labels = {u: reach for u, reach in reaches.items() if _is_label(u, reach, plain)}
     passes: list[Pass] = [(block, factors) for block in choose_blocks(labels)]
-    summed = [u for block, _ in passes for u in block.unknowns]
-    for unknown in [u for u in labels if u not in summed]:
+    marginalized = [u for block, _ in passes for u in block.unknowns]
+    for unknown in [u for u in labels if u not in marginalized]:
         if more := list(_by_colour(unknown, labels[unknown], factors)):
             passes += more
-            summed.append(unknown)
-    _warn_of_held([u for u in reaches if u not in summed], reaches, plain)
+            marginalized.append(unknown)
+    _warn_of_held([u for u in reaches if u not in marginalized], reaches, plain)
 
     # What no pass reaches depends on no label, and needs no draws of one.
-    anything = {u.leaf: constant(np.clip(0, u.lower, u.upper).astype(int)) for u in summed}
+    anything = {u.leaf: constant(np.clip(0, u.lower, u.upper).astype(int)) for u in marginalized}
     results = dict(zip(scores, substitute(plain, anything), strict=True))
     for block, own in reversed(passes):
         members = set(block.factors)
@@ -103,7 +104,7 @@ def _warn_of_held(
 
     if names := [u.name for u in unknowns if any(may_label(u, x) for x in scores)]:
         warnings.warn(
-            f"{names} are too entangled to be summed out, so the log-likelihood is conditional on "
+            f"{names} are too entangled to marginalize, so the log-likelihood is conditional on "
             "their draws: if they label single rows or small groups, LOO will flatter the model",
             stacklevel=user_stacklevel(),
         )

@@ -7,15 +7,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ppl.definition.entries import Free
 from ppl.distributions.domains import Range
 from ppl.distributions.leaves import Rewriter
 from ppl.distributions.multivariate.totals import Completion
-from ppl.model.entries import Free
 from ppl_core import ops
 from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.node import Node
+from ppl_core.ops.axes import LABEL
 from ppl_core.ops.reduction import SUM
-from ppl_core.ops.shape import BROADCAST, LABEL
+from ppl_core.ops.shape import BROADCAST
 
 Interval = tuple[np.ndarray, np.ndarray]
 

@@ -15,7 +15,8 @@ from ppl.discrete.dependence import Links, Whole, dependence
 from ppl.discrete.sites import Unknown
 from ppl_core import ops
 from ppl_core.graph.evaluate import Evaluator
-from ppl_core.graph.node import INT, Node, constant, variable
+from ppl_core.graph.node import INT, Node, constant
+from ppl_core.graph.variables import variable
 from ppl_core.graph.walk import substitute
 
 _FEW_VALUES = 8

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from ppl.definition.entries import Entry, Free
 from ppl.model.core import Model
-from ppl.model.entries import Entry, Free
-from ppl.sampling.options import warn_ignored
+from ppl.options import warn_ignored
 from ppl_core.graph.node import FLOAT
 from samplers import HMC, NUTS
 
@@ -19,7 +19,7 @@ _MACHINERY = (
 
 
 class Metropolis:
-    """Update the discrete variables `vars` between transitions, in place of summing them out.
+    """Update the discrete variables `vars` between transitions, in place of marginalizing them.
 
     ppl chooses the proposals by the values that a variable can take, so this class and its kin
     all do the same. Continuous variables are left to NUTS, with a warning. With no `vars`, ppl

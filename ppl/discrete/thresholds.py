@@ -15,15 +15,15 @@ from ppl.discrete.dependence import Whole, dependence
 from ppl_core import ops
 from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.node import Node, constant
-from ppl_core.graph.vectorize import vectorize
 from ppl_core.graph.walk import is_data, substitute, toposort, variables_of
 from ppl_core.ops.cumulative import cumulative_sum
+from ppl_core.transforms.vectorize import vectorize
 
 
 @dataclass(frozen=True, eq=False)
 class Threshold:
     point: Node
-    """One number, computed from the summed unknowns and data."""
+    """One number, computed from the marginalized unknowns and data."""
     times: np.ndarray
     """What each element of the factor compares it with."""
     before: Node

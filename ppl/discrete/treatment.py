@@ -8,18 +8,19 @@ from typing import Any
 
 import numpy as np
 
+from ppl.definition.entries import Free
 from ppl.discrete.dependence import dependence, has_literal_shape
+from ppl.discrete.marginalization import choose_blocks
 from ppl.discrete.sites import Unknown, factors_of, unknowns_of
 from ppl.discrete.stepping import Step
-from ppl.discrete.summing import choose_blocks
 from ppl.distributions.domains import Range
 from ppl.errors import ConvergenceWarning, DiscreteStepWarning, about, user_stacklevel
-from ppl.model.entries import Free
-from ppl.model.lowering import Lowered, Position
+from ppl.lowering.terms import Lowered, Position
 from ppl_core import ops
 from ppl_core.compile import Program
 from ppl_core.graph.evaluate import evaluate
-from ppl_core.graph.node import INT, Node, ShapeError, variable
+from ppl_core.graph.node import INT, Node, ShapeError
+from ppl_core.graph.variables import variable
 from ppl_core.graph.walk import is_data, substitute, toposort
 from samplers import updates
 from samplers.job import Update
@@ -44,10 +45,10 @@ def _check_indices(log_weights: Node, names: Sequence[str]) -> None:
 
 
 class Treatment:
-    """Sums out what it can, but for the unknowns in `asked`, and steps the rest.
+    """Marginalizes what it can, but for the unknowns in `asked`, and steps the rest.
 
     It gives `position` the run-time inputs that this needs: the stepped values, the reach of their
-    proposals, and noise from which the summed ones are drawn.
+    proposals, and noise from which the marginalized ones are drawn.
     """
 
     def __init__(
@@ -69,10 +70,10 @@ class Treatment:
         """Of the density that the sampler sees."""
         finite = [u for u in unknowns if u.name not in asked and np.isfinite(u.counts).all()]
         self._noises: list[Node] = []
-        self.summed: list[str] = []
+        self.marginalized: list[str] = []
         self._sum_out(finite)
 
-        stepped = [u for u in unknowns if u.name not in self.summed]
+        stepped = [u for u in unknowns if u.name not in self.marginalized]
         self._check_steps(lowered, stepped, device)
         self._steps = [Step(unknown, self.terms) for unknown in stepped]
         self._unasked = [step for step in self._steps if step.unknown.name not in asked]
@@ -98,7 +99,7 @@ class Treatment:
             self.terms += [ops.logsumexp(log_weights, [0]), *block.untouched(own)]
             self._noises.append(variable(None, (block.noise_size,)))
             self._values |= block.draws(log_weights, self._noises[-1])
-            self.summed += [u.name for u in block.unknowns]
+            self.marginalized += [u.name for u in block.unknowns]
 
     def _check_steps(self, lowered: Lowered, stepped: Sequence[Unknown], device: str) -> None:
         for unknown in stepped:
@@ -122,7 +123,7 @@ class Treatment:
         return [step.unknown.name for step in self._steps]
 
     def complete(self, outputs: Sequence[Node]) -> list[Node]:
-        """Put draws in the place of the summed unknowns."""
+        """Put draws in the place of the marginalized unknowns."""
         return substitute(outputs, self._values)
 
     def inputs(self, starts: Sequence[Mapping[str, np.ndarray]]) -> tuple[np.ndarray, ...]:
@@ -153,7 +154,7 @@ class Treatment:
             for step in self._unasked
         ]
         warnings.warn(
-            "some discrete variables cannot be summed out, and are updated between transitions: "
+            "some discrete variables cannot be marginalized, and are updated between transitions: "
             f"{', '.join(parts)}. Such steps can mix slowly, so look at their R-hat and ESS",
             DiscreteStepWarning,
             stacklevel=user_stacklevel(),

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from ppl.context import context_of
 from ppl.distributions import domains, shapes
 from ppl.distributions.domains import Domain, first_failure
 from ppl.distributions.leaves import distribution_of, known_value, random_variable
 from ppl.distributions.regions import Region
-from ppl.distributions.transforms import Transform
+from ppl.distributions.transforms.base import Transform
 from ppl.errors import about
 from ppl_core.graph.extents import broadcast_shapes
 from ppl_core.graph.node import FLOAT, INT, Extent, Node, Shape
@@ -38,7 +39,7 @@ class Distribution:
     support: Domain = domains.real
     dtype: str = FLOAT
     location_scale: tuple[str, str] | None = None
-    """The parameters that shift and stretch its unbounded value, if any. Warm-up recentres it."""
+    """The parameters that shift and scale its unconstrained value, if any, for centring."""
 
     logp: Callable[..., Node]
     """`(value, **parameters)` to the log density of each event."""
@@ -72,9 +73,7 @@ class Distribution:
     @classmethod
     def define(cls, name: str, *args: Any, **kwargs: Any) -> Any:
         """Add a variable to the current model. A family may extend this to add more."""
-        from ppl.model.variables import define_variable
-
-        return define_variable(cls.dist, name, args, kwargs)
+        return context_of(kwargs).add_variable(cls.dist, name, args, kwargs)
 
     @classmethod
     def _undefined(cls, *args: Any, **kwargs: Any) -> Node:

@@ -14,7 +14,7 @@ from ppl.distributions.constraints import region_of
 from ppl.distributions.continuous import ChiSquared
 from ppl.distributions.leaves import distribution_of, random_variable
 from ppl.distributions.multivariate import MvNormal, MvStudentT
-from ppl.distributions.multivariate.axes import sum_last
+from ppl.distributions.numerics.axes import sum_last
 from ppl.distributions.timeseries.steps import Series
 from ppl_core import ops, tensor
 from ppl_core.graph.node import Node, constant

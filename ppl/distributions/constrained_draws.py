@@ -17,7 +17,8 @@ from ppl.distributions.shapes import now
 from ppl.errors import ConvergenceWarning, about, user_stacklevel
 from ppl_core import ops
 from ppl_core.compile import compile_density, compile_graph
-from ppl_core.graph.node import Node, Slot, variable
+from ppl_core.graph.node import Node, Slot
+from ppl_core.graph.variables import variable
 from ppl_core.graph.walk import substitute, variables_of
 
 _CHAINS = 16

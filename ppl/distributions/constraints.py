@@ -16,7 +16,7 @@ from ppl.distributions.leaves import known_value, random_variable
 from ppl.distributions.regions import Region
 from ppl.distributions.sequential import Sequential
 from ppl.distributions.shapes import fits, now
-from ppl.distributions.transforms import Chain, CircularTransform, Interval, Ordered, Transform
+from ppl.distributions.transforms.base import Chain, CircularTransform, Interval, Ordered, Transform
 from ppl_core import ops
 from ppl_core.graph.node import Node, scalar_of
 

@@ -9,21 +9,12 @@ import numpy as np
 
 from ppl.distributions.base import Continuous, Distribution
 from ppl.distributions.domains import TRUE, Component, Range, all_of, all_within
-from ppl.distributions.leaves import distribution_of, is_random, random_leaves
+from ppl.distributions.leaves import distribution_of
 from ppl.distributions.shapes import now
 from ppl_core import ops
 from ppl_core.graph.extents import broadcast_shapes
 from ppl_core.graph.node import FLOAT, INT, Node, ShapeError
 from ppl_core.tensor import as_tensor
-
-
-def as_random(x: Any) -> Node:
-    """Return a random variable, or a `.dist()` distributed like an expression in one."""
-    if is_random(x) or not isinstance(x, Node) or not random_leaves([x]):
-        return x
-    from ppl.distributions.compound.maps import derive
-
-    return derive(x, ())
 
 
 def requirements(distribution: Distribution) -> Iterator[tuple[str, Node]]:
@@ -80,7 +71,6 @@ def logp(rv: Node, value: Any, *, in_support: bool = False) -> Node:
 
     `in_support` promises that the value is in the support, which spares the check.
     """
-    rv = as_random(rv)
     distribution = distribution_of(rv)
     x, params = _event_value(distribution, value), distribution.params
     inside = TRUE if in_support else distribution.support_given(**params).contains(x)
@@ -109,13 +99,11 @@ def _tail(rv: Node, value: Any, formula: Callable[..., Node], below: float, abov
 
 def logcdf(rv: Node, value: Any) -> Node:
     """Return the log of P(rv <= value)."""
-    rv = as_random(rv)
     return _tail(rv, value, _formula(distribution_of(rv), "logcdf"), -np.inf, 0.0)
 
 
 def logccdf(rv: Node, value: Any) -> Node:
     """Return the log of P(rv > value)."""
-    rv = as_random(rv)
     distribution = distribution_of(rv)
 
     def complement(x: Node, **params: Node) -> Node:

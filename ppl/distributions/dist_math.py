@@ -13,14 +13,8 @@ from ppl_core.graph.node import Node
 from ppl_core.tensor import as_tensor, betaln
 
 __all__ = [
-    "betaln",
-    "binomln",
-    "check_parameters",
-    "factln",
-    "logpow",
-    "normal_lccdf",
-    "normal_lcdf",
-]
+    "betaln", "binomln", "check_parameters", "factln", "logpow", "normal_lccdf", "normal_lcdf",
+]  # fmt: skip
 
 
 def check_parameters(expr: Any, *conditions: Any, msg: str = "", **_rewriting: Any) -> Node:

@@ -12,7 +12,7 @@ import numpy as np
 
 from ppl.distributions import transforms
 from ppl.distributions.leaves import distribution_of, is_random, known_value
-from ppl.distributions.transforms import Transform
+from ppl.distributions.transforms.base import Transform
 from ppl.errors import user_stacklevel
 from ppl_core import ops
 from ppl_core.graph.node import FLOAT, Node, constant, scalar_of
@@ -53,7 +53,7 @@ class Domain:
     """A set of arrays of rank `ndim`.
 
     `test` maps a tensor to a condition on each such array, without their axes. `description`
-    completes the sentence "it must be ...". `transform` maps the set to unbounded numbers.
+    completes the sentence "it must be ...". `transform` maps the set to unconstrained numbers.
     """
 
     allows_infinity = False

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ppl_core.graph.node import Node, Slot
-from ppl_core.ops.shape import LABEL
+from ppl_core.ops.axes import LABEL
 
 
 class AsFitted(Slot):

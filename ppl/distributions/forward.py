@@ -21,10 +21,11 @@ from ppl.errors import about
 from ppl_core import ops, rewrite
 from ppl_core.compile import compile_graph
 from ppl_core.graph.evaluate import Evaluator, evaluate
-from ppl_core.graph.node import Node, ShapeError, Slot, UnboundError, variable
-from ppl_core.graph.vectorize import vectorize
+from ppl_core.graph.node import Node, ShapeError, Slot, UnboundError
+from ppl_core.graph.variables import variable
 from ppl_core.graph.walk import is_data, toposort, variables_of
 from ppl_core.tensor import as_tensor
+from ppl_core.transforms.vectorize import vectorize
 
 Stacks = dict[Slot, np.ndarray]
 """Draws of random variables, along a new first axis."""

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from ppl.distributions import cautions
+from ppl.distributions import data_checks
 from ppl_core.graph.evaluate import evaluate
-from ppl_core.graph.node import CONSTANT, VARIABLE, Node, Slot
-from ppl_core.graph.walk import toposort, variables_of
+from ppl_core.graph.node import CONSTANT, Node, Slot
+from ppl_core.graph.variables import VARIABLE
+from ppl_core.graph.walk import rebuild, toposort, variables_of
 
 if TYPE_CHECKING:
     from ppl.distributions.base import Distribution
@@ -19,23 +20,14 @@ if TYPE_CHECKING:
 class RandomSlot(Slot):
     """The identity of a random variable. Only those of a model have a name."""
 
+    draw: ClassVar[Callable[..., np.ndarray]]
+    """What `eval` gives for an expression in it. `ppl.hooks` supplies this and the next."""
+    draw_ahead: ClassVar[Callable[..., Any]]
+    """What `scan` does with a step that uses it."""
+
     def __init__(self, distribution: Distribution, name: str | None = None) -> None:
         super().__init__(name, distribution.dtype)
         self.distribution = distribution
-
-    @staticmethod
-    def draw(node: Node, given: Mapping[Any, Any] | None = None) -> np.ndarray:
-        """What `eval` gives for an expression in this variable."""
-        from ppl.prediction.predictive import draw
-
-        return draw(node, givens=given)
-
-    @staticmethod
-    def draw_ahead(body: Any, again: list[Node]) -> Any:
-        """What `scan` does with a step that uses this variable."""
-        from ppl.distributions.timeseries.scanned import draw_ahead
-
-        return draw_ahead(body, again)
 
 
 def random_variable(distribution: Distribution, name: str | None = None) -> Node:
@@ -110,13 +102,13 @@ class Rewriter:
 
     def __call__(self, node: Node) -> Node:
         new, deferred = self.replacements, self.deferred
-        stop = (lambda x: x in new or x in deferred) if deferred else new.__contains__
-        for x in toposort([node], stop):
-            if x not in new:
-                new[x] = deferred[x]() if x in deferred else self._rebuild(x)
-        return new[node]
+        if deferred:
+            for x in toposort([node], lambda x: x in new or x in deferred):
+                if x in deferred and x not in new:
+                    new[x] = deferred[x]()
+        return rebuild([node], self._visit, done=new)[0]
 
-    def _rebuild(self, x: Node) -> Node:
+    def _visit(self, new: Node, x: Node) -> Node:
         if x.op is VARIABLE:
             if self._specialise and x.attr.value is not None:
                 return x.attr.value
@@ -124,7 +116,6 @@ class Rewriter:
                 old = x.attr.distribution
                 distribution = old.rewritten(self)
                 return x if distribution is old else random_variable(distribution)
-        new = x.with_inputs([self.replacements[y] for y in x.inputs])
         if self._specialise and new.is_data:
-            cautions.inspect(x, new)
+            data_checks.inspect(x, new)
         return new

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ppl.distributions.regions import Region, is_shared
-from ppl.distributions.transforms import Interval, Transform, vectors_for
+from ppl.distributions.transforms.base import Interval, Transform, vectors_for
 from ppl_core import ops, tensor
 from ppl_core.graph.node import Node, as_node
 

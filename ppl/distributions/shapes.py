@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ppl_core.graph.extents import current
-from ppl_core.graph.node import INT, Extent, Node, Shape, ShapeError, as_extent, constant
+from ppl_core.graph.extents import as_extent, current
+from ppl_core.graph.node import INT, Extent, Node, Shape, ShapeError, constant
 
 MAX_ELEMENTS = 2**40
 """Of a variable or a dimension. It keeps every count of bytes far inside 64 bits."""

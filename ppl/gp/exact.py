@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from ppl.definition.variables import Deterministic
 from ppl.distributions import MvNormal, MvStudentT, Normal
 from ppl.gp.base import Base, Given, complete, predictive, solve_lower, training, with_noise
 from ppl.gp.cov import BaseCovariance, WhiteNoise
 from ppl.gp.util import JITTER_DEFAULT, as_inputs, replace_with_values, stabilize
-from ppl.model import Deterministic
 from ppl_core import ops
 from ppl_core.graph.node import Node
 from ppl_core.tensor import as_tensor, eye, linalg

@@ -8,13 +8,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from ppl.definition.variables import Deterministic
 from ppl.distributions import KroneckerNormal, Normal
 from ppl.distributions.multivariate.kronecker import kronecker_times, kronecker_vector
 from ppl.gp.base import Base, Given, complete, predictive, solve_lower, training, with_noise
 from ppl.gp.cov import Covariance, Kron, WhiteNoise
 from ppl.gp.exact import Marginalised, observing
 from ppl.gp.util import JITTER_DEFAULT, as_inputs, stabilize
-from ppl.model import Deterministic
 from ppl_core import ops, tensor
 from ppl_core.graph.node import Node
 from ppl_core.tensor import as_tensor, linalg

@@ -14,29 +14,25 @@ from typing import Any, Self
 
 import numpy as np
 
+from ppl.definition.variables import Deterministic
 from ppl.distributions import Normal
-from ppl.distributions.cautions import Checked
+from ppl.distributions.data_checks import Checked
 from ppl.distributions.domains import real
 from ppl.distributions.leaves import known_value
 from ppl.errors import user_stacklevel
 from ppl.gp.base import Base
 from ppl.gp.cov import Covariance, Periodic
 from ppl.gp.util import as_inputs
-from ppl.model import Deterministic
 from ppl_core import ops
 from ppl_core.graph.node import Node
-from ppl_core.ops.shape import LABEL
-from ppl_core.tensor import as_tensor, to_array
+from ppl_core.ops.axes import LABEL
+from ppl_core.tensor import as_tensor
+from ppl_core.tensor.convert import to_array
 
 __all__ = [
-    "HSGP",
-    "HSGPPeriodic",
-    "approx_hsgp_hyperparams",
-    "approx_hsgp_periodic_m",
-    "calc_eigenvalues",
-    "calc_eigenvectors",
-    "set_boundary",
-]
+    "HSGP", "HSGPPeriodic", "approx_hsgp_hyperparams", "approx_hsgp_periodic_m", "calc_eigenvalues",
+    "calc_eigenvectors", "set_boundary",
+]  # fmt: skip
 
 # For each condition at the ends of the box: the first mode's number, and the modes' shape.
 _BOUNDARIES = {

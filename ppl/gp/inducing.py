@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple, Self
 
+from ppl.definition.variables import Potential
 from ppl.distributions.multivariate.matrices import half_log_determinant
 from ppl.distributions.numerics.tails import LOG_SQRT_2PI
 from ppl.gp.base import Base, Given, complete, solve_lower, training, with_noise
 from ppl.gp.cov import WhiteNoise
 from ppl.gp.exact import Marginalised
 from ppl.gp.util import JITTER_DEFAULT, as_inputs, stabilize
-from ppl.model import Potential
 from ppl_core import ops
 from ppl_core.graph.node import Node
 from ppl_core.tensor import as_tensor, linalg
@@ -88,3 +88,6 @@ class MarginalApprox(Marginalised):
         mu, cov = self._moments(Xnew, features, whitened, diag)
         cov = cov + ((spread * spread).sum(0) if diag else spread.T @ spread)
         return mu, with_noise(cov, Xnew, WhiteNoise(sigma) if pred_noise else None, diag, jitter)
+
+
+MarginalSparse = MarginalApprox

@@ -12,15 +12,12 @@ from ppl_core import ops, tensor
 from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.extents import current_shape
 from ppl_core.graph.node import Node, ShapeError
-from ppl_core.tensor import as_tensor, to_array
+from ppl_core.tensor import as_tensor
+from ppl_core.tensor.convert import to_array
 
 __all__ = [
-    "JITTER_DEFAULT",
-    "kmeans_inducing_points",
-    "plot_gp_dist",
-    "replace_with_values",
-    "stabilize",
-]
+    "JITTER_DEFAULT", "kmeans_inducing_points", "plot_gp_dist", "replace_with_values", "stabilize",
+]  # fmt: skip
 
 JITTER_DEFAULT = 1e-6
 

@@ -1,39 +1,23 @@
 """Functions on tensors, under the names of both `pymc.math` and `pytensor.tensor`."""
 
-from ppl.math import (
-    _aliases,
-    _inputs,
-    _missing,
-    _pymc,
-    extra_ops,
-    linalg,
-    nlinalg,
-    signal,
-    slinalg,
-    special,
-)
-from ppl.math._aliases import *  # noqa: F403
-from ppl.math._inputs import *  # noqa: F403
-from ppl.math._pymc import *  # noqa: F403
-from ppl_core.function import grad
-from ppl_core.tensor import *  # noqa: F403
-from ppl_core.tensor import __all__ as _core_names
-from ppl_core.tensor.derivatives import hessian, jacobian
+# ruff: noqa: F403
 
-__all__ = [
-    "extra_ops",
-    "grad",
-    "hessian",
-    "jacobian",
-    "linalg",
-    "nlinalg",
-    "signal",
-    "slinalg",
-    "special",
-]
-__all__ += _core_names
-__all__ += _aliases.__all__
-__all__ += _inputs.__all__
-__all__ += _pymc.__all__
+from typing import TYPE_CHECKING
+
+from ppl.math import _missing, extra_ops, linalg, nlinalg, signal, slinalg, special
+from ppl.math._aliases import *
+from ppl.math._inputs import *
+from ppl.math._pymc import *
+from ppl_core import tensor as _tensor
+from ppl_core.derivatives import grad, hessian, jacobian
+
+if TYPE_CHECKING:
+    from ppl_core.tensor import *  # type: ignore[no-redef]
+else:
+    globals().update({name: getattr(_tensor, name) for name in _tensor.dispatch.FUNCTIONS})
+
+__all__ = ["extra_ops", "linalg", "nlinalg", "signal", "slinalg", "special"]
+__all__ += ["grad", "hessian", "jacobian"]
+__all__ += _missing.FUNCTIONS
 
 __getattr__ = _missing.explainer(__name__)

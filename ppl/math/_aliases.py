@@ -4,9 +4,9 @@ from numpy import e, euler_gamma, inf, nan, newaxis, pi
 
 from ppl_core import tensor
 from ppl_core.graph.node import Node
+from ppl_core.tensor.convert import TensorLike
 
 TensorVariable = Variable = Node
-TensorLike = tensor.convert.TensorLike
 
 absolute = tensor.abs
 and_ = tensor.bitwise_and
@@ -53,56 +53,11 @@ to_one_hot = tensor.one_hot
 round_half_to_even = tensor.rint
 
 __all__ = [
-    "TensorLike",
-    "TensorVariable",
-    "Variable",
-    "absolute",
-    "and_",
-    "as_tensor_variable",
-    "bitwise_not",
-    "constant",
-    "disconnected_grad",
-    "e",
-    "empty",
-    "empty_like",
-    "eq",
-    "euler_gamma",
-    "expit",
-    "extract_diag",
-    "floor_div",
-    "ge",
-    "gt",
-    "inf",
-    "int_div",
-    "invlogit",
-    "invprobit",
-    "kronecker",
-    "largest",
-    "le",
-    "log1pexp",
-    "lt",
-    "matrix_inverse",
-    "mul",
-    "nan",
-    "neg",
-    "neq",
-    "newaxis",
-    "or_",
-    "pi",
-    "pow",
-    "probit",
-    "psi",
-    "round_half_to_even",
-    "second",
-    "sgn",
-    "shape_padaxis",
-    "smallest",
-    "sqr",
-    "stacklists",
-    "sub",
-    "to_one_hot",
-    "true_div",
-    "true_divide",
-    "xor",
-    "zero_grad",
-]
+    "TensorLike", "TensorVariable", "Variable", "absolute", "and_", "as_tensor_variable",
+    "bitwise_not", "constant", "disconnected_grad", "e", "empty", "empty_like", "eq", "euler_gamma",
+    "expit", "extract_diag", "floor_div", "ge", "gt", "inf", "int_div", "invlogit", "invprobit",
+    "kronecker", "largest", "le", "log1pexp", "lt", "matrix_inverse", "mul", "nan", "neg", "neq",
+    "newaxis", "or_", "pi", "pow", "probit", "psi", "round_half_to_even", "second", "sgn",
+    "shape_padaxis", "smallest", "sqr", "stacklists", "sub", "to_one_hot", "true_div",
+    "true_divide", "xor", "zero_grad",
+]  # fmt: skip

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import difflib
 from collections.abc import Callable
 from typing import NoReturn
 
+from ppl.math import _aliases, _inputs, _pymc
+from ppl_core import tensor
+
+FUNCTIONS = [*tensor.dispatch.FUNCTIONS, *_aliases.__all__, *_inputs.__all__, *_pymc.__all__]
 _WRAP = "wrap SciPy's function and its gradient with `ppl.math.wrap_python`"
 _FACTOR = "use NumPy on data; on parameters, use `linalg.cholesky`, `linalg.eigh` or `linalg.solve`"
 _ALTERNATIVES = {
@@ -35,15 +40,11 @@ def explainer(module: str) -> Callable[[str], NoReturn]:
 
 
 def _advice(name: str) -> str:
-    import difflib
-
-    import ppl.math
-
     for names, alternative in _ALTERNATIVES.items():
         if name in names.split():
             return alternative
-    paths = {known: f"ppl.math.linalg.{known}" for known in ppl.math.linalg.__all__}
-    paths |= {known: f"ppl.math.{known}" for known in ppl.math.__all__}
+    paths = {known: f"ppl.math.linalg.{known}" for known in tensor.linalg.__all__}
+    paths |= {known: f"ppl.math.{known}" for known in FUNCTIONS}
     nearest = difflib.get_close_matches(name, paths, n=1, cutoff=0.7)
     if nearest:
         return f"the nearest is `{paths[nearest[0]]}`"

@@ -11,34 +11,24 @@ from ppl_core import ops, tensor
 from ppl_core.graph.extents import current, current_shape
 from ppl_core.graph.node import FLOAT, Node, ShapeError
 from ppl_core.graph.walk import describe
-from ppl_core.tensor.convert import TensorLike, as_integer, as_tensor
+from ppl_core.tensor.convert import TensorLike, as_integer, as_tensor, holds_tensor, to_array
 
 __all__ = [
-    "batched_diag",
-    "cartesian",
-    "expand_packed_triangular",
-    "flat_outer",
-    "flatten_list",
-    "floatX",
-    "ifelse",
-    "iround",
-    "kron_diag",
-    "kron_dot",
-    "kron_solve_lower",
-    "kron_solve_upper",
-]
+    "batched_diag", "cartesian", "expand_packed_triangular", "flat_outer", "flatten_list", "floatX",
+    "ifelse", "iround", "kron_diag", "kron_dot", "kron_solve_lower", "kron_solve_upper",
+]  # fmt: skip
 
 
 def floatX(x: TensorLike) -> Any:
     """Convert to float64: a tensor stays a tensor, and data becomes an array."""
-    if tensor.holds_tensor(x):
+    if holds_tensor(x):
         return as_tensor(x, dtype=FLOAT)
-    return tensor.to_array(x).astype(FLOAT)
+    return to_array(x).astype(FLOAT)
 
 
 def ifelse(condition: TensorLike, then_branch: Any, else_branch: Any, name: Any = None) -> Any:
     """`switch`, which chooses between two lists of tensors one by one. Both are computed."""
-    if not isinstance(then_branch, list | tuple) or not tensor.holds_tensor(then_branch):
+    if not isinstance(then_branch, list | tuple) or not holds_tensor(then_branch):
         return tensor.switch(condition, then_branch, else_branch)
     chosen = [tensor.switch(condition, a, b) for a, b in zip(then_branch, else_branch, strict=True)]
     return chosen[0] if len(chosen) == 1 else chosen
@@ -50,7 +40,7 @@ def iround(x: TensorLike, mode: str | None = None) -> Node:
 
 def cartesian(*arrays: TensorLike) -> np.ndarray:
     """List every way to take a row of each array, side by side; the last array changes fastest."""
-    tables = [np.column_stack([tensor.to_array(x)]) for x in arrays]
+    tables = [np.column_stack([to_array(x)]) for x in arrays]
     choices = np.indices([len(table) for table in tables]).reshape(len(tables), -1)
     return np.hstack([table[rows] for table, rows in zip(tables, choices, strict=True)])
 

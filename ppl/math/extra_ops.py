@@ -24,25 +24,9 @@ from ppl_core.tensor import (
 )
 
 __all__ = [
-    "bincount",
-    "broadcast_arrays",
-    "broadcast_shape",
-    "broadcast_to",
-    "compress",
-    "cumprod",
-    "cumsum",
-    "diff",
-    "fill_diagonal",
-    "geomspace",
-    "linspace",
-    "logspace",
-    "ravel_multi_index",
-    "repeat",
-    "searchsorted",
-    "squeeze",
-    "to_one_hot",
-    "unique",
-    "unravel_index",
-]
+    "bincount", "broadcast_arrays", "broadcast_shape", "broadcast_to", "compress", "cumprod",
+    "cumsum", "diff", "fill_diagonal", "geomspace", "linspace", "logspace", "ravel_multi_index",
+    "repeat", "searchsorted", "squeeze", "to_one_hot", "unique", "unravel_index",
+]  # fmt: skip
 
 __getattr__ = explainer(__name__)

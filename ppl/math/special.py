@@ -28,29 +28,9 @@ from ppl_core.tensor import (
 )
 
 __all__ = [
-    "beta",
-    "betaln",
-    "digamma",
-    "erf",
-    "erfc",
-    "erfcinv",
-    "erfcx",
-    "erfinv",
-    "expit",
-    "factorial",
-    "gamma",
-    "gammaln",
-    "log_ndtr",
-    "log_softmax",
-    "logaddexp",
-    "logit",
-    "logsumexp",
-    "ndtr",
-    "ndtri",
-    "poch",
-    "softmax",
-    "xlog1py",
-    "xlogy",
-]
+    "beta", "betaln", "digamma", "erf", "erfc", "erfcinv", "erfcx", "erfinv", "expit", "factorial",
+    "gamma", "gammaln", "log_ndtr", "log_softmax", "logaddexp", "logit", "logsumexp", "ndtr",
+    "ndtri", "poch", "softmax", "xlog1py", "xlogy",
+]  # fmt: skip
 
 __getattr__ = explainer(__name__)

@@ -1,26 +1,5 @@
-"""Models: their variables, data, dimensions and log density."""
+"""The public model, and new models from old."""
 
-from importlib import import_module
-from typing import Any
+import lazy_loader
 
-from ppl.model.context import modelcontext
-from ppl.model.core import Model
-from ppl.model.data import ConstantData, Data, MutableData, set_data
-from ppl.model.variables import Deterministic, Potential
-
-__all__ = [
-    "ConstantData",
-    "Data",
-    "Deterministic",
-    "Model",
-    "MutableData",
-    "Potential",
-    "modelcontext",
-    "set_data",
-]
-
-
-def __getattr__(name: str) -> Any:
-    if name in ("fgraph", "transform"):
-        return import_module(f"ppl.model.{name}")
-    raise AttributeError(f"module 'ppl.model' has no attribute {name!r}")
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

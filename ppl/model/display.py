@@ -6,12 +6,12 @@ import html
 
 import numpy as np
 
+from ppl.definition.ancestry import named_in, parents_of
+from ppl.definition.core import Definition
+from ppl.definition.entries import Entry, Factor, Given, Random
 from ppl.distributions.base import Distribution
 from ppl.distributions.leaves import distribution_of, is_random
 from ppl.distributions.shapes import now
-from ppl.model.ancestry import named_in, parents_of
-from ppl.model.core import Model
-from ppl.model.entries import Entry, Factor, Given, Random
 from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.node import Node
 
@@ -58,17 +58,17 @@ def axes_of(entry: Entry, lengths: bool = True) -> list[str]:
     ]
 
 
-def _rows(model: Model) -> list[tuple[str, ...]]:
+def _rows(model: Definition) -> list[tuple[str, ...]]:
     return [
         (entry.name, *definition(entry), entry.role, " x ".join(axes_of(entry)))
         for entry in model.written.values()
     ]
 
 
-def as_text(model: Model) -> str:
+def as_text(model: Definition) -> str:
     rows = _rows(model)
     if not rows:
-        return "Model with no variables"
+        return "Definition with no variables"
     name, _, right, role, _ = (max(map(len, column)) for column in zip(*rows, strict=True))
     return "\n".join(
         f"{a:>{name}} {sign} {b:{right}}  {c:{role}}  {axes}".rstrip()
@@ -76,7 +76,7 @@ def as_text(model: Model) -> str:
     )
 
 
-def as_html(model: Model) -> str:
+def as_html(model: Definition) -> str:
     def row(tag: str, cells: tuple[str, ...]) -> str:
         joined = "".join(f'<{tag} style="text-align:left">{html.escape(x)}</{tag}>' for x in cells)
         return f"<tr>{joined}</tr>"

@@ -7,16 +7,18 @@ import warnings
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from ppl.context import modelcontext
+from ppl.definition.ancestry import named_in
+from ppl.definition.core import Definition
+from ppl.definition.data import data_leaf
+from ppl.definition.entries import Computed, Entry, Factor, Given, Observed, Random
+from ppl.definition.rewrites import Change, copied, needs_of, written_entry
+from ppl.definition.shared import as_constant
+from ppl.definition.variables import aligned
 from ppl.distributions.leaves import Rewriter, known_value
 from ppl.distributions.shapes import fits, now
 from ppl.errors import user_origin, user_stacklevel
-from ppl.model.ancestry import named_in
-from ppl.model.context import modelcontext
 from ppl.model.core import Model
-from ppl.model.data import as_constant, data_leaf
-from ppl.model.entries import Computed, Entry, Factor, Given, Observed, Random
-from ppl.model.rewrites import Change, copied, needs_of, rebuild, written_entry
-from ppl.model.variables import aligned
 from ppl_core import ops
 from ppl_core.graph.node import FLOAT, Node, ShapeError
 from ppl_core.tensor import as_tensor
@@ -37,7 +39,7 @@ def _fitted_to(entry: Entry, new: Node, rewrite: Rewriter) -> Node:
 
 
 def _intervention(name: str, value: Node, as_data: bool, keeps_original: bool) -> Change:
-    def make(entry: Entry, model: Model, rewrite: Rewriter) -> Entry:
+    def make(entry: Entry, model: Definition, rewrite: Rewriter) -> Entry:
         inside = rewrite
         if keeps_original:
             # The model may hold the same expression, and there it means the new value.
@@ -112,7 +114,7 @@ def do(
         name = _name_beside(model, entry.name) if uses_itself else entry.name
         changes[entry.name] = _intervention(name, value, make_interventions_shared, uses_itself)
         names.append(name)
-    new = rebuild(model, changes)
+    new = model.rewritten(changes)
     if prune_vars:
         _prune(new, names)
     return new

@@ -5,6 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from ppl.context import modelcontext
+from ppl.definition.ancestry import ancestors, descendants, parents
+from ppl.definition.core import Definition
+from ppl.definition.entries import UNSET, Computed, Entry, Factor, Free, Observed, Random
+from ppl.definition.rewrites import Change, copied, written_entry
+from ppl.definition.variables import aligned, as_observations, warn_of_missing_values
 from ppl.distributions.compound.maps import Mapped, NoDensityError, derive
 from ppl.distributions.compound.running import RunningSum
 from ppl.distributions.constraints import constrained
@@ -12,16 +18,11 @@ from ppl.distributions.domains import Component
 from ppl.distributions.leaves import Rewriter, distribution_of, random_leaves, random_variable
 from ppl.distributions.shapes import fits, now
 from ppl.errors import about
-from ppl.model.ancestry import ancestors, descendants, parents
-from ppl.model.context import modelcontext
 from ppl.model.core import Model
-from ppl.model.entries import UNSET, Computed, Entry, Factor, Free, Observed, Random
-from ppl.model.rewrites import Change, copied, rebuild, written_entry
-from ppl.model.variables import aligned, as_observations, warn_of_gaps
 from ppl_core import ops
 from ppl_core.graph import walk
 from ppl_core.graph.node import FLOAT, Node, Shape, ShapeError
-from ppl_core.ops.shape import LABEL
+from ppl_core.ops.axes import LABEL
 
 
 def _undone(derived: Node, noise: Node, value: Node) -> Node | None:
@@ -126,11 +127,11 @@ def _made_random(model: Model, entry: Computed, shape: Shape) -> Model:
         what = repr(leaf.name) if source else "the `.dist()` in it"
         raise NoDensityError(f"its observations do not decide {what}, which {others[0]!r} needs")
 
-    def as_random(old: Entry, _: Model, rewrite: Rewriter) -> Entry:
+    def as_random(old: Entry, _: Definition, rewrite: Rewriter) -> Entry:
         node = random_variable(distribution_of(derived).rewritten(rewrite), old.name)
         return Free(name=old.name, node=node, dims=old.dims, origin=old.origin)
 
-    def as_solved(old: Entry, new: Model, rewrite: Rewriter) -> Entry:
+    def as_solved(old: Entry, new: Definition, rewrite: Rewriter) -> Entry:
         assert solved is not None
         value = rewrite.replacements[leaf] = rewrite(solved)
         if old is not source:
@@ -143,7 +144,7 @@ def _made_random(model: Model, entry: Computed, shape: Shape) -> Model:
     changes = {entry.name: Change(as_random, [derived], cuts_parents=True)}
     if solved is not None:
         changes |= dict.fromkeys([source.name] if source else users, Change(as_solved, [solved]))
-    new = rebuild(model, changes)
+    new = model.rewritten(changes)
     if solved is None:
         new.written = {k: e for k, e in new.written.items() if k not in way and k != leaf.name}
         new.changed()
@@ -151,7 +152,7 @@ def _made_random(model: Model, entry: Computed, shape: Shape) -> Model:
 
 
 def _observation(value: Node) -> Change:
-    def make(entry: Entry, model: Model, rewrite: Rewriter) -> Entry:
+    def make(entry: Entry, model: Definition, rewrite: Rewriter) -> Entry:
         own = copied(entry, model, rewrite)
         assert isinstance(own, Random)
         distribution = constrained(own.distribution, UNSET, None)
@@ -170,7 +171,7 @@ def _observation(value: Node) -> Change:
             observations=observations,
         )
         model.checker.check(made)
-        warn_of_gaps(made)
+        warn_of_missing_values(made)
         return made
 
     return Change(make, [value])
@@ -193,11 +194,11 @@ def observe(model: Model, vars_to_observations: Mapping[Any, Any]) -> Model:
     changes = {
         k: _observation(x) for k, x in values.items() if isinstance(model.written[k], Random)
     }
-    model = rebuild(model, changes)
+    model = model.rewritten(changes)
     for name in [name for name in model.written if name in values and name not in changes]:
         entry = model.written[name]
         assert isinstance(entry, Computed)
         with about(name):
             model = _made_random(model, entry, values[name].shape)
-        model = rebuild(model, {name: _observation(values[name])})
+        model = model.rewritten({name: _observation(values[name])})
     return model

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ppl.model.ancestry import ancestors, named_in, parents
-from ppl.model.context import modelcontext
-from ppl.model.core import Model
+from ppl.context import modelcontext
+from ppl.definition.ancestry import ancestors, named_in, parents
+from ppl.definition.core import Definition
+from ppl.definition.entries import Computed, Entry, Factor, Free, Given, Observed, Random
 from ppl.model.display import axes_of, definition
-from ppl.model.entries import Computed, Entry, Factor, Free, Given, Observed, Random
 
 _LOOKS: dict[type[Entry], tuple[str, dict[str, str]]] = {
     Free: ("", {"shape": "ellipse"}),
@@ -35,7 +35,7 @@ def _kind(entry: Entry, with_parameters: bool) -> str:
 
 
 def model_to_graphviz(
-    model: Model | None = None,
+    model: Definition | None = None,
     *,
     var_names: Sequence[str] | None = None,
     formatting: str = "plain",

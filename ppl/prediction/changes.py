@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from ppl.model.ancestry import named_in, parents, sources_in
-from ppl.model.entries import Computed, Free
+from ppl.definition.ancestry import named_in, parents, sources_in
+from ppl.definition.entries import Computed, Free
 from ppl.prediction.fitted import Fitted, NotRecordedError
 from ppl.prediction.groups import Groups
 

@@ -6,6 +6,7 @@ import contextlib
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -76,8 +77,6 @@ def run_in_chunks(
         return results
     if len(starts) >= CHUNKS_WORTH_COMPILING:
         sampler.fuse(step)
-
-    from concurrent.futures import ThreadPoolExecutor
 
     pool = ThreadPoolExecutor(system.available_cores(), "ppl-predict")
     with single_threaded_blas(), _progress(title, count, progressbar) as advance:

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ppl.model.coords import SAMPLE_DIMS, reordering, to_labels
-from ppl.model.entries import Dims, Entry
+from ppl.definition.coords import SAMPLE_DIMS, reordering, to_labels
+from ppl.definition.entries import Dims, Entry
 from ppl.results.container import group_of, is_container
-from ppl_core.tensor import to_array
+from ppl_core.tensor.convert import to_array
 
 Labels = Mapping[str, np.ndarray]
 

@@ -7,11 +7,11 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from ppl.definition.entries import Computed, Free, Observed
 from ppl.distributions.forward import ForwardSampler
 from ppl.distributions.leaves import Rewriter, is_random
 from ppl.errors import about
 from ppl.model.core import Model
-from ppl.model.entries import Computed, Free, Observed
 from ppl.prediction.chunks import run_in_chunks
 from ppl.prediction.draws import Draws
 from ppl.prediction.fitted import Fitted
@@ -62,7 +62,7 @@ class _Evaluation:
             if entry.name == whole.name + "_unobserved" and fitted.has_other_observations(whole):
                 raise ValueError(
                     f"the draws impute other observations of {whole.name!r}: leave out the rows "
-                    f"with gaps; {_REMEDY}"
+                    f"with missing values; {_REMEDY}"
                 )
         if entry.name in self._refusals:
             self._refusals[entry.name]()

@@ -9,19 +9,20 @@ from typing import NoReturn
 
 import numpy as np
 
+from ppl.definition import imputation
+from ppl.definition.coords import are_positions, places_of, reordering
+from ppl.definition.entries import Computed, Entry, Free, Given, Observed
 from ppl.distributions.forward import StackEvaluator, Stacks
 from ppl.distributions.leaves import Rewriter, known_value
 from ppl.errors import user_stacklevel
-from ppl.model import gaps
-from ppl.model.coords import are_positions, places_of, reordering
 from ppl.model.core import Model
-from ppl.model.entries import Computed, Entry, Free, Given, Observed
 from ppl.prediction.draws import Draws
 from ppl.prediction.matching import Match, known_in
 from ppl.results.fit import digest_of
 from ppl_core import ops
 from ppl_core.graph.extents import BROADCAST_EXTENT, current
-from ppl_core.graph.node import Extent, Node, Slot, constant, variable
+from ppl_core.graph.node import Extent, Node, Slot, constant
+from ppl_core.graph.variables import variable
 from ppl_core.graph.walk import variables_of
 
 _ROUNDING = 1e-9
@@ -215,10 +216,10 @@ class Fitted:
         if imputed.name not in self.draws:
             self._refuse(entry.name)
         seen = ops.cast(constant(array[~missing]), entry.node.dtype)
-        return gaps.join(seen, self.stand_in(imputed).reshape(-1), missing)
+        return imputation.join(seen, self.stand_in(imputed).reshape(-1), missing)
 
     def has_other_observations(self, entry: Observed) -> bool:
-        """Whether a variable's observations or gaps are not the fit's, as far as the draws tell."""
+        """Whether the draws show that the fit had other observed or missing values."""
         draws, array = self.draws, np.asarray(known_value(entry.observations))
         missing, part = np.isnan(array), entry.name + "_observed"
         if entry.name in draws and draws.count:

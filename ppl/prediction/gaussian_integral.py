@@ -6,32 +6,26 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ppl.definition import imputation
 from ppl.discrete.dependence import Whole, dependence
 from ppl.distributions.leaves import Rewriter
-from ppl.distributions.multivariate.axes import diagonal, sum_last
+from ppl.distributions.numerics.axes import diagonal, sum_last
 from ppl.distributions.numerics.tails import LOG_SQRT_2PI
-from ppl.model import gaps
 from ppl_core import ops
-from ppl_core.graph.gradient import gradient
-from ppl_core.graph.node import Node, constant, scalar_of, variable
-from ppl_core.graph.vectorize import vectorize
+from ppl_core.graph.node import Node, constant, scalar_of
+from ppl_core.graph.variables import variable
 from ppl_core.graph.walk import is_data, substitute, toposort
-from ppl_core.ops.cumulative import CUMSUM
-from ppl_core.ops.indexing import GATHER, SCATTER
 from ppl_core.ops.linalg import SOLVE, SOLVE_LOWER
-from ppl_core.ops.reduction import MATMUL, SUM
-from ppl_core.ops.shape import BROADCAST, CONCATENATE, EMBED, LABEL, REARRANGE, RESHAPE, SLICE
 from ppl_core.tensor import linalg
-
-_MOVES = (BROADCAST, CONCATENATE, EMBED, GATHER, LABEL, REARRANGE, RESHAPE, SCATTER, SLICE)
-_LINEAR = (*_MOVES, CUMSUM, SUM, ops.STOP_GRADIENT, ops.add, ops.subtract, ops.negative)
+from ppl_core.transforms.gradient import gradient
+from ppl_core.transforms.vectorize import vectorize
 
 
 def _degree(node: Node, degrees: list[float]) -> float:
     op = node.op
-    if op in _LINEAR or (op in (ops.where, SOLVE, SOLVE_LOWER) and not degrees[0]):
+    if op.linear or (op in (ops.where, SOLVE, SOLVE_LOWER) and not degrees[0]):
         return max(degrees)
-    if op in (ops.multiply, ops.mul0, MATMUL) or (op is ops.divide and not degrees[1]):
+    if op.bilinear or (op is ops.divide and not degrees[1]):
         return sum(degrees)
     return 2 * degrees[0] if op is ops.power and scalar_of(node.inputs[1]) == 2 else np.inf
 
@@ -53,7 +47,9 @@ def integrated(logp: Callable[[Node], Node], value: Node, missing: np.ndarray) -
     most = int(counts.max())
     is_used = np.arange(most) < counts[..., None]
     x = variable(None, is_used.shape)
-    density = logp(gaps.join(gaps.take(value, ~missing), gaps.take(x, is_used), missing))
+    density = logp(
+        imputation.join(imputation.take(value, ~missing), imputation.take(x, is_used), missing)
+    )
     if not _is_quadratic(density, x):
         return None
 

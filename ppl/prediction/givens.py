@@ -10,9 +10,10 @@ import numpy as np
 from ppl.distributions.leaves import Rewriter, is_random, known_value, random_variable, reached
 from ppl.distributions.shapes import fits, now
 from ppl_core import ops
-from ppl_core.graph.node import FLOAT, VARIABLE, Node, ShapeError
+from ppl_core.graph.node import FLOAT, Node, ShapeError
+from ppl_core.graph.variables import VARIABLE
 from ppl_core.graph.walk import describe
-from ppl_core.ops.shape import LABEL
+from ppl_core.ops.axes import LABEL
 from ppl_core.tensor import as_tensor
 
 

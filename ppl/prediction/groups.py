@@ -8,6 +8,8 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
+from ppl.definition.ancestry import named_in, sources_in
+from ppl.definition.entries import Computed, Entry, Free, Random
 from ppl.distributions.base import Distribution
 from ppl.distributions.conditional import TiedElementsError, completed, is_series
 from ppl.distributions.fitted import AsFitted
@@ -15,13 +17,12 @@ from ppl.distributions.leaves import Rewriter, random_leaves, random_variable, r
 from ppl.distributions.shapes import now as shape_now
 from ppl.distributions.timeseries.steps import Series
 from ppl.errors import about
-from ppl.model.ancestry import named_in, sources_in
-from ppl.model.entries import Computed, Entry, Free, Random
 from ppl.prediction.fitted import Fitted
 from ppl.prediction.matching import Match, known_in, moved
 from ppl.prediction.staleness import refuse_other_kernel
 from ppl_core import ops
-from ppl_core.graph.node import VARIABLE, Extent, Node, ShapeError, constant
+from ppl_core.graph.node import Extent, Node, ShapeError, constant
+from ppl_core.graph.variables import VARIABLE
 from ppl_core.graph.walk import describe, toposort, variables_of
 from ppl_core.ops.cumulative import CUMSUM
 from ppl_core.ops.indexing import GATHER

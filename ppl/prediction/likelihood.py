@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ppl.definition import imputation
+from ppl.definition.entries import Entry, Factor, Free, Observed
 from ppl.discrete.scoring import without_labels
 from ppl.discrete.sites import unknowns_of
 from ppl.distributions import density
@@ -15,10 +17,8 @@ from ppl.distributions.leaves import Rewriter, random_leaves
 from ppl.distributions.multivariate.totals import Remainder
 from ppl.distributions.shapes import now
 from ppl.errors import about
-from ppl.model import gaps
+from ppl.lowering.terms import term_of
 from ppl.model.core import Model
-from ppl.model.entries import Entry, Factor, Free, Observed
-from ppl.model.lowering import term_of
 from ppl.prediction.draws import Draws
 from ppl.prediction.marginals import NoMarginalError, marginal_scores
 from ppl.results import container
@@ -48,9 +48,11 @@ def scored(model: Model, var_names: Any) -> list[Observed]:
 
 
 def _wholes(model: Model) -> dict[Entry, Observed]:
-    """Map the observed part of each variable with gaps to that variable."""
+    """Map the observed part of each variable with missing values to that variable."""
     written = [entry for entry in model.written.values() if isinstance(entry, Observed)]
-    return {part: entry for entry in written if (part := gaps.observed_part(entry)) is not entry}
+    return {
+        part: entry for entry in written if (part := imputation.observed_part(entry)) is not entry
+    }
 
 
 def scores_of(model: Model, entries: Sequence[Observed]) -> dict[str, Node]:
@@ -69,12 +71,12 @@ def _other_terms(model: Model, scores: Mapping[str, Node], rewrite: Rewriter) ->
     ends = [*model.of_kind(Factor), *[e for e in model.of_kind(Observed) if e.name not in scores]]
     terms = [rewrite(term_of(entry)) for entry in ends]
     needed = {leaf.attr for leaf in random_leaves([*scores.values(), *terms])}
-    observed_parts = {gaps.split(whole)[0]: part for part, whole in _wholes(model).items()}
+    observed_parts = {imputation.split(whole)[0]: part for part, whole in _wholes(model).items()}
     for entry in reversed(model.of_kind(Free)):
         if entry.node.attr in needed or entry.distribution.constraint is not None:
             own, part = [rewrite(density.logp(entry.node, entry.node))], observed_parts.get(entry)
             if (
-                isinstance(entry.distribution, gaps.Gap | Remainder)
+                isinstance(entry.distribution, imputation.Gap | Remainder)
                 and part
                 and part.name in scores
             ):
@@ -88,7 +90,7 @@ def _other_terms(model: Model, scores: Mapping[str, Node], rewrite: Rewriter) ->
 def log_likelihoods(
     model: Model, entries: Sequence[Observed], rewrite: Rewriter
 ) -> dict[str, Node]:
-    """Return the scores of `entries` under `rewrite`, with the labels of rows summed out."""
+    """Return the scores of `entries` under `rewrite`, with the labels of rows marginalized."""
     scores = {name: rewrite(x) for name, x in scores_of(model, entries).items()}
     used = {leaf.attr for leaf in random_leaves(scores.values())}
     discrete = [e for e in model.of_kind(Free) if e.node.dtype != FLOAT and e.transform is None]
@@ -107,13 +109,13 @@ def labelled(model: Model, draws: Draws, arrays: Mapping[str, np.ndarray]) -> An
     """Make the dataset of scores, in which the rows that were seen keep their labels."""
     dims, coords, places = {}, {}, {}
     for part, whole in _wholes(model).items():
-        is_seen = gaps.events_seen(whole)
+        is_seen = imputation.events_seen(whole)
         own = (whole.dims or (None,) * is_seen.ndim)[: is_seen.ndim]
         if part.name not in arrays or is_seen.all():
             dims[part.name] = own
             continue
         flat = f"{part.name}_dim_0"
-        seen = gaps.places_seen(whole, model.labels_of(whole.dims))
+        seen = imputation.places_seen(whole, model.labels_of(whole.dims))
         for axis, (dim, labels) in enumerate(zip(own, seen, strict=True)):
             if is_seen.ndim == 1:
                 coords[flat] = labels

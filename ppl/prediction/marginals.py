@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ppl.definition import imputation
+from ppl.definition.entries import Observed
 from ppl.distributions import density
 from ppl.distributions.base import Distribution
 from ppl.distributions.compound import CustomDist, Mixture
@@ -23,14 +25,12 @@ from ppl.distributions.multivariate import (
     ZeroSumNormal,
     matrices,
 )
-from ppl.distributions.multivariate.axes import logsumexp_last, sum_last
 from ppl.distributions.multivariate.counts import Counts
+from ppl.distributions.numerics.axes import logsumexp_last, sum_last
 from ppl.distributions.numerics.tails import LOG_SQRT_2PI
 from ppl.distributions.shapes import now
 from ppl.distributions.timeseries import AR, GARCH11, EulerMaruyama, RandomWalk
 from ppl.distributions.timeseries.scanned import Scanned
-from ppl.model import gaps
-from ppl.model.entries import Observed
 from ppl.prediction.gaussian_integral import integrated
 from ppl_core import ops, tensor
 from ppl_core.graph.node import Node, constant
@@ -209,22 +209,22 @@ def _series(
 
 def marginal_scores(entry: Observed) -> Node:
     """Score each event of which something was seen. If there are others, the result is flat."""
-    missing: np.ndarray = gaps.find(entry)  # type: ignore[assignment]
-    whole, value = entry.distribution, gaps.zero_filled(entry, missing)
+    missing: np.ndarray = imputation.find(entry)  # type: ignore[assignment]
+    whole, value = entry.distribution, imputation.zero_filled(entry, missing)
 
     def marginal(distribution: Distribution, value: Node, missing: np.ndarray) -> Node:
         is_valid = density.validity(random_variable(distribution))
         return ops.where(is_valid, _marginal(distribution, value, missing), -np.inf)
 
-    is_scored = gaps.events_seen(entry)
+    is_scored = imputation.events_seen(entry)
     is_partial = is_scored & missing.reshape(*is_scored.shape, -1).any(-1)
     if is_partial.all():
         return marginal(whole, value, missing)
     partial, complete = [
-        (gaps.cases(whole, mask), gaps.take(value, mask))
+        (imputation.cases(whole, mask), imputation.take(value, mask))
         for mask in (is_partial, is_scored & ~is_partial)
     ]
-    return gaps.join(
+    return imputation.join(
         density.logp(random_variable(complete[0]), complete[1]),
         marginal(*partial, missing[is_partial]),
         is_partial if is_scored.all() else is_partial[is_scored],

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppl.model.coords import are_positions, places_of
+from ppl.definition.coords import are_positions, places_of
 from ppl_core import ops
 from ppl_core.graph.node import Node, constant
 

@@ -7,13 +7,13 @@ import functools
 
 import numpy as np
 
+from ppl.definition import imputation
+from ppl.definition.ancestry import ancestors, parents
+from ppl.definition.entries import Given, Observed, Random
 from ppl.distributions.conditional import TiedElementsError, completed, is_series
 from ppl.distributions.leaves import Rewriter, distribution_of, known_value, random_variable
 from ppl.distributions.shapes import now
 from ppl.errors import about
-from ppl.model import gaps
-from ppl.model.ancestry import ancestors, parents
-from ppl.model.entries import Given, Observed, Random
 from ppl.prediction.changes import Changes
 from ppl.prediction.fitted import Fitted, NotRecordedError, agree
 from ppl.prediction.groups import Groups, extended
@@ -51,10 +51,10 @@ class Outcomes:
             return False
         if now(entry.node.shape) != now(entry.observations.shape):
             return False
-        has_gaps = gaps.find(entry) is not None
+        has_missing = imputation.find(entry) is not None
         if name not in changes.other_observations:
-            return has_gaps and name not in changes.disturbed
-        if has_gaps or name + "_unobserved" in draws or draws.has_data(name + "_observed"):
+            return has_missing and name not in changes.disturbed
+        if has_missing or name + "_unobserved" in draws or draws.has_data(name + "_observed"):
             return True
         # One that was never imputed may be an outcome, whose new values only hold places.
         if name in changes.disturbed or name in changes.below(changes.moved):
@@ -73,10 +73,10 @@ class Outcomes:
 
     def _check(self, entry: Observed, mask: np.ndarray) -> Node:
         """Replicate what was seen, to set against it."""
-        return gaps.take(self._replica(entry), ~mask)
+        return imputation.take(self._replica(entry), ~mask)
 
     def _imputed(self, entry: Observed) -> Node | None:
-        """Return the fit's values for its gaps, if nothing that they rest on has changed."""
+        """Return the fit's imputed values, if nothing that they rest on has changed."""
         model, changes, draws = self._model, self._changes, self._fitted.draws
         name, part = entry.name, entry.name + "_unobserved"
         outdated = changes.other_observations | changes.disturbed | changes.anew
@@ -95,10 +95,10 @@ class Outcomes:
         if parts is None:
             return ops.cast(whole, entry.node.dtype)
         mask, imputed = parts[0], self._imputed(entry)
-        present = ops.cast(gaps.take(whole, ~mask), entry.node.dtype)
+        present = ops.cast(imputation.take(whole, ~mask), entry.node.dtype)
         are_apart = mask.ndim == len(entry.distribution.batch_shape)
         if imputed is not None and (is_input or are_apart):
-            return gaps.join(present, imputed, mask)
+            return imputation.join(present, imputed, mask)
         if not is_input:
             return whole
         with about(entry.name, entry.origin):
@@ -107,15 +107,15 @@ class Outcomes:
             except TiedElementsError as reason:
                 rest = distribution_of(parts[2])
                 if hasattr(rest, "random"):
-                    return gaps.join(present, self._rewrite(random_variable(rest)), mask)
+                    return imputation.join(present, self._rewrite(random_variable(rest)), mask)
                 raise ValueError(
-                    f"its new gaps cannot be filled, since {reason}: give the missing values, or "
+                    f"its new missing values cannot be imputed, since {reason}: give them, or "
                     "leave whole cases missing"
                 ) from None
 
     def _given_the_seen(self, entry: Observed) -> Node:
-        missing: np.ndarray = gaps.find(entry)  # type: ignore[assignment]
-        values = self._rewrite(gaps.zero_filled(entry, missing))
+        missing: np.ndarray = imputation.find(entry)  # type: ignore[assignment]
+        values = self._rewrite(imputation.zero_filled(entry, missing))
         return completed(entry.distribution.rewritten(self._rewrite), values, ~missing)
 
     def _forecast(self, entry: Observed) -> Node | None:

@@ -6,19 +6,19 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ppl.context import modelcontext
+from ppl.definition.entries import Computed, Free
 from ppl.distributions import density
 from ppl.distributions.leaves import Rewriter
 from ppl.errors import about, user_stacklevel
-from ppl.model.context import modelcontext
+from ppl.lowering.terms import check_entries
 from ppl.model.core import Model
-from ppl.model.entries import Computed, Free
-from ppl.model.lowering import check_entries
+from ppl.options import dismiss
 from ppl.prediction import likelihood
 from ppl.prediction.draws import Draws
 from ppl.prediction.evaluation import evaluate_draws
 from ppl.results import container
 from ppl.results.layout import layout_of
-from ppl.sampling.options import dismiss
 from ppl_core.graph.node import Node
 
 

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from ppl import options
+from ppl.context import modelcontext
+from ppl.definition.ancestry import constraining, descendants
+from ppl.definition.entries import Computed, Observed, Random
 from ppl.distributions.forward import ForwardSampler
 from ppl.errors import user_stacklevel
-from ppl.model.ancestry import constraining, descendants
-from ppl.model.context import modelcontext
+from ppl.lowering.terms import conditioned
 from ppl.model.core import Model
-from ppl.model.entries import Computed, Observed, Random
-from ppl.model.lowering import conditioned
 from ppl.prediction.chunks import run_in_chunks
 from ppl.prediction.draws import Draws
 from ppl.prediction.givens import with_givens
@@ -23,7 +24,6 @@ from ppl.prediction.simulation import Simulation, prior_rewriter
 from ppl.results import container
 from ppl.results.fit import data_digests
 from ppl.results.layout import layout_of
-from ppl.sampling import options
 from ppl_core.tensor import as_tensor
 
 _DRAW, _PRIOR, _POSTERIOR, _COMPLETION = range(4)
@@ -84,18 +84,17 @@ def sample_prior_predictive(
     return_inferencedata: bool = True,
     idata_kwargs: Mapping[str, Any] | None = None,
     *,
-    samples: int | None = None,
     progressbar: bool = True,
     **kwargs: Any,
 ) -> Any:
     """Draw from the model without regard to its observations.
 
-    The result has the groups `prior` and `prior_predictive`. `samples` is `draws`' older name.
+    The result has the groups `prior` and `prior_predictive`.
     """
     options.dismiss("sample_prior_predictive", kwargs)
     model = modelcontext(model)
     extras = options.check_idata_kwargs(idata_kwargs)
-    count = options.check_count("draws", draws if samples is None else samples)
+    count = options.check_count("draws", draws)
     _warn_of_potentials(model)
     if var_names is None:
         names = [k for k, entry in model.entries.items() if isinstance(entry, Random | Computed)]
@@ -200,7 +199,7 @@ def sample_posterior_predictive(
     if not extend_inferencedata:
         return container.pack(groups)
     for name, dataset in groups.items():
-        if name.startswith(group) or container.group_of(trace, name) is None:
+        if name in (group, f"{group}_constant_data") or container.group_of(trace, name) is None:
             container.set_group(trace, name, dataset)
     return trace
 

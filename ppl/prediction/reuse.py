@@ -7,10 +7,10 @@ from collections.abc import Collection
 
 import numpy as np
 
+from ppl.definition.ancestry import ancestors, descendants, sources_in
+from ppl.definition.entries import Computed, Entry, Free, Observed
 from ppl.errors import about
-from ppl.model.ancestry import ancestors, descendants, sources_in
 from ppl.model.core import Model
-from ppl.model.entries import Computed, Entry, Free, Observed
 from ppl.prediction.changes import Changes
 from ppl.prediction.draws import Draws
 from ppl.prediction.fitted import Fitted, NotRecordedError

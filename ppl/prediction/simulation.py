@@ -7,15 +7,15 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from ppl.definition import imputation
+from ppl.definition.alignment import check_lengths
+from ppl.definition.ancestry import ancestors
+from ppl.definition.checks import DataChecker
+from ppl.definition.entries import Observed
 from ppl.distributions.forward import ForwardSampler, Stacks
 from ppl.distributions.leaves import Rewriter
 from ppl.errors import about
-from ppl.model import gaps
-from ppl.model.alignment import check_lengths
-from ppl.model.ancestry import ancestors
-from ppl.model.checks import DataChecker
 from ppl.model.core import Model
-from ppl.model.entries import Observed
 from ppl.prediction.chunks import run_in_chunks
 from ppl_core.graph.node import Node
 
@@ -74,11 +74,11 @@ class Simulation:
 
 
 def parts_of(model: Model, entry: Observed) -> tuple[np.ndarray, Node, Node] | None:
-    """Return the mask that splits a variable with gaps, and its seen and its missing part."""
-    missing = gaps.find(entry)
+    """Return the mask of a variable's missing values, and its seen and its missing part."""
+    missing = imputation.find(entry)
     if missing is None or entry.name + "_unobserved" not in model.entries:
         return None
-    events = gaps.by_event(entry, missing)
+    events = imputation.by_event(entry, missing)
     seen, absent = (model.entries[entry.name + x].node for x in ("_observed", "_unobserved"))
     return missing if events is None else events, seen, absent
 
@@ -91,6 +91,6 @@ def prior_rewriter(model: Model) -> Rewriter:
             rewrite.deferred[alias] = functools.partial(rewrite, entry.node)
         if isinstance(entry, Observed) and (parts := parts_of(model, entry)):
             mask, seen, absent = parts
-            rewrite.deferred[seen] = functools.partial(rewrite, gaps.take(entry.node, ~mask))
-            rewrite.deferred[absent] = functools.partial(rewrite, gaps.take(entry.node, mask))
+            rewrite.deferred[seen] = functools.partial(rewrite, imputation.take(entry.node, ~mask))
+            rewrite.deferred[absent] = functools.partial(rewrite, imputation.take(entry.node, mask))
     return rewrite

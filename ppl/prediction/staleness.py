@@ -8,16 +8,17 @@ from typing import NoReturn
 
 import numpy as np
 
+from ppl.definition.ancestry import is_named, named_in, parents, sources_in
+from ppl.definition.entries import Computed, Free, Random
 from ppl.distributions.base import Distribution
 from ppl.distributions.domains import Component
 from ppl.distributions.fitted import AsFitted
 from ppl.distributions.forward import ForwardSampler
 from ppl.distributions.leaves import Rewriter, distribution_of, known_value, random_leaves, reached
-from ppl.model.ancestry import is_named, named_in, parents, sources_in
-from ppl.model.entries import Computed, Free, Random
 from ppl.prediction.fitted import Fitted
 from ppl.prediction.matching import Match, known_in
-from ppl_core.graph.node import VARIABLE, Node
+from ppl_core.graph.node import Node
+from ppl_core.graph.variables import VARIABLE
 
 Refusals = dict[str, Callable[[], NoReturn]]
 _PROBES = 32

@@ -12,20 +12,22 @@ import math
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
+from ppl.definition.ancestry import is_named
+from ppl.definition.entries import Computed, Factor, Free
 from ppl.distributions.leaves import Rewriter, distribution_of, is_random, known_value, reached
-from ppl.model.ancestry import is_named
-from ppl.model.entries import Computed, Factor, Free
 from ppl.prediction.fitted import Fitted
 from ppl.prediction.matching import known_in, moved
 from ppl_core import ops
 from ppl_core.graph.extents import current
-from ppl_core.graph.node import VARIABLE, Node, constant
+from ppl_core.graph.node import Node, constant
+from ppl_core.graph.variables import VARIABLE
 from ppl_core.graph.walk import toposort, variables_of
+from ppl_core.ops.axes import LABEL, REARRANGE, STOP_GRADIENT
 from ppl_core.ops.elementwise import to_float
 from ppl_core.ops.indexing import GATHER
 from ppl_core.ops.ordering import ARGSORT, SEARCH
 from ppl_core.ops.reduction import MATMUL, MAX, MIN, SUM, Reduction
-from ppl_core.ops.shape import ARANGE, BROADCAST, LABEL, REARRANGE, SLICE, STOP_GRADIENT
+from ppl_core.ops.shape import ARANGE, BROADCAST, SLICE
 
 Nodes = frozenset[Node]
 _NONE: Nodes = frozenset()

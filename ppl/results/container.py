@@ -2,58 +2,23 @@
 
 from __future__ import annotations
 
-import _imp
-import contextlib
 import datetime
 import functools
-import gc
-import sys
-import threading
-from collections.abc import Iterator, Mapping
+import importlib.metadata
+from collections.abc import Mapping
 from typing import Any
 
-from ppl.results.datasets import tree_of
 from ppl_core import __version__
 
 
 @functools.cache
 def uses_trees() -> bool:
-    from importlib.metadata import version
-
-    return not version("arviz").startswith("0.")
+    return not importlib.metadata.version("arviz").startswith("0.")
 
 
-def _import_libraries() -> None:
-    collects = gc.isenabled()
-    gc.disable()  # Imports make many objects and no garbage.
-    try:
-        with contextlib.suppress(Exception):  # it is raised again where the result is built
-            import xarray  # noqa: F401
-
-            if not uses_trees():
-                import arviz  # noqa: F401
-    finally:
-        if collects:
-            gc.enable()
-
-
-@contextlib.contextmanager
-def importing_meanwhile() -> Iterator[None]:
-    """Import what a result needs while the block waits for a compiler or for native code."""
-    if "xarray" in sys.modules and (uses_trees() or "arviz" in sys.modules):
-        yield
-        return
-    thread = threading.Thread(target=_import_libraries, name="ppl-imports")
-    thread.start()
-    try:
-        yield
-    except KeyboardInterrupt:
-        # Ctrl-C inside an import of this thread's can leave it holding CPython's import lock,
-        # for which the other thread would wait for ever.
-        with contextlib.suppress(RuntimeError):  # raised if it is not held
-            _imp.release_lock()
-        raise
-    thread.join()
+def import_libraries() -> None:
+    """Import what a result needs, which takes a while, so do it while a compiler is at work."""
+    importlib.import_module("xarray" if uses_trees() else "arviz")
 
 
 def attributes(*sample_dims: str) -> dict[str, Any]:
@@ -69,7 +34,9 @@ def pack(groups: Mapping[str, Any]) -> Any:
     """Put the datasets that hold anything into the installed ArviZ's container."""
     groups = {name: dataset for name, dataset in groups.items() if len(dataset)}
     if uses_trees():
-        return tree_of(groups)
+        import xarray
+
+        return xarray.DataTree.from_dict(groups)
     import arviz
 
     return arviz.InferenceData(**groups)

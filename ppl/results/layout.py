@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from ppl.definition import imputation
+from ppl.definition.coords import to_labels
+from ppl.definition.entries import Given, Observed
+from ppl.definition.variables import to_dims
 from ppl.distributions.leaves import known_value
-from ppl.model import gaps
-from ppl.model.coords import to_labels
 from ppl.model.core import Model
-from ppl.model.entries import Given, Observed
-from ppl.model.variables import to_dims
 from ppl.results.fit import Layout
 
 
@@ -25,7 +25,7 @@ def layout_of(
         for name, dimension in model.dimensions.items()
     }
     for written in model.written.values():
-        coords |= gaps.row_labels(written, model.labels_of(written.dims))
+        coords |= imputation.row_labels(written, model.labels_of(written.dims))
     dims = model.named_vars_to_dims
     for name, labels in (idata_kwargs or {}).get("coords", {}).items():
         coords[name] = to_labels(name, labels)
@@ -35,8 +35,8 @@ def layout_of(
     observed: dict[str, Any] = {}
     for entry in model.of_kind(Observed):
         array: Any = known_value(entry.observations if entry.reported is None else entry.reported)
-        has_gaps = array.dtype.kind == "f" and np.isnan(array).any()
-        observed[entry.name] = array if has_gaps else array.astype(entry.node.dtype, copy=False)
+        has_missing = array.dtype.kind == "f" and np.isnan(array).any()
+        observed[entry.name] = array if has_missing else array.astype(entry.node.dtype, copy=False)
     used = {e.observations for e in model.written.values() if isinstance(e, Observed)}
     data: dict[str, Any] = {
         entry.name: known_value(entry.node)

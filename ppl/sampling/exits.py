@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from ppl.definition.entries import Observed, Random
 from ppl.distributions.domains import Domain, Range
-from ppl.model.debugging import At, broken_rules
-from ppl.model.entries import Observed, Random
-from ppl.model.points import Values
-from ppl.sampling.plan import Plan
+from ppl.lowering.debugging import At, broken_rules
+from ppl.lowering.points import Values
+from ppl.planning.plan import Plan
 from ppl_core.graph.node import scalar_of
 from ppl_core.graph.walk import variables_of
 from samplers import ChainState

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from ppl.errors import ConvergenceWarning, user_stacklevel
+from ppl.options import check_count
 from ppl.results.diagnostics import Columns, Diagnostics, diagnose
 from ppl.sampling.convergence import MAX_RHAT, MIN_DRAWS, MIN_ESS_PER_CHAIN
-from ppl.sampling.options import check_count
 from samplers import Result
 from samplers.settings import MAX_COUNT
 

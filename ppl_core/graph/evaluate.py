@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from ppl_core.graph.node import CONSTANT, VARIABLE, Node
+from ppl_core.graph.node import Node
 from ppl_core.graph.walk import toposort
 
 Values = dict[Node, Any]
@@ -37,7 +37,7 @@ class Evaluator:
             values.update({n: np.int64(value.shape[axis]) for axis, n in _symbols_of(node).items()})
         with np.errstate(all="ignore"):
             for node, spent in self._steps:
-                values[node] = _compute(node, values, frozenset())
+                values[node] = node.op.compute(node, values, frozenset())
                 for x in spent:
                     values.pop(x, None)
         return [values[node] for node in self._outputs]
@@ -48,7 +48,7 @@ def _symbols_of(node: Node) -> dict[int, Node]:
     return {
         axis: n
         for axis, n in enumerate(node.shape)
-        if isinstance(n, Node) and n.op is VARIABLE and n.attr.value is None
+        if isinstance(n, Node) and n.op.is_variable and n.attr.value is None
     }
 
 
@@ -56,40 +56,3 @@ def evaluate(outputs: Sequence[Node], given: Mapping[Node, Any] | None = None) -
     """Compute `outputs` from the `given` nodes' arrays and the current data."""
     given = given or {}
     return Evaluator(outputs, list(given))(*given.values())
-
-
-def _compute(node: Node, values: Values, inside: frozenset[Hashable]) -> Any:
-    if node.op is CONSTANT:
-        return node.attr.array
-    if node.op.name == "loop":
-        return _run_loop(node, values, inside | {node.attr})
-    return np.asarray(node.op.numpy(node.attr, *[values[x] for x in node.inputs]), node.dtype)
-
-
-def _run_loop(node: Node, outer: Values, inside: frozenset[Hashable]) -> list[np.ndarray]:
-    from ppl_core.ops.loop import CARRY, STEP, parts_of
-
-    loop = node.attr
-    count, initials, updates = parts_of(node)
-    body = [
-        x
-        for x in toposort(updates, lambda x: loop not in x.loops)
-        if loop in x.loops and x.loops <= inside
-    ]
-    steps = int(outer[count])
-    histories = [np.empty((steps + 1, *outer[x].shape), x.dtype) for x in initials]
-    for history, initial in zip(histories, initials, strict=True):
-        history[steps if loop.reverse else 0] = outer[initial]
-    values = dict(outer)
-    for step in reversed(range(steps)) if loop.reverse else range(steps):
-        before, after = (step + 1, step) if loop.reverse else (step, step + 1)
-        for x in body:
-            if x.op is STEP:
-                values[x] = np.asarray(step)
-            elif x.op is CARRY:
-                values[x] = histories[x.attr.number][before, ...]
-            else:
-                values[x] = _compute(x, values, inside)
-        for history, update in zip(histories, updates, strict=True):
-            history[after] = values[update]
-    return histories

@@ -10,8 +10,8 @@ from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.node import (
     CONSTANT,
     INT,
-    VARIABLE,
     Extent,
+    Length,
     Node,
     Op,
     Shape,
@@ -104,9 +104,26 @@ def broadcast_shapes(shapes: Sequence[Shape], *operands: Node) -> Shape:
 def current_data(outputs: Sequence[Node]) -> dict[Node, Node]:
     """Map each data variable, and each symbol with a value, to its constant."""
     leaves = variables_of(outputs)
-    return {x: x.attr.value for x in leaves if x.op is VARIABLE and x.attr.value is not None}
+    return {x: x.attr.value for x in leaves if x.attr.value is not None}
 
 
 def specialise(outputs: Sequence[Node], known: Mapping[Node, Node] | None = None) -> list[Node]:
     """Put in the current data, and the `known` nodes, so that extents become literals."""
     return substitute(outputs, current_data(outputs) | dict(known or {}))
+
+
+def as_extent(node: Node) -> Extent:
+    """Read a scalar operand as a length: a literal as soon as constants decide it."""
+    if node.shape or node.dtype != INT:
+        raise TypeError(f"a length must be an integer scalar, got {node!r}")
+    if not node.is_data:
+        node.is_length = True
+        return node
+    length = Length(node.attr.array if node.op is CONSTANT else evaluate([node])[0])
+    if length < 0:
+        raise ShapeError(f"a length cannot be negative, got {length}")
+    return length
+
+
+def as_shape(extents: Sequence[Node]) -> Shape:
+    return tuple([as_extent(n) for n in extents])

@@ -7,13 +7,11 @@ import math
 import operator
 import threading
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Union
+from typing import TYPE_CHECKING, Any, ClassVar, Union
 
 import numpy as np
-
-from ppl_core.graph.operators import Operators
 
 FLOAT, INT, BOOL = "float64", "int64", "bool"
 
@@ -54,12 +52,17 @@ class _Extents(tuple[Extent, ...]):
         return np.array([n if isinstance(n, int) else n.eval() for n in self], INT)
 
 
-class Node(Operators):
+if TYPE_CHECKING:
+    _binary: Callable[[Any, Any], Node] = operator.add
+
+
+class Node:
     """An immutable tensor expression. Equal expressions are the same object."""
 
     __slots__ = (
         "__weakref__",
         "attr",
+        "caption",
         "dtype",
         "inputs",
         "is_length",
@@ -73,6 +76,7 @@ class Node(Operators):
     inputs: tuple[Node, ...]
     attr: Any
     """What is static about this use of the op: axes, a slot, a constant's value."""
+    caption: str | None
     shape: Shape
     dtype: str
     varies: bool
@@ -93,13 +97,16 @@ class Node(Operators):
 
     @property
     def name(self) -> str | None:
-        return self.attr.name if isinstance(self.attr, Slot) else _captions.get(self)
+        return self.attr.name if isinstance(self.attr, Slot) else self.caption
 
     @name.setter
     def name(self, name: str | None) -> None:
-        """Caption an expression, for messages. A variable or label keeps the name it has."""
-        if not isinstance(self.attr, Slot):
-            _captions[self] = name
+        """Caption an expression, for messages. A variable or label keeps the name it has.
+
+        Constants take none, since equal ones are one node in every model.
+        """
+        if self.varies and not isinstance(self.attr, Slot):
+            self.caption = name
 
     @property
     def static_shape(self) -> tuple[int, ...]:
@@ -121,10 +128,22 @@ class Node(Operators):
         extents = ", ".join(str(n) if isinstance(n, int) else "?" for n in self.shape)
         return self.name or f"<{self.op.name}: {self.dtype}[{extents}]>"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        from ppl_core.graph.walk import flatten, unflatten
+    if TYPE_CHECKING:  # `ppl_core.tensor` gives it its operators, and the methods of an array.
+        __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = _binary
+        __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rmod__ = _binary
+        __and__ = __or__ = __xor__ = __rand__ = __ror__ = __rxor__ = __rpow__ = _binary
+        __lt__ = __le__ = __gt__ = __ge__ = __matmul__ = __rmatmul__ = __getitem__ = _binary
 
-        return unflatten, (flatten(self),)
+        def __neg__(self) -> Node: ...
+        def __invert__(self) -> Node: ...
+        def __abs__(self) -> Node: ...
+        def __bool__(self) -> bool: ...
+        def __len__(self) -> int: ...
+        def __iter__(self) -> Iterator[Node]: ...
+        def __eq__(self, other: object) -> Any: ...
+        def __ne__(self, other: object) -> Any: ...
+        def __hash__(self) -> int: ...
+        def __getattr__(self, name: str) -> Any: ...
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -142,12 +161,30 @@ class Op:
     """`(node, inputs, batched)` to the node over a new first axis, which flagged inputs have."""
     masks: bool = False
     """Whether it ignores some elements, whose zero cotangents must then cancel even a NaN."""
+    picks: bool = False
+    """Whether each element of the result is one of its first input's. Then it also `moves`."""
+    moves: bool = False
+    """Whether each element of the result is one of an input's, or zero. Then it is `linear`."""
+    linear: bool = False
+    """Whether it is linear in all its inputs of floats together."""
+    bilinear: bool = False
+    """Whether it is a product: linear in each of two inputs."""
+    composition: Callable[..., Node] | None = None
+    """For a fused op with no `gradient`, the same function in ops that have one."""
+    is_variable: bool = False
 
     table: ClassVar[dict[str, Op]] = {}
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "moves", self.moves or self.picks)
+        object.__setattr__(self, "linear", self.linear or self.moves)
         if self.table.setdefault(self.name, self) is not self:
             raise ValueError(f"two ops are named {self.name!r}")
+
+    @property
+    def copies(self) -> bool:
+        """Whether it `picks` every element."""
+        return self.picks and not self.masks
 
     def __call__(self, *inputs: Operand, attr: Hashable = None) -> Node:
         return apply(self, tuple([as_node(x) for x in inputs]), attr)
@@ -161,6 +198,10 @@ class Op:
     def open_loops(self, attr: Any, inherited: frozenset[Hashable]) -> frozenset[Hashable]:
         return inherited
 
+    def compute(self, node: Node, values: Mapping[Node, Any], inside: frozenset[Hashable]) -> Any:
+        """Return a node's value from those of its inputs, `inside` some loops."""
+        return np.asarray(self.numpy(node.attr, *[values[x] for x in node.inputs]), node.dtype)
+
 
 def _op_named(name: str) -> Op:
     return Op.table[name]
@@ -173,7 +214,6 @@ class _Entry(weakref.ref[Node]):
     key: Hashable
 
 
-_captions: weakref.WeakKeyDictionary[Node, str | None] = weakref.WeakKeyDictionary()
 _interned: dict[Hashable, _Entry] = {}
 _interning = threading.RLock()
 
@@ -189,8 +229,8 @@ def _forget(
 def _intern(key: Hashable, node: Node) -> Node:
     with _interning:
         entry = _interned.get(key)
-        if entry is not None and (rival := entry()) is not None:
-            return rival
+        if entry is not None and (earlier := entry()) is not None:
+            return earlier
         entry = _interned[key] = _Entry(node, _forget)
         entry.key = key
         return node
@@ -203,7 +243,7 @@ def apply(op: Op, inputs: tuple[Node, ...], attr: Hashable = None) -> Node:
     if entry is not None and (node := entry()) is not None:
         return node
     shape, dtype = op.infer(attr, *inputs)
-    varies, loops, folds = op is VARIABLE, _CLOSED, bool(inputs) and not shape
+    varies, loops, folds = op.is_variable, _CLOSED, bool(inputs) and not shape
     for x in inputs:
         varies = varies or x.varies
         folds = folds and x.op is CONSTANT and not x.shape
@@ -216,7 +256,7 @@ def apply(op: Op, inputs: tuple[Node, ...], attr: Hashable = None) -> Node:
     node.op, node.inputs, node.attr, node.dtype = op, inputs, attr, dtype
     if type(shape) is not _Extents:
         shape = _Extents([Length(n) if type(n) is int else n for n in shape])
-    node.shape, node.is_length = shape, False
+    node.shape, node.is_length, node.caption = shape, False, None
     node.varies, node.loops = varies, op.open_loops(attr, loops)
     return _intern(key, node)
 
@@ -288,33 +328,12 @@ class Slot:
         self.value: Node | None = None
 
 
-def as_extent(node: Node) -> Extent:
-    """Read a scalar operand as a length: a literal as soon as constants decide it."""
-    from ppl_core.graph.evaluate import evaluate
-
-    if node.shape or node.dtype != INT:
-        raise TypeError(f"a length must be an integer scalar, got {node!r}")
-    if not node.is_data:
-        node.is_length = True
-        return node
-    length = Length(node.attr.array if node.op is CONSTANT else evaluate([node])[0])
-    if length < 0:
-        raise ShapeError(f"a length cannot be negative, got {length}")
-    return length
-
-
-def as_shape(extents: Sequence[Node]) -> Shape:
-    return tuple([as_extent(n) for n in extents])
+class ExtentSlot(Slot):
+    """The identity of a variable's length along one axis."""
 
 
 class UnboundError(ValueError):
     """An expression needs a variable that has no value."""
-
-
-def _current_value(slot: Slot, *extents: np.ndarray) -> np.ndarray:
-    if slot.value is None:
-        raise UnboundError(f"{slot.name or 'a variable'!r} has no value")
-    return slot.value.attr.array
 
 
 CONSTANT = Op(
@@ -322,34 +341,3 @@ CONSTANT = Op(
     infer=lambda value: (value.array.shape, _DTYPE_OF_KIND[value.array.dtype.kind]),
     numpy=lambda value: value.array,
 )
-VARIABLE = Op(
-    "variable", infer=lambda slot, *extents: (as_shape(extents), slot.dtype), numpy=_current_value
-)
-
-
-def variable(name: str | None, shape: Sequence[Extent | None] = (), dtype: str = FLOAT) -> Node:
-    """Make a leaf with its own identity. Each None in `shape` becomes a new symbol."""
-    extents = [
-        variable(f"{name}.shape[{axis}]", (), INT) if n is None else n
-        for axis, n in enumerate(shape)
-    ]
-    return VARIABLE(*extents, attr=Slot(name, dtype))
-
-
-def data_variable(name: str | None, value: Node) -> Node:
-    """Make a leaf that holds a constant, which `set_value` can swap for one of another shape."""
-    leaf = variable(name, [None] * value.ndim, value.dtype)
-    set_value(leaf, value)
-    return leaf
-
-
-def set_value(leaf: Node, value: Node) -> None:
-    """Give a `data_variable` another constant, of the same rank and dtype."""
-    if value.ndim != leaf.ndim or value.dtype != leaf.dtype:
-        raise TypeError(
-            f"{leaf.name!r} holds {leaf.ndim}-dimensional {leaf.dtype} values, "
-            f"not {value.ndim}-dimensional {value.dtype} ones"
-        )
-    leaf.attr.value = value
-    for symbol, length in zip(leaf.inputs, value.shape, strict=True):
-        symbol.attr.value = constant(length)

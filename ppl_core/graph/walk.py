@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import copyreg
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 
-from ppl_core.graph.node import VARIABLE, Node, Op, Slot, apply
+from ppl_core.graph.node import ExtentSlot, Node, Op, Slot, apply
 
 Flat = list[tuple[Op, tuple[int, ...], Hashable]]
 
@@ -39,12 +40,19 @@ def is_data(node: Node) -> bool:
 
 def rebuild(
     outputs: Sequence[Node],
-    visit: Callable[[Node, Node], Node],
+    visit: Callable[[Node, Node], Node] = lambda node, _: node,
     stop: Callable[[Node], bool] | None = None,
+    done: dict[Node, Node] | None = None,
 ) -> list[Node]:
-    """Replace each node, inputs first, by `visit(node on its new inputs, node as it was)`."""
-    new: dict[Node, Node] = {}
-    for node in toposort(outputs, stop):
+    """Replace each node, inputs first, by `visit(node on its new inputs, node as it was)`.
+
+    One for which `stop` holds stays as it is, and one in `done` becomes what it is there. `done`
+    gains all the replacements, so that later calls can share them.
+    """
+    new = {} if done is None else done
+    for node in toposort(outputs, (lambda x: x in new or stop(x)) if stop else new.__contains__):
+        if node in new:
+            continue
         if stop and stop(node):
             new[node] = node
         else:
@@ -54,16 +62,12 @@ def rebuild(
 
 def substitute(outputs: Sequence[Node], replacements: Mapping[Node, Node]) -> list[Node]:
     """Swap nodes for others, all at once: the replacements are not themselves searched."""
-    new = dict(replacements)
-    for node in toposort(outputs, replacements.__contains__):
-        if node not in new:
-            new[node] = node.with_inputs([new[x] for x in node.inputs])
-    return [new[node] for node in outputs]
+    return rebuild(outputs, done=dict(replacements))
 
 
 def variables_of(outputs: Iterable[Node]) -> list[Node]:
     """List the variable leaves, symbolic extents and data among them."""
-    return [node for node in toposort(outputs, lambda x: not x.varies) if node.op is VARIABLE]
+    return [node for node in toposort(outputs, lambda x: not x.varies) if node.op.is_variable]
 
 
 def use_counts(outputs: Sequence[Node]) -> Counter[Node]:
@@ -83,7 +87,8 @@ def describe(node: Node) -> str:
 
     if node.name:
         return repr(node.name)
-    names = [x.name for x in toposort([node], is_named) if x.name and ".shape[" not in x.name]
+    nearest = [x for x in toposort([node], is_named) if not isinstance(x.attr, ExtentSlot)]
+    names = [x.name for x in nearest if x.name]
     if not names:
         return "an array"
     return "an expression in " + ", ".join(map(repr, names[:4])) + (", ..." if names[4:] else "")
@@ -100,3 +105,6 @@ def unflatten(flat: Flat) -> Node:
     for op, inputs, attr in flat:
         nodes.append(apply(op, tuple(nodes[i] for i in inputs), attr))
     return nodes[-1]
+
+
+copyreg.pickle(Node, lambda node: (unflatten, (flatten(node),)))

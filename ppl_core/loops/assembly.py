@@ -8,18 +8,20 @@ node, into the loop that computes its piece.
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ppl_core import ops
-from ppl_core.graph.node import VARIABLE, Node, Op, Shape, variable
+from ppl_core.graph.node import Node, Op, Shape
+from ppl_core.graph.variables import VARIABLE, variable
 from ppl_core.graph.walk import is_data, toposort, use_counts
-from ppl_core.loops.indices import VIEWS, lane_axis, start_of
+from ppl_core.loops.indices import VIEWS, pieces_of, start_of
+from ppl_core.ops.axes import REARRANGE
 from ppl_core.ops.indexing import SCATTER, scatter_indices
 from ppl_core.ops.loop import CARRY, HISTORY, LOOP, parts_of
-from ppl_core.ops.shape import BROADCAST, CONCATENATE, EMBED, REARRANGE, RESHAPE, SLICE, with_extent
+from ppl_core.ops.shape import BROADCAST, CONCATENATE, EMBED, RESHAPE, SLICE, with_extent
+from ppl_core.rewrite.lanes import lane_axis
 
 Loops = frozenset[Hashable]
 
@@ -162,8 +164,7 @@ def _build(like: Node, parts: Sequence[Node]) -> Node:
     """Build one concatenation, or the sum of embeddings and scatters."""
     first = parts[0]
     if first.op is CONCATENATE:
-        starts = itertools.accumulate([x.static_shape[first.attr] for x in first.inputs], initial=0)
-        return _join(like, first.attr, list(zip(starts, first.inputs, strict=False)))
+        return _join(like, first.attr, [(start, x) for x, _, start, _ in pieces_of(first)])
     if all(x.op is EMBED and x.attr[1] == 1 for x in parts) and (layers := _layers(parts)):
         return functools.reduce(ops.add, [_join(like, first.attr[0], each) for each in layers])
     zeroed = copy_of(ops.zeros(like.shape, like.dtype), like.loops)

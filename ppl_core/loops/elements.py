@@ -11,8 +11,7 @@ from ppl_core.loops.indices import (
     UNROLL_LIMIT,
     Affine,
     Index,
-    lane_axis,
-    start_of,
+    pieces_of,
     through_views,
     unrolled_axes,
 )
@@ -29,17 +28,7 @@ from ppl_core.ops.indexing import GATHER
 from ppl_core.ops.loop import STEP
 from ppl_core.ops.reduction import Reduction
 from ppl_core.ops.shape import CONCATENATE, EMBED
-
-
-def _pieces(node: Node) -> Iterator[tuple[Node, int, int, int]]:
-    """Yield the pieces of a concatenation or embedding, each with its axis, start and step."""
-    if node.op is EMBED:
-        yield node.inputs[0], node.attr[0], start_of(node), node.attr[1]
-        return
-    start = 0
-    for piece in node.inputs:
-        yield piece, node.attr, start, 1
-        start += piece.static_shape[node.attr]
+from ppl_core.rewrite.lanes import lane_axis
 
 
 def replace_at(index: Index, axis: int, value: Affine) -> Index:
@@ -86,7 +75,7 @@ class Elements:
         return self._values[node, index]
 
     def _needs_scratch(self, node: Node, index: Index) -> bool:
-        if node.op in (CONCATENATE, EMBED) and index[next(_pieces(node))[1]].terms:
+        if node.op in (CONCATENATE, EMBED) and index[next(pieces_of(node))[1]].terms:
             return True
         if node not in self._kept:
             return False
@@ -111,7 +100,9 @@ class Elements:
                     zero = self.builder.literal(0, node.dtype)
                     value = zero if node.op is EMBED else self._compute(node, index)
                     self.access.store(view, index, value)
-            for piece, at, start, step in _pieces(node) if node.op in (CONCATENATE, EMBED) else ():
+            for piece, at, start, step in (
+                pieces_of(node) if node.op in (CONCATENATE, EMBED) else ()
+            ):
                 for index in self.each_index(piece.static_shape):
                     target = replace_at(index, at, index[at].scaled(step, start))
                     self.access.store(view, target, self.value(piece, index))
@@ -129,7 +120,7 @@ class Elements:
             return self._reduce(node, op, index)
         if op is GATHER:
             return self.value(node.inputs[0], self.indirect(node, index))
-        for piece, axis, start, step in _pieces(node):
+        for piece, axis, start, step in pieces_of(node):
             position, remainder = divmod(index[axis].constant - start, step)
             if not remainder and 0 <= position < piece.static_shape[axis]:
                 return self.value(piece, replace_at(index, axis, Affine(position)))

@@ -11,12 +11,13 @@ from ppl_core.graph.node import BOOL, FLOAT, INT, Node
 from ppl_core.loops.assembly import PUT, SCATTER_INTO, allocation_of
 from ppl_core.loops.builder import Builder
 from ppl_core.loops.elements import Elements, replace_at
-from ppl_core.loops.indices import ZERO, Affine, Index, lane_axis, unrolled_axes
+from ppl_core.loops.indices import ZERO, Affine, Index, unrolled_axes
 from ppl_core.loops.ir import Step, Value
 from ppl_core.loops.memory import Access, Memory, Rows, View
 from ppl_core.loops.nests import looped_axes, written_shape
 from ppl_core.loops.schedule import Group, inner_shape, is_sink, reduces_rows, space_of
 from ppl_core.ops.reduction import SUM_OF_LOGS, Reduction
+from ppl_core.rewrite.lanes import lane_axis
 
 CHUNK_COST = 2**17
 """Operations in a chunk: far more than handing it to a thread, and its data stays in cache."""

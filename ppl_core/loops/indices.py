@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ppl_core.graph.node import Node, as_extent
+from ppl_core.graph.extents import as_extent
+from ppl_core.graph.node import Node
 from ppl_core.loops.ir import Value
-from ppl_core.ops.shape import BROADCAST, REARRANGE, SLICE
+from ppl_core.ops.axes import REARRANGE
+from ppl_core.ops.shape import BROADCAST, EMBED, SLICE
 
-MIN_ROWS = 5
-"""Shorter axes are quicker as scalars than as a partly filled vector."""
 UNROLL_LIMIT = 9
 
 VIEWS = (REARRANGE, BROADCAST, SLICE)
@@ -36,13 +36,6 @@ class Affine(NamedTuple):
 
 Index = tuple[Affine, ...]
 ZERO = Affine()
-
-
-def lane_axis(shape: Sequence[int]) -> int | None:
-    """The longest axis, the last of equals; None for a tensor that is handled as scalars."""
-    if not shape or max(shape) < MIN_ROWS:
-        return None
-    return len(shape) - 1 - shape[::-1].index(max(shape))
 
 
 def without_axis(shape: Sequence[int], axis: int | None) -> tuple[int, ...]:
@@ -90,3 +83,14 @@ def through_views(node: Node, index: Index) -> tuple[Node, Index]:
             index = (*index[:axis], index[axis].scaled(step, start_of(node)), *index[axis + 1 :])
         node = x
     return node, index
+
+
+def pieces_of(node: Node) -> Iterator[tuple[Node, int, int, int]]:
+    """Yield the pieces of a concatenation or embedding, each with its axis, start and step."""
+    if node.op is EMBED:
+        yield node.inputs[0], node.attr[0], start_of(node), node.attr[1]
+        return
+    start = 0
+    for piece in node.inputs:
+        yield piece, node.attr, start, 1
+        start += piece.static_shape[node.attr]

@@ -11,9 +11,10 @@ from typing import NamedTuple
 from ppl_core import ops
 from ppl_core.graph.node import BOOL, FLOAT, INT, Node, scalar_of
 from ppl_core.loops.builder import Builder
-from ppl_core.loops.indices import ZERO, Affine, Index, lane_axis
+from ppl_core.loops.indices import ZERO, Affine, Index
 from ppl_core.loops.ir import Buffer, Pointer, Value
 from ppl_core.loops.target import Target
+from ppl_core.rewrite.lanes import lane_axis
 from ppl_core.staging.layout import ArrayRecipe, Layout
 
 # Any other number might come from data, and so stays out of the source.

@@ -8,18 +8,11 @@ from collections.abc import Hashable, Sequence
 
 from ppl_core import ops
 from ppl_core.graph.node import INT, Node
-from ppl_core.loops.indices import (
-    ZERO,
-    Affine,
-    Index,
-    lane_axis,
-    through_views,
-    unrolled_axes,
-    without_axis,
-)
+from ppl_core.loops.indices import ZERO, Affine, Index, through_views, unrolled_axes, without_axis
 from ppl_core.loops.ir import Value
 from ppl_core.loops.schedule import Group, element_operands, inner_shape, is_sink, space_of
 from ppl_core.ops.reduction import Reduction
+from ppl_core.rewrite.lanes import lane_axis
 
 CHEAP = 2
 """An op that costs no more is computed twice rather than stored."""

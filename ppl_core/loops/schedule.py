@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ppl_core import ops
-from ppl_core.graph.node import INT, VARIABLE, Node
+from ppl_core.graph.node import INT, Node
+from ppl_core.graph.variables import VARIABLE
 from ppl_core.loops.assembly import PUT, SCATTER_INTO, WRITTEN
 from ppl_core.loops.indices import (
     UNROLL_LIMIT,
@@ -17,7 +18,6 @@ from ppl_core.loops.indices import (
     Affine,
     Index,
     broadcast_index,
-    lane_axis,
     source_of,
     through_views,
     without_axis,
@@ -27,6 +27,7 @@ from ppl_core.ops.indexing import GATHER
 from ppl_core.ops.loop import CARRY, HISTORY, LOOP, STEP, Loop, invariants_of, parts_of
 from ppl_core.ops.reduction import Reduction
 from ppl_core.ops.shape import CONCATENATE, EMBED, RESHAPE
+from ppl_core.rewrite.lanes import lane_axis
 
 # Compilers are slower than linear in a function's length, and emitting a group recurses.
 MAX_GROUP_SIZE = 600

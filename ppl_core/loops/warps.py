@@ -10,12 +10,13 @@ from ppl_core.graph.node import BOOL, INT, Node
 from ppl_core.loops.assembly import SCATTER_INTO, allocation_of
 from ppl_core.loops.builder import Builder
 from ppl_core.loops.groups import GroupEmitter, can_split, cost_of, folded, folding_op
-from ppl_core.loops.indices import Affine, Index, lane_axis, without_axis
+from ppl_core.loops.indices import Affine, Index, without_axis
 from ppl_core.loops.ir import Step, Value
 from ppl_core.loops.memory import Access, Rows, View
 from ppl_core.loops.schedule import Group
 from ppl_core.ops.linalg import LARGEST_INLINE
 from ppl_core.ops.reduction import Reduction
+from ppl_core.rewrite.lanes import lane_axis
 
 MOST_CHUNKS = 1056
 """Fills an H100 with warps that use every register. It is fixed, as it decides the sums' order."""

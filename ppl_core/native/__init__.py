@@ -6,16 +6,6 @@ from ppl_core.native.compiler import INCLUDE_DIR, CompileError, NoCompilerError
 from ppl_core.native.library import Library, ffi
 
 __all__ = [
-    "INCLUDE_DIR",
-    "Cache",
-    "CompileError",
-    "Library",
-    "NoCompilerError",
-    "Statistics",
-    "build_executable",
-    "cache_key",
-    "ffi",
-    "load",
-    "prefetch",
-    "statistics",
-]
+    "INCLUDE_DIR", "Cache", "CompileError", "Library", "NoCompilerError", "Statistics",
+    "build_executable", "cache_key", "ffi", "load", "prefetch", "statistics",
+]  # fmt: skip

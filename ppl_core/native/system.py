@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import functools
 import itertools
 import math
 import os
+import shlex
 import signal
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+
+import numpy as np
 
 LIBRARY_SUFFIX = {"win32": ".dll", "darwin": ".dylib"}.get(sys.platform, ".so")
 EXECUTABLE_SUFFIX = ".exe" if sys.platform == "win32" else ""
@@ -59,8 +64,6 @@ def available_memory() -> int:
 
 def _machine_memory() -> int:
     if sys.platform == "win32":
-        import ctypes
-
         # MEMORYSTATUSEX: its length and the load in one word, then total and available bytes.
         status = (ctypes.c_uint64 * 8)(64)
         ctypes.windll.kernel32.GlobalMemoryStatusEx(status)
@@ -109,8 +112,6 @@ _CPU_FIELDS = frozenset(
 def architecture() -> str:
     """Return this Python's instruction set, which under emulation is not the hardware's."""
     if sys.platform == "win32":
-        import sysconfig
-
         return sysconfig.get_platform().removeprefix("win-").replace("amd64", "x86_64")
     else:
         return os.uname().machine
@@ -122,10 +123,8 @@ def target_identity() -> str:
 
     Asking the compiler what `-march=native` means would cost a process on every start.
     """
-    from numpy._core._multiarray_umath import __cpu_features__
-
     parts = [sys.platform, architecture()]
-    parts += [name for name, present in __cpu_features__.items() if present]
+    parts += np.show_config(mode="dicts")["SIMD Extensions"].get("found", [])
     if sys.platform == "linux":
         with contextlib.suppress(OSError), open(_PROC / "cpuinfo", encoding="latin-1") as lines:
             first_core = itertools.takewhile(str.strip, lines)
@@ -227,8 +226,6 @@ def memory_file(content: bytes) -> Iterator[str]:
 
 def split_command(command: str) -> list[str]:
     """Split a command such as $CC into words."""
-    import shlex
-
     return shlex.split(command.replace("\\", "/") if sys.platform == "win32" else command)
 
 

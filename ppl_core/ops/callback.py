@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from ppl_core import native
-from ppl_core.graph.node import FLOAT, Node, Shape, as_extent
+from ppl_core.graph.extents import as_extent
+from ppl_core.graph.node import FLOAT, Node, Shape
 from ppl_core.kernel import CALLBACK_FAILED, OK
+from ppl_core.ops.axes import require_fixed
 from ppl_core.ops.call import Call, CallSite
-from ppl_core.ops.shape import concatenate, require_fixed
+from ppl_core.ops.shape import concatenate
 
 FlatFunction = Callable[[np.ndarray], np.ndarray]
 

@@ -43,6 +43,7 @@ CUMSUM: Call = Call(
     lambda node, xs, _: cumulative_sum(xs[0], node.attr.axis + 1, node.attr.reverse),
     site=_site,
     case_ndim=0,
+    linear=True,
 )
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from ppl_core.graph.extents import broadcast_shapes
 from ppl_core.graph.node import BOOL, FLOAT, INT, Node, Op, Operand, Shape, apply, as_node
-from ppl_core.ops.shape import align_batches
+from ppl_core.ops.axes import align_batches
 
 Partials = Callable[..., Sequence[Operand | None] | Operand | None]
 Typing = Callable[[Sequence[str]], Sequence[str]]
@@ -127,16 +127,18 @@ def _power_partials(out: Node, base: Node, exponent: Node) -> Sequence[Node]:
     return mul0(exponent, power(base, exponent - 1.0)), mul0(out, log(base))
 
 
-add: Elementwise = elementwise("add", np.add, lambda *_: 1.0, c="+", typing=numbers)
-subtract = elementwise("subtract", np.subtract, lambda *_: (1.0, -1.0), c="-", typing=numbers)
-multiply: Elementwise = elementwise(
-    "multiply", np.multiply, lambda _, a, b: (b, a), c="*", typing=numbers
+add: Elementwise = elementwise("add", np.add, lambda *_: 1.0, c="+", typing=numbers, linear=True)
+subtract = elementwise(
+    "subtract", np.subtract, lambda *_: (1.0, -1.0), c="-", typing=numbers, linear=True
 )
-negative = elementwise("negative", np.negative, lambda *_: -1.0, c="-", typing=numbers)
+multiply: Elementwise = elementwise(
+    "multiply", np.multiply, lambda _, a, b: (b, a), c="*", typing=numbers, bilinear=True
+)
+negative = elementwise("negative", np.negative, lambda *_: -1.0, c="-", typing=numbers, linear=True)
 divide = elementwise(
     "divide", np.divide, lambda out, a, b: (1.0 / b, -(out * (1.0 / b))), c="/", cost=8
 )
-mul0 = elementwise("mul0", _mul0, lambda _, a, b: (b, a), masks=True, cost=2)
+mul0 = elementwise("mul0", _mul0, lambda _, a, b: (b, a), masks=True, cost=2, bilinear=True)
 """`a * b`, but exactly 0 where `a` is 0, even if `b` is infinite or NaN."""
 floor_divide = elementwise("floordiv", np.floor_divide, flat, typing=numbers, cost=20)
 mod = elementwise(

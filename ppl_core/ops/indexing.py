@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppl_core.graph.extents import broadcast_shapes
-from ppl_core.graph.node import FLOAT, INT, Extent, Node, Op, Shape, as_shape
+from ppl_core.graph.extents import as_shape, broadcast_shapes
+from ppl_core.graph.node import FLOAT, INT, Extent, Node, Op, Shape
+from ppl_core.ops.axes import align_batches, insert_axes, move_axis
 from ppl_core.ops.elementwise import elementwise, flat, numbers
-from ppl_core.ops.shape import align_batches, arange, broadcast_to, insert_axes, move_axis
+from ppl_core.ops.shape import arange, broadcast_to
 
 
 def _wrap(index: np.ndarray, length: np.ndarray) -> np.ndarray:
@@ -65,7 +66,9 @@ def _batch_gather(node: Node, inputs: Sequence[Node], batched: Sequence[bool]) -
     return move_axis(gather(x, indices, axis), axis, 0)
 
 
-GATHER = Op("gather", _infer_gather, _gather, _gather_gradient, _batch_gather, masks=True)
+GATHER = Op(
+    "gather", _infer_gather, _gather, _gather_gradient, _batch_gather, masks=True, picks=True
+)
 
 
 def gather(x: Node, indices: Sequence[Node], axis: int = 0) -> Node:
@@ -124,7 +127,7 @@ def _batch_scatter(node: Node, inputs: Sequence[Node], batched: Sequence[bool]) 
     return move_axis(scatter(values, indices, [size, *extents], axis, mode), axis, 0)
 
 
-SCATTER = Op("scatter", _infer_scatter, _scatter, _scatter_gradient, _batch_scatter)
+SCATTER = Op("scatter", _infer_scatter, _scatter, _scatter_gradient, _batch_scatter, linear=True)
 
 
 def scatter(

@@ -12,24 +12,13 @@ from typing import Any
 import numpy as np
 
 from ppl_core.graph.extents import broadcast_shapes, same_extent
-from ppl_core.graph.node import FLOAT, Extent, Node, Shape, ShapeError, variable
-from ppl_core.graph.walk import substitute
+from ppl_core.graph.node import FLOAT, Extent, Node, Shape, ShapeError
 from ppl_core.ops import elementwise as ew
+from ppl_core.ops.axes import align_batches, insert_axes, matrix_transpose, move_axis, stop_gradient
 from ppl_core.ops.call import Call, CallSite
 from ppl_core.ops.lapack import Fortran, blas, lapack
 from ppl_core.ops.reduction import matmul, sum_to
-from ppl_core.ops.shape import (
-    align_batches,
-    arange,
-    broadcast_to,
-    fill_batches,
-    insert_axes,
-    matrix_transpose,
-    move_axis,
-    reshape,
-    stop_gradient,
-    take_at,
-)
+from ppl_core.ops.shape import arange, broadcast_to, fill_batches, reshape, take_at
 
 HEADER = "ppl_linalg.h"
 LARGEST_UNROLLED = 12
@@ -92,20 +81,6 @@ def or_nan(function: Callable[..., np.ndarray], shape: Sequence[int], *arrays: n
         if arrays[0].ndim == 2:
             return np.full(shape, np.nan)
         return np.stack([or_nan(function, shape[1:], *case) for case in zip(*arrays, strict=True)])
-
-
-def gradient_of(composition: Callable[..., Node]) -> Callable[[Node, Node], list[Node]]:
-    """Differentiate a fused op by way of the composition that it stands for."""
-
-    def gradient(node: Node, g: Node) -> list[Node]:
-        from ppl_core.graph.gradient import backpropagate
-
-        given = [*node.inputs, g]
-        *inputs, seed = stand_ins = [variable(None, x.shape) for x in given]
-        pulled = backpropagate([(composition(*inputs), seed)], inputs)
-        return substitute(pulled, dict(zip(stand_ins, given, strict=True)))
-
-    return gradient
 
 
 def _diagonal_numbers(order: Extent) -> Node:
@@ -189,8 +164,8 @@ CHOLESKY_ADJOINT: Call = Call(
     "cholesky_adjoint",
     infer_square,
     _cholesky_adjoint,
-    gradient_of(_compose_adjoint),
-    batch_all,
+    batch=batch_all,
+    composition=_compose_adjoint,
     site=_adjoint_site,
 )
 """`(factor, its cotangent)` to the cotangent of the matrix."""
@@ -398,5 +373,6 @@ GEMM = Call(
     _gemm_gradient,
     lambda node, xs, batched: node.with_inputs(align_batches(xs, batched, node.ndim)),
     site=_gemm_site,
+    bilinear=True,
 )
 """A product of floats by BLAS. Its attribute says which of the two operands to transpose first."""

@@ -6,11 +6,13 @@ number and the carried state. Whatever it uses that depends on neither is outsid
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ppl_core.graph.extents import same_extent
-from ppl_core.graph.node import INT, Extent, Node, Op, Shape, ShapeError, as_extent, as_shape
+import numpy as np
+
+from ppl_core.graph.extents import as_extent, as_shape, same_extent
+from ppl_core.graph.node import INT, Extent, Node, Op, Shape, ShapeError
 from ppl_core.graph.walk import toposort
 
 
@@ -54,6 +56,32 @@ class _LoopLeaf(Op):
 class _LoopOp(Op):
     def open_loops(self, attr: Any, inherited: frozenset[Hashable]) -> frozenset[Hashable]:
         return inherited - {attr}
+
+    def compute(self, node: Node, outer: Mapping[Node, Any], inside: frozenset[Hashable]) -> Any:
+        loop, inside = node.attr, inside | {node.attr}
+        count, initials, updates = parts_of(node)
+        body = [
+            x
+            for x in toposort(updates, lambda x: loop not in x.loops)
+            if loop in x.loops and x.loops <= inside
+        ]
+        steps = int(outer[count])
+        histories = [np.empty((steps + 1, *outer[x].shape), x.dtype) for x in initials]
+        for history, initial in zip(histories, initials, strict=True):
+            history[steps if loop.reverse else 0] = outer[initial]
+        values = dict(outer)
+        for step in reversed(range(steps)) if loop.reverse else range(steps):
+            before, after = (step + 1, step) if loop.reverse else (step, step + 1)
+            for x in body:
+                if x.op is STEP:
+                    values[x] = np.asarray(step)
+                elif x.op is CARRY:
+                    values[x] = histories[x.attr.number][before, ...]
+                else:
+                    values[x] = x.op.compute(x, values, inside)
+            for history, update in zip(histories, updates, strict=True):
+                history[after] = values[update]
+        return histories
 
 
 def parts_of(node: Node) -> tuple[Node, tuple[Node, ...], tuple[Node, ...]]:

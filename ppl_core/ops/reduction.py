@@ -8,21 +8,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ppl_core.graph.extents import broadcast_shapes, current, is_same_shape, same_extent
-from ppl_core.graph.node import BOOL, FLOAT, INT, Extent, Node, Op, Shape, ShapeError, as_shape
+from ppl_core.graph.extents import as_shape, broadcast_shapes, current, is_same_shape, same_extent
+from ppl_core.graph.node import BOOL, FLOAT, INT, Extent, Node, Op, Shape, ShapeError
 from ppl_core.graph.walk import describe
 from ppl_core.ops import elementwise as ew
-from ppl_core.ops.shape import (
+from ppl_core.ops.axes import (
     align_batches,
-    broadcast_to,
     drop_axes,
     insert_axes,
     matrix_transpose,
     rearrange,
     require_fixed,
     stop_gradient,
-    take_at,
 )
+from ppl_core.ops.shape import broadcast_to, take_at
 
 Axes = Sequence[int] | None
 
@@ -63,6 +62,7 @@ def _reduction(
         lambda node, g: [weigh(node, restore_axes(g, node.attr))],
         lambda node, xs, _: node.op(xs[0], attr=tuple([axis + 1 for axis in node.attr])),
         masks=ufunc.identity is None,
+        linear=ufunc is np.add,
         combine=combine,
         identity=identity,
         c=c,
@@ -201,6 +201,7 @@ MATMUL = Op(
     lambda _, a, b: np.matmul(a, b),
     _matmul_gradient,
     lambda node, xs, batched: node.with_inputs(align_batches(xs, batched, node.ndim)),
+    bilinear=True,
 )
 
 

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-import ppl_core
 from ppl_core.graph.extents import (
+    as_extent,
+    as_shape,
     broadcast_shapes,
     current,
     current_shape,
@@ -24,106 +25,17 @@ from ppl_core.graph.node import (
     Operand,
     Shape,
     ShapeError,
-    Slot,
-    as_extent,
     as_node,
-    as_shape,
     constant,
 )
 from ppl_core.graph.walk import describe
-
-Order = tuple[int | None, ...]
+from ppl_core.ops.axes import align_batches, drop_axes, insert_axes, require_fixed
+from ppl_core.ops.elementwise import cast
 
 
 def extent(length: Extent) -> Extent:
     """Return a computed length as a literal, if it is one."""
     return as_extent(length) if isinstance(length, Node) else length
-
-
-def require_fixed(node: Node, batched: Sequence[bool]) -> None:
-    if any(batched):
-        raise NotImplementedError(f"the shape of `{node.op.name}` must be the same in every case")
-
-
-def _same(_: object, x: Node) -> tuple[Shape, str]:
-    return x.shape, x.dtype
-
-
-def _batch_same(node: Node, inputs: Sequence[Node], _: Sequence[bool]) -> Node:
-    return node.with_inputs(inputs)
-
-
-LABEL = Op("label", _same, lambda _, x: x, lambda _, g: [g], _batch_same)
-STOP_GRADIENT = Op("stop_gradient", _same, lambda _, x: x, lambda *_: [None], _batch_same)
-
-
-def label(x: Node, name: str | None) -> Node:
-    """Give an expression a name, and an identity apart from equal expressions."""
-    return LABEL(x, attr=Slot(name, x.dtype))
-
-
-def stop_gradient(x: Node) -> Node:
-    return STOP_GRADIENT(x)
-
-
-def _infer_rearrange(order: Order, x: Node) -> tuple[Shape, str]:
-    for axis, length in enumerate(x.shape):
-        if axis not in order and current(length) not in (1, None):
-            raise ShapeError(f"cannot drop axis {axis} of {describe(x)}: {current_shape(x)}")
-    return tuple([1 if axis is None else x.shape[axis] for axis in order]), x.dtype
-
-
-def _rearrange(order: Order, x: np.ndarray) -> np.ndarray:
-    kept = [axis for axis in order if axis is not None]
-    dropped = [axis for axis in range(x.ndim) if axis not in kept]
-    shape = [1 if axis is None else x.shape[axis] for axis in order]
-    return x.transpose(kept + dropped).reshape(shape)
-
-
-def _rearrange_gradient(node: Node, g: Node) -> list[Node]:
-    order, axes = node.attr, range(node.inputs[0].ndim)
-    return [rearrange(g, [order.index(axis) if axis in order else None for axis in axes])]
-
-
-REARRANGE = Op(
-    "rearrange",
-    _infer_rearrange,
-    _rearrange,
-    _rearrange_gradient,
-    lambda node, xs, _: rearrange(xs[0], [0, *[a if a is None else a + 1 for a in node.attr]]),
-)
-
-
-def rearrange(x: Node, order: Sequence[int | None]) -> Node:
-    """Permute axes. None makes a new axis of length 1; an axis left out must have length 1."""
-    order = tuple(order)
-    return x if order == tuple(range(x.ndim)) else REARRANGE(x, attr=order)
-
-
-def insert_axes(x: Node, position: int, count: int = 1) -> Node:
-    return rearrange(x, [*range(position), *[None] * count, *range(position, x.ndim)])
-
-
-def drop_axes(x: Node, axes: Sequence[int]) -> Node:
-    return rearrange(x, [axis for axis in range(x.ndim) if axis not in axes])
-
-
-def move_axis(x: Node, source: int, destination: int) -> Node:
-    order = [axis for axis in range(x.ndim) if axis != source]
-    order.insert(destination, source)
-    return rearrange(x, order)
-
-
-def matrix_transpose(x: Node) -> Node:
-    return move_axis(x, x.ndim - 1, x.ndim - 2)
-
-
-def align_batches(inputs: Sequence[Node], batched: Sequence[bool], ndim: int) -> list[Node]:
-    """Pad batched operands to `ndim` axes behind their first, so that they still broadcast."""
-    return [
-        insert_axes(x, 1, ndim + 1 - x.ndim) if has_batch else x
-        for x, has_batch in zip(inputs, batched, strict=True)
-    ]
 
 
 def fill_batches(inputs: Sequence[Node], batched: Sequence[bool]) -> list[Node]:
@@ -154,6 +66,7 @@ RESHAPE = Op(
     lambda _, x, *shape: x.reshape([int(n) for n in shape]),
     lambda node, g: [reshape(g, node.inputs[0].shape)],
     _batch_reshape,
+    picks=True,
 )
 
 
@@ -181,8 +94,9 @@ BROADCAST = Op(
     "broadcast",
     _infer_broadcast,
     lambda _, x, *shape: np.broadcast_to(x, [int(n) for n in shape]),
-    lambda node, g: [ppl_core.ops.sum_to(g, node.inputs[0].shape)],
+    None,  # A sum, which is defined in terms of this; `transforms.gradient` knows both.
     _batch_broadcast,
+    picks=True,
 )
 
 
@@ -268,8 +182,9 @@ SLICE: Op = Op(
     _window_gradient,
     _batch_window,
     masks=True,
+    picks=True,
 )
-EMBED: Op = Op("embed", _infer_embed, _embed, _window_gradient, _batch_window)
+EMBED: Op = Op("embed", _infer_embed, _embed, _window_gradient, _batch_window, moves=True)
 
 
 def slice_axis(x: Node, axis: int, start: Extent, length: Extent, step: int = 1) -> Node:
@@ -315,12 +230,13 @@ CONCATENATE = Op(
     lambda axis, *pieces: np.concatenate(pieces, axis),
     _concatenate_gradient,
     lambda node, xs, batched: concatenate(fill_batches(xs, batched), node.attr + 1),
+    moves=True,
 )
 
 
 def concatenate(pieces: Sequence[Node], axis: int = 0) -> Node:
     dtype = np.result_type(*{x.dtype for x in pieces}).name
-    pieces = [ppl_core.ops.cast(x, dtype) for x in pieces]
+    pieces = [cast(x, dtype) for x in pieces]
     return pieces[0] if len(pieces) == 1 else CONCATENATE(*pieces, attr=axis)
 
 

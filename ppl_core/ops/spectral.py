@@ -9,6 +9,7 @@ import numpy as np
 from ppl_core.graph.node import FLOAT, Node, Shape
 from ppl_core.ops import elementwise as ew
 from ppl_core.ops import reduction
+from ppl_core.ops.axes import insert_axes, matrix_transpose, stop_gradient
 from ppl_core.ops.call import Call, CallSite
 from ppl_core.ops.lapack import blas, lapack
 from ppl_core.ops.linalg import (
@@ -20,16 +21,7 @@ from ppl_core.ops.linalg import (
     square_order,
 )
 from ppl_core.ops.reduction import matmul
-from ppl_core.ops.shape import (
-    arange,
-    concatenate,
-    insert_axes,
-    matrix_transpose,
-    slice_axis,
-    stop_gradient,
-    take_at,
-    zeros,
-)
+from ppl_core.ops.shape import arange, concatenate, slice_axis, take_at, zeros
 
 
 def _infer_eigh(_: None, a: Node) -> tuple[Shape, str]:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from ppl_core import ops
-from ppl_core.graph.node import VARIABLE, Node, Op
-from ppl_core.graph.walk import toposort
+from ppl_core.graph.node import Node, Op
+from ppl_core.graph.walk import rebuild
 
 Rule = Callable[[Node], Node | None]
 """Returns a replacement, which need only broadcast to the node's shape, or None."""
@@ -32,15 +32,13 @@ class Rewriter:
         return self._by_op[op]
 
     def __call__(self, outputs: Sequence[Node]) -> list[Node]:
-        done = self._done
-        for old in toposort(outputs, lambda x: x in done or x.op is VARIABLE):
-            if old in done:
-                continue
-            node = old if old.op is VARIABLE else old.with_inputs([done[x] for x in old.inputs])
-            if node not in done:
-                done[node] = self._rewrite(node)
-            done[old] = done[node]
-        return [done[node] for node in outputs]
+        return rebuild(outputs, self._visit, done=self._done)
+
+    def _visit(self, node: Node, old: Node) -> Node:
+        node = old if old.op.is_variable else node  # whose extents are part of its identity
+        if node not in self._done:
+            self._done[node] = self._rewrite(node)
+        return self._done[node]
 
     def _rewrite(self, node: Node) -> Node:
         for rule in self._rules_for(node.op):

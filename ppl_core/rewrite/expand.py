@@ -10,11 +10,11 @@ from collections.abc import Callable, Sequence
 from ppl_core import ops
 from ppl_core.graph.node import FLOAT, Node, scalar_of
 from ppl_core.graph.walk import is_data, rebuild, toposort, use_counts
-from ppl_core.loops.indices import MIN_ROWS
+from ppl_core.ops.axes import REARRANGE
 from ppl_core.ops.linalg import GEMM
 from ppl_core.ops.reduction import MATMUL, SUM, SUM_OF_LOGS
-from ppl_core.ops.shape import REARRANGE
 from ppl_core.rewrite.engine import Rules
+from ppl_core.rewrite.lanes import MIN_ROWS
 
 MIN_BLAS_EXTENT = 16
 MIN_BLAS_WORK = 2**18

@@ -6,11 +6,9 @@ from collections.abc import Sequence
 
 from ppl_core import ops
 from ppl_core.graph.node import Node
-from ppl_core.graph.vectorize import vectorize
 from ppl_core.graph.walk import is_data, rebuild, substitute
-from ppl_core.ops.indexing import GATHER
 from ppl_core.ops.loop import CARRY, LOOP, STEP, parts_of
-from ppl_core.ops.shape import BROADCAST, REARRANGE, RESHAPE, SLICE
+from ppl_core.transforms.vectorize import vectorize
 
 MIN_STEPS = 8
 MAX_SIZE_PER_STEP = 64
@@ -34,8 +32,7 @@ def _hoist(node: Node) -> Node:
         if x.op is STEP:
             movable[x] = False
         elif _can_move(x, node) and all(y in movable for y in inside):
-            only_reads = x.op in (GATHER, REARRANGE, SLICE, BROADCAST, RESHAPE)
-            movable[x] = not only_reads or any(movable[y] for y in inside)
+            movable[x] = not x.op.picks or any(movable[y] for y in inside)
     used = [*updates, *[y for x in body if x not in movable for y in x.inputs]]
     moved = list(dict.fromkeys(x for x in used if movable.get(x)))
     tables = vectorize(moved, {loop.step(): ops.arange(steps)}, steps)

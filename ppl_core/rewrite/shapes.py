@@ -6,10 +6,11 @@ import functools
 
 from ppl_core import ops
 from ppl_core.graph.node import Node, Op, scalar_of
+from ppl_core.ops.axes import LABEL, REARRANGE
 from ppl_core.ops.indexing import GATHER
 from ppl_core.ops.loop import HISTORY, LOOP
 from ppl_core.ops.reduction import MAX, MIN, SUM, SUM_TO, Reduction, reduce
-from ppl_core.ops.shape import BROADCAST, CONCATENATE, EMBED, LABEL, REARRANGE, RESHAPE, SLICE
+from ppl_core.ops.shape import BROADCAST, CONCATENATE, EMBED, RESHAPE, SLICE
 from ppl_core.rewrite.engine import Rules
 
 

@@ -8,19 +8,21 @@ from ppl_core import ops
 from ppl_core.graph.node import BOOL, Node, as_node, scalar_of
 from ppl_core.graph.walk import rebuild
 from ppl_core.ops import special
-from ppl_core.ops.indexing import GATHER
 from ppl_core.ops.reduction import SUM
-from ppl_core.ops.shape import CONCATENATE, REARRANGE, RESHAPE, SLICE
+from ppl_core.ops.shape import BROADCAST, CONCATENATE
 from ppl_core.rewrite.algebra import both_orders, operand_of
 from ppl_core.rewrite.engine import Rules
 
-MOVES = (REARRANGE, RESHAPE, SLICE, GATHER)
-"""Ops that only pick elements of their first input."""
 SEARCH_DEPTH = 6
 
 
+def _is_move(x: Node) -> bool:
+    """Work that is moved out of a broadcast would be repeated."""
+    return x.op.picks and x.op is not BROADCAST
+
+
 def under_moves(x: Node) -> Node:
-    while x.op in MOVES:
+    while _is_move(x):
         x = x.inputs[0]
     return x
 
@@ -32,7 +34,7 @@ def _inside(move: Node, x: Node) -> Node:
 def _moved_like(x: Node, source: Node) -> Node:
     """Pick from `source` the elements that x picks from what is under its moves."""
     moves = []
-    while x.op in MOVES:
+    while _is_move(x):
         moves.append(x)
         x = x.inputs[0]
     for move in reversed(moves):
@@ -60,7 +62,7 @@ def is_shifted(exponent: Node, depth: int = SEARCH_DEPTH) -> bool:
     """Whether its peak has been subtracted already, as in softmax and logsumexp."""
     if exponent.op is ops.STOP_GRADIENT:
         return True
-    if not depth or exponent.op not in (ops.where, ops.subtract, *MOVES):
+    if not depth or not (exponent.op in (ops.where, ops.subtract) or _is_move(exponent)):
         return False
     return any(is_shifted(x, depth - 1) for x in exponent.inputs)
 
@@ -79,7 +81,7 @@ def _log(node: Node) -> Node | None:
         return ops.log1mexp(x.inputs[0].inputs[0])
     if x.op is ops.sqrt:
         return 0.5 * ops.log(x.inputs[0])
-    if x.op in MOVES and _has_stable_log(x):
+    if _is_move(x) and _has_stable_log(x):
         return _inside(x, ops.log(x.inputs[0]))
     if x.op is CONCATENATE and any(map(_has_stable_log, x.inputs)):
         return x.with_inputs([ops.log(piece) for piece in x.inputs])

@@ -8,9 +8,7 @@ from typing import NamedTuple
 
 from ppl_core import ops
 from ppl_core.graph.node import Node
-from ppl_core.ops.indexing import GATHER
 from ppl_core.ops.reduction import MATMUL, SUM
-from ppl_core.ops.shape import BROADCAST, REARRANGE, RESHAPE, SLICE
 
 MAX_PARTS = 128
 MAX_DEPTH = 200
@@ -101,7 +99,7 @@ class Analysis:
         if op is MATMUL:
             return [Part(one, (), _product(node))]
         x, *others = node.inputs or [node]
-        if op in (REARRANGE, RESHAPE, SLICE, BROADCAST, GATHER) and all(y.is_data for y in others):
+        if op.picks and all(y.is_data for y in others):
             return self._moved(x, lambda data: node.with_inputs([data, *others]))
         if op is SUM and len(node.attr) == 1 and x.static_shape[node.attr[0]] <= MAX_PARTS:
             (axis,) = node.attr

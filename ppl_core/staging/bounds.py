@@ -4,19 +4,18 @@ from __future__ import annotations
 
 from ppl_core import ops
 from ppl_core.graph.node import Node, scalar_of
-from ppl_core.ops.indexing import GATHER
+from ppl_core.ops.axes import REARRANGE
 from ppl_core.ops.reduction import SUM
-from ppl_core.ops.shape import BROADCAST, CONCATENATE, REARRANGE, RESHAPE, SLICE
+from ppl_core.ops.shape import CONCATENATE
 from ppl_core.rewrite.stable import complement
 from ppl_core.staging.peek import Peek
 
-_PICKS = (REARRANGE, RESHAPE, SLICE, GATHER, BROADCAST)
 _SEARCH_DEPTH = 8
 
 
 def always_holds(condition: Node, peek: Peek) -> bool:
     """Where an exponential underflows to 0, the density takes its limit or is not finite."""
-    while condition.op in _PICKS:
+    while condition.op.picks:
         condition = condition.inputs[0]
     if condition.is_data:
         return bool(peek(condition).all())
@@ -59,7 +58,7 @@ def _is_positive(x: Node, strictly: bool, peek: Peek, depth: int) -> bool:
         return True
     if not depth:
         return False
-    if x.op in (*_PICKS, SUM, ops.sqrt):
+    if x.op.picks or x.op in (SUM, ops.sqrt):
         return holds(x.inputs[0])
     if x.op is ops.multiply and x.inputs[0] is x.inputs[1] and not strictly:
         return True

@@ -13,14 +13,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from ppl_core import ops
-from ppl_core.graph.node import BOOL, CONSTANT, VARIABLE, Node
+from ppl_core.graph.node import BOOL, CONSTANT, Node, Op
+from ppl_core.graph.variables import VARIABLE
 from ppl_core.graph.walk import is_data, toposort
 from ppl_core.ops import special
 from ppl_core.ops.cumulative import CUMSUM
 from ppl_core.ops.indexing import SCATTER
 from ppl_core.ops.reduction import MATMUL, MAX, MIN, PROD, SUM
-from ppl_core.ops.shape import BROADCAST, CONCATENATE, EMBED
-from ppl_core.rewrite.stable import MOVES, is_shifted, under_moves
+from ppl_core.ops.shape import CONCATENATE, EMBED
+from ppl_core.rewrite.stable import is_shifted, under_moves
 from ppl_core.staging.peek import HOST, Peek
 
 # All in decades, to either side of 1.
@@ -31,11 +32,12 @@ EXPONENTIAL = 150
 """What is assumed of an exponential of rows, as in a growth curve over calendar years."""
 
 _AS_FIRST_INPUT = {
-    *(*MOVES, BROADCAST, EMBED, SCATTER, SUM, CUMSUM, MAX, MIN),
+    *[op for op in Op.table.values() if op.picks],
+    *(EMBED, SCATTER, SUM, CUMSUM, MAX, MIN),
     *(ops.negative, ops.absolute, ops.to_float, ops.STOP_GRADIENT),
 }
 _CHOICES = {ops.where, ops.maximum, ops.minimum}
-_PRODUCTS = {ops.multiply, ops.mul0, MATMUL}
+_PRODUCTS = {op for op in Op.table.values() if op.bilinear}
 _SUMS = {ops.add, ops.subtract, CONCATENATE}
 _BY_INPUTS = {*_AS_FIRST_INPUT, *_CHOICES, *_PRODUCTS, *_SUMS, HOST}
 _STEEP = {ops.exp, ops.exp2, ops.expm1, ops.sinh, ops.cosh, ops.power, special.gamma, PROD}

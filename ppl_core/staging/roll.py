@@ -10,7 +10,8 @@ import numpy as np
 from ppl_core import ops
 from ppl_core.graph.node import CONSTANT, Node, constant
 from ppl_core.graph.walk import toposort
-from ppl_core.ops.shape import REARRANGE, SLICE
+from ppl_core.ops.axes import REARRANGE
+from ppl_core.ops.shape import SLICE
 from ppl_core.staging.terms import Term
 
 MIN_TERMS = 8

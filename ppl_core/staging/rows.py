@@ -9,15 +9,16 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from ppl_core import ops
-from ppl_core.graph.node import INT, Node, variable
-from ppl_core.graph.vectorize import vectorize
+from ppl_core.graph.node import INT, Node
+from ppl_core.graph.variables import variable
 from ppl_core.graph.walk import substitute
-from ppl_core.loops.indices import lane_axis
 from ppl_core.ops.shape import with_extent
+from ppl_core.rewrite.lanes import lane_axis
 from ppl_core.staging import groups
 from ppl_core.staging.peek import Peek, on_host
 from ppl_core.staging.rowwise import RowGraph
 from ppl_core.staging.terms import Term
+from ppl_core.transforms.vectorize import vectorize
 
 MIN_ROWS = 32
 MOST_ROWS_LEFT = 0.7

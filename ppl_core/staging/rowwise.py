@@ -7,10 +7,11 @@ from collections.abc import Callable, Sequence
 from ppl_core import ops
 from ppl_core.graph.node import Node
 from ppl_core.graph.walk import is_data, toposort
-from ppl_core.loops.indices import lane_axis
+from ppl_core.ops.axes import REARRANGE
 from ppl_core.ops.indexing import GATHER
 from ppl_core.ops.reduction import MATMUL, Reduction
-from ppl_core.ops.shape import BROADCAST, CONCATENATE, REARRANGE, SLICE, with_extent
+from ppl_core.ops.shape import BROADCAST, CONCATENATE, SLICE, with_extent
+from ppl_core.rewrite.lanes import lane_axis
 
 Axes = list[int | None]
 Column = tuple[Node, int]

@@ -15,9 +15,10 @@ from typing import NamedTuple
 from ppl_core import ops
 from ppl_core.graph.node import FLOAT, Node, scalar_of
 from ppl_core.graph.walk import is_data, toposort
+from ppl_core.ops.axes import REARRANGE
 from ppl_core.ops.indexing import GATHER
 from ppl_core.ops.reduction import MATMUL, SUM
-from ppl_core.ops.shape import BROADCAST, CONCATENATE, REARRANGE, RESHAPE
+from ppl_core.ops.shape import BROADCAST, CONCATENATE, RESHAPE
 from ppl_core.rewrite.algebra import both_orders
 from ppl_core.rewrite.engine import Rewriter
 from ppl_core.staging.bounds import always_holds

@@ -8,8 +8,9 @@ from __future__ import annotations
 
 from ppl_core import ops
 from ppl_core.graph.node import FLOAT, Node
+from ppl_core.ops.axes import REARRANGE
 from ppl_core.ops.reduction import MATMUL, SUM
-from ppl_core.ops.shape import BROADCAST, CONCATENATE, REARRANGE, SLICE
+from ppl_core.ops.shape import BROADCAST, CONCATENATE, SLICE
 from ppl_core.staging import triangles
 from ppl_core.staging.affine import NotAffineError
 from ppl_core.staging.peek import on_host

@@ -12,17 +12,8 @@ import numpy as np
 
 from ppl_core import ops
 from ppl_core.graph.evaluate import evaluate
-from ppl_core.graph.node import (
-    BOOL,
-    FLOAT,
-    INT,
-    Extent,
-    Length,
-    Node,
-    UnboundError,
-    as_extent,
-    constant,
-)
+from ppl_core.graph.extents import as_extent
+from ppl_core.graph.node import BOOL, FLOAT, INT, Extent, Length, Node, UnboundError, constant
 from ppl_core.graph.walk import describe
 from ppl_core.tensor.tables import let_tables_give_way
 
@@ -50,7 +41,7 @@ def is_sparse(value: object) -> bool:
 
 
 def to_array(value: TensorLike, name: str | None = None) -> np.ndarray:
-    """Return float64, int64 or bool values by position, with gaps as NaN. It may share memory.
+    """Return float64, int64 or bool values by position, NaN where missing. It may share memory.
 
     Errors call the value `name`.
     """
@@ -73,9 +64,9 @@ def _unwrap(value: Any, subject: str) -> np.ndarray:
     if isinstance(value, Node):
         return np.asarray(evaluate([value])[0])
     if isinstance(value, np.ndarray) and hasattr(value, "mask"):
-        data, gaps = np.asarray(value), np.ma.getmaskarray(value)
-        gap: Any = np.nan if data.dtype.kind in _DTYPE_OF_KIND else None
-        return np.where(gaps, gap, data) if gaps.any() else data
+        data, missing = np.asarray(value), np.ma.getmaskarray(value)
+        filler: Any = np.nan if data.dtype.kind in _DTYPE_OF_KIND else None
+        return np.where(missing, filler, data) if missing.any() else data
     if is_sparse(value):
         if math.prod(value.shape) > MAX_DENSE_ELEMENTS:
             raise ValueError(f"a sparse matrix of shape {value.shape} can only be used with `@`")

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ppl_core import ops
-from ppl_core.graph.node import FLOAT, INT, Node, variable
+from ppl_core.graph.node import FLOAT, INT, Node
+from ppl_core.graph.variables import variable
 from ppl_core.tensor.convert import (
     TensorLike,
     as_dtype,

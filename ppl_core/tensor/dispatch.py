@@ -10,12 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from ppl_core import ops
+from ppl_core import ops, tensor
 from ppl_core.graph.node import Node
 from ppl_core.tensor import linalg
 from ppl_core.tensor.convert import Axis, as_axes, as_floats, as_tensor
 from ppl_core.tensor.elementwise import clip
 
+FUNCTIONS = sorted(set(dir(tensor)) - {"comparison", "dispatch", "indexing", "linalg", "values"})
+"""All that the package exports but its modules."""
 _OUR_NAMES = {
     "absolute": "abs",
     "amax": "max",
@@ -53,8 +55,8 @@ _FOLDS = {
 
 def _ours(name: str, module: Any = None) -> Callable[..., Any]:
     ours = _OUR_NAMES.get(name, name)
-    for home in (module, sys.modules[__package__]):
-        if home and ours in home.__all__ and ours not in _OTHER_MEANING:
+    for home, names in ((module, module.__all__ if module else ()), (tensor, FUNCTIONS)):
+        if ours in names and ours not in _OTHER_MEANING:
             return getattr(home, ours)
     raise TypeError(f"NumPy's or SciPy's `{name}` cannot take a tensor; see what `ppl.math` has")
 

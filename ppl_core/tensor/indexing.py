@@ -12,8 +12,9 @@ from ppl_core import ops
 from ppl_core.graph.extents import broadcast_shapes, current, current_shape, is_same
 from ppl_core.graph.node import BOOL, FLOAT, INT, Extent, Length, Node, Shape, constant, scalar_of
 from ppl_core.graph.walk import describe
+from ppl_core.ops.axes import REARRANGE
 from ppl_core.ops.cumulative import cumulative_sum
-from ppl_core.ops.shape import REARRANGE, with_extent
+from ppl_core.ops.shape import with_extent
 from ppl_core.tensor.convert import (
     TensorLike,
     as_axis,
@@ -95,8 +96,8 @@ def _read_item(item: Any, x: Node) -> Any:
         return ops.cast(index, INT)
     if index.dtype == FLOAT:
         known = current_value(index)
-        has_gaps = known is not None and np.isnan(known).any()
-        advice = "it has missing values" if has_gaps else "convert it with `.astype(int)`"
+        has_missing = known is not None and np.isnan(known).any()
+        advice = "it has missing values" if has_missing else "convert it with `.astype(int)`"
         raise IndexError(
             f"an index into {describe(x)} must hold integers or booleans, "
             f"but {describe(index)} holds floats: {advice}"

@@ -24,29 +24,10 @@ from ppl_core.tensor.matrices import as_matrices, block_diag, tril
 from ppl_core.tensor.products import kron, matmul, matrix_dot
 
 __all__ = [
-    "block_diag",
-    "cho_factor",
-    "cho_solve",
-    "cholesky",
-    "det",
-    "diagonal",
-    "eigh",
-    "eigvalsh",
-    "expm",
-    "inv",
-    "kron",
-    "logdet",
-    "matmul",
-    "matrix_dot",
-    "matrix_power",
-    "norm",
-    "slogdet",
-    "solve",
-    "solve_continuous_lyapunov",
-    "solve_discrete_lyapunov",
-    "solve_triangular",
-    "trace",
-]
+    "block_diag", "cho_factor", "cho_solve", "cholesky", "det", "diagonal", "eigh", "eigvalsh",
+    "expm", "inv", "kron", "logdet", "matmul", "matrix_dot", "matrix_power", "norm", "slogdet",
+    "solve", "solve_continuous_lyapunov", "solve_discrete_lyapunov", "solve_triangular", "trace",
+]  # fmt: skip
 
 _ORDERS = {"f": "fro", "inf": math.inf, "-inf": -math.inf}
 

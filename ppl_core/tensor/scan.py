@@ -11,10 +11,10 @@ from typing import Any, NamedTuple, NoReturn
 from ppl_core import ops
 from ppl_core.graph.extents import current, current_shape, is_same
 from ppl_core.graph.node import BOOL, FLOAT, INT, Extent, Node, ShapeError
-from ppl_core.graph.vectorize import vectorize
 from ppl_core.graph.walk import describe
 from ppl_core.tensor.convert import as_integer, as_tensor, holds_tensor, is_sparse, smaller
 from ppl_core.tensor.values import random_leaves
+from ppl_core.transforms.vectorize import vectorize
 
 _WIDTHS = (BOOL, INT, FLOAT)
 

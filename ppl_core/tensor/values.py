@@ -9,8 +9,9 @@ import numpy as np
 
 from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.extents import current_shape
-from ppl_core.graph.node import FLOAT, VARIABLE, Node, ShapeError, constant
-from ppl_core.graph.node import set_value as set_constant
+from ppl_core.graph.node import FLOAT, Node, ShapeError, constant
+from ppl_core.graph.variables import VARIABLE
+from ppl_core.graph.variables import set_value as set_constant
 from ppl_core.graph.walk import describe, toposort
 from ppl_core.tensor.convert import to_array
 

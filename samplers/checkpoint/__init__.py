@@ -1,9 +1,5 @@
 """Runs on disk, which survive a kill at any instant. docs/checkpoints.md gives the format."""
 
-from samplers.checkpoint.chain import SavedChain
-from samplers.checkpoint.folder import Checkpoint
-from samplers.checkpoint.saver import Saver
-from samplers.checkpoint.writers import Writers
-from samplers.errors import CheckpointError
+import lazy_loader
 
-__all__ = ["Checkpoint", "CheckpointError", "SavedChain", "Saver", "Writers"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

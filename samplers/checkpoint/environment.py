@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import functools
 import platform
-from pathlib import Path
 
 import numpy as np
 
 import ppl_core
+from ppl_core import cuda
 from ppl_core.native import cache_key, system
 from ppl_core.native.compiler import Request, installed_compilers
+from samplers.library import INCLUDE_DIR
 
 Environment = dict[str, str]
 
 
 def release() -> str:
     """Name this ppl. Two checkouts of one version differ if their C does."""
-    headers = Request("", include_dirs=(Path(__file__).parent.parent / "include",)).headers()
+    headers = Request("", include_dirs=(INCLUDE_DIR,)).headers()
     return f"{ppl_core.__version__}+{cache_key(*(folder.digest for folder in headers))[:8]}"
 
 
@@ -29,9 +30,7 @@ def this_environment(device: str = "cpu") -> Environment:
 def _device(device: str) -> str:
     if device == "cpu":
         return device
-    from ppl_core.cuda import nvrtc, open_device
-
-    return "{} with NVRTC {}.{}".format(open_device(device).name, *nvrtc.version())
+    return "{} with NVRTC {}.{}".format(cuda.open_device(device).name, *cuda.nvrtc.version())
 
 
 @functools.cache

@@ -1,5 +1,5 @@
 """The sampler on an NVIDIA GPU. Its NUTS and warm-up are the C source that the CPU runs."""
 
-from samplers.cuda.engine import DeviceJob
+import lazy_loader
 
-__all__ = ["DeviceJob"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,6 +1,5 @@
 """Running a job in slices: on threads, worker processes, or a pool such as Dask or MPI."""
 
-from samplers.errors import WorkerError
-from samplers.executors.coordinator import run_in_slices
+import lazy_loader
 
-__all__ = ["WorkerError", "run_in_slices"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

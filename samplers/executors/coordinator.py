@@ -12,7 +12,7 @@ from typing import Any, Protocol
 
 from samplers.checkpoint import Checkpoint, Saver, Writers
 from samplers.checkpoint.environment import Environment, this_environment
-from samplers.engine import load
+from samplers.devices import load
 from samplers.errors import WorkerError
 from samplers.executors.pool import Pool
 from samplers.executors.processes import WorkerProcesses

@@ -7,7 +7,8 @@ import time
 from collections.abc import Callable, Iterator
 
 from samplers.checkpoint.environment import Environment, this_environment
-from samplers.engine import LoadedChains, load
+from samplers.devices import load
+from samplers.engine import LoadedChains
 from samplers.job import ChainState, Job
 from samplers.progress import Progress
 from samplers.result import Result, Slice

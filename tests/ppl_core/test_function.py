@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 from ppl_core import native, ops, tensor
-from ppl_core.function import function, grad
-from ppl_core.graph.node import ShapeError, constant, data_variable, set_value, variable
+from ppl_core.derivatives import grad
+from ppl_core.function import function
+from ppl_core.graph.node import ShapeError, constant
+from ppl_core.graph.variables import data_variable, set_value, variable
 
 x, b = variable("x", [None]), variable("b")
 

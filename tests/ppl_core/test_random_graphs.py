@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from ppl_core import ops
 from ppl_core.compile import compile_density, compile_graph
 from ppl_core.graph.evaluate import evaluate
-from ppl_core.graph.gradient import gradient
-from ppl_core.graph.node import variable
+from ppl_core.graph.variables import variable
+from ppl_core.transforms.gradient import gradient
 from tests.support.random_graphs import RandomGraph, slope_along
 
 seeds = st.integers(0, 2**32)
@@ -47,6 +47,11 @@ def check_graph(seed, lengths, lanes):
 @given(seed=seeds, lengths=lengths)
 def test_value_and_gradient(lanes, seed, lengths):
     check_graph(seed + lanes, lengths, lanes)
+
+
+def test_a_sum_over_an_empty_input():
+    x = variable(None, [0, 1, 0])
+    assert compile_graph([x], [x.sum()]).bind().load()(np.zeros((0, 1, 0))) == [0]
 
 
 def check_density(seed):

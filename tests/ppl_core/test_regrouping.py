@@ -6,8 +6,8 @@ import pytest
 from ppl_core import ops, tensor
 from ppl_core.compile import compile_density, rewritten_density
 from ppl_core.graph.evaluate import evaluate
-from ppl_core.graph.gradient import gradient
-from ppl_core.graph.node import variable
+from ppl_core.graph.variables import variable
+from ppl_core.transforms.gradient import gradient
 
 ROWS, GROUPS = 80, 4
 rng = np.random.default_rng(3)

@@ -8,9 +8,9 @@ import pytest
 
 from ppl_core import native
 from ppl_core.compile import compile_graph
-from ppl_core.graph.gradient import gradient
-from ppl_core.graph.node import variable
+from ppl_core.graph.variables import variable
 from ppl_core.kernel import SLACK
+from ppl_core.transforms.gradient import gradient
 from tests.support.random_graphs import RandomGraph
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs GCC's sanitisers")

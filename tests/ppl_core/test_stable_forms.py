@@ -6,7 +6,7 @@ import pytest
 
 from ppl_core import ops, tensor
 from ppl_core.graph.evaluate import evaluate
-from ppl_core.graph.node import variable
+from ppl_core.graph.variables import variable
 from ppl_core.ops.special import erf
 from ppl_core.rewrite import simplify
 

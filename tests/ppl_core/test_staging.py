@@ -9,8 +9,8 @@ import pytest
 from ppl_core import ops, tensor
 from ppl_core.compile import compile_density, compile_graph
 from ppl_core.graph.evaluate import evaluate
-from ppl_core.graph.gradient import gradient
-from ppl_core.graph.node import variable
+from ppl_core.graph.variables import variable
+from ppl_core.transforms.gradient import gradient
 
 ROWS, GROUPS = 2003, 12
 rng = np.random.default_rng(5)

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "refit.c"
-#include "sampler.c"
+#include "adaptation/refit.c"
+#include "driver/sampler.c"
 
 enum { DRAWS = 30, VECTORS = sizeof(ppl_vectors) / sizeof(double *) };
 

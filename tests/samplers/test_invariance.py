@@ -12,6 +12,7 @@ from tests.support import hand_kernels
 from tests.support.hand_kernels import errors_off
 
 # Of about 40 statistics with 100 batches each, one passes this by chance once in 1,500 seeds.
+TRAJECTORY = "transition/ppl_trajectory.h"
 LIMIT = 4.5
 SHAPES = np.array([0.7, 2.0, 10.0])
 
@@ -60,8 +61,8 @@ def test_no_bias(step, settings):
     ("header", "right", "wrong"),
     [
         ("ppl_random.h", "ppl_vsqrt(-2 * ", "ppl_vsqrt(-2.02 * "),
-        ("ppl_trajectory.h", "? -error :", "? -0.97 * error :"),
-        ("ppl_trajectory.h", "* tree->weight / total;", "* 0.5 * total / total;"),
+        (TRAJECTORY, "ppl_minimum(-error,", "ppl_minimum(-0.97 * error,"),
+        (TRAJECTORY, "* tree->weight / total;", "* 0.5 * total / total;"),
     ],
     ids=["momentum 0.5% too long", "weights slightly flat", "quantile blind to weights"],
 )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ppl.model.lowering import Position
+from ppl.lowering.terms import Position
 from ppl_core.graph.evaluate import evaluate
 
 

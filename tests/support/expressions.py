@@ -6,10 +6,11 @@ import scipy.signal
 import scipy.special
 
 import ppl.math as pt
-from ppl_core.function import function, grad
+from ppl_core.derivatives import grad
+from ppl_core.function import function
 from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.node import constant
-from ppl_core.graph.vectorize import vectorize
+from ppl_core.transforms.vectorize import vectorize
 
 STEP = 6e-6
 

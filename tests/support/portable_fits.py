@@ -43,7 +43,7 @@ def cholesky():
 
 
 def discrete():
-    """Labels that are summed out, and a count with steps of its own."""
+    """Labels that are marginalized, and a count with steps of its own."""
     with pm.Model() as model:
         jump, on = pm.Geometric("jump", 0.4), pm.Bernoulli("on", pm.Beta("share", 2, 2), shape=20)
         pm.Normal("y", jump * on, observed=_RANDOM().normal(np.arange(20) % 2 * 2))

@@ -1,31 +1,5 @@
 """Families made from other distributions."""
 
-from ppl.distributions.compound.censored import Censored
-from ppl.distributions.compound.custom import CustomDist, DensityDist
-from ppl.distributions.compound.mixture import Mixture, NormalMixture
-from ppl.distributions.compound.truncated import Truncated
-from ppl.distributions.compound.zeros import (
-    HurdleGamma,
-    HurdleLogNormal,
-    HurdleNegativeBinomial,
-    HurdlePoisson,
-    ZeroInflatedBinomial,
-    ZeroInflatedNegativeBinomial,
-    ZeroInflatedPoisson,
-)
+import lazy_loader
 
-__all__ = [
-    "Censored",
-    "CustomDist",
-    "DensityDist",
-    "HurdleGamma",
-    "HurdleLogNormal",
-    "HurdleNegativeBinomial",
-    "HurdlePoisson",
-    "Mixture",
-    "NormalMixture",
-    "Truncated",
-    "ZeroInflatedBinomial",
-    "ZeroInflatedNegativeBinomial",
-    "ZeroInflatedPoisson",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -16,11 +16,12 @@ from ppl.distributions.compound.maps import NoDensityError, derive
 from ppl.distributions.domains import Component, Domain, Range
 from ppl.distributions.forward import draw_component
 from ppl.distributions.leaves import distribution_of, random_leaves, random_variable
-from ppl.distributions.multivariate.axes import sum_last
+from ppl.distributions.numerics.axes import sum_last
 from ppl.distributions.regions import Region
 from ppl_core import ops
 from ppl_core.graph.extents import broadcast_shapes
-from ppl_core.graph.node import FLOAT, INT, Node, Shape, ShapeError, constant, variable
+from ppl_core.graph.node import FLOAT, INT, Node, Shape, ShapeError, constant
+from ppl_core.graph.variables import variable
 from ppl_core.graph.walk import toposort
 from ppl_core.tensor import as_tensor
 from ppl_core.tensor.convert import as_dtype

@@ -8,7 +8,7 @@ import numpy as np
 
 from ppl.distributions.constraints import onto
 from ppl.distributions.regions import Region
-from ppl.distributions.transforms import Chain, Transform
+from ppl.distributions.transforms.base import Chain, Transform
 from ppl_core import ops
 from ppl_core.graph.node import Node, constant
 from ppl_core.tensor import as_tensor

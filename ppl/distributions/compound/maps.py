@@ -18,13 +18,14 @@ from ppl.distributions.compound.running import RunningSum
 from ppl.distributions.domains import TRUE, Component, Domain, Range, component, real
 from ppl.distributions.forward import draw_component
 from ppl.distributions.leaves import distribution_of, is_random, known_value, random_leaves
-from ppl.distributions.multivariate.axes import stretch_last, sum_last
+from ppl.distributions.numerics.axes import stretch_last, sum_last
 from ppl.distributions.numerics.tails import logdiffexp
 from ppl.distributions.regions import Region
 from ppl.distributions.shapes import now
 from ppl_core import ops
 from ppl_core.graph.evaluate import evaluate
-from ppl_core.graph.node import Node, constant, scalar_of, variable
+from ppl_core.graph.node import Node, constant, scalar_of
+from ppl_core.graph.variables import variable
 from ppl_core.ops.cumulative import CUMSUM
 
 Formula = Callable[[Node, Node], Node]

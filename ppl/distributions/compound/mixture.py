@@ -1,4 +1,4 @@
-"""Finite mixtures, with the choice of component summed out."""
+"""Finite mixtures, with the choice of component marginalized."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from ppl.distributions.continuous import Normal
 from ppl.distributions.domains import Component, Range, component, simplex
 from ppl.distributions.forward import draw_component
 from ppl.distributions.leaves import distribution_of, known_value
-from ppl.distributions.multivariate.axes import logsumexp_last, require_length
+from ppl.distributions.numerics.axes import logsumexp_last, require_length
 from ppl.distributions.regions import Region
 from ppl_core import ops
 from ppl_core.graph.node import FLOAT, INT, Node, ShapeError, as_node, scalar_of

@@ -12,7 +12,7 @@ from ppl.distributions.compound.components import component_logp
 from ppl.distributions.domains import Component, Range
 from ppl.distributions.forward import draw_component
 from ppl.distributions.leaves import distribution_of
-from ppl.distributions.multivariate.axes import sum_last
+from ppl.distributions.numerics.axes import sum_last
 from ppl_core import tensor
 from ppl_core.graph.node import Node
 

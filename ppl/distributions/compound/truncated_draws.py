@@ -14,7 +14,8 @@ from ppl.distributions.forward import draw_component
 from ppl.distributions.leaves import distribution_of, random_variable
 from ppl_core import rewrite
 from ppl_core.graph.evaluate import Evaluator, evaluate
-from ppl_core.graph.node import FLOAT, Node, constant, variable
+from ppl_core.graph.node import FLOAT, Node, constant
+from ppl_core.graph.variables import variable
 
 _ATTEMPTS = 500
 """About as many plain draws as one inversion of the CDF costs."""

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from ppl.distributions.arguments import one_form
 from ppl.distributions.base import Continuous, Size
 from ppl.distributions.domains import Range, open_unit_interval, positive, unit_interval
-from ppl.distributions.numerics.arguments import one_form
+from ppl.distributions.draws import inside_unit_interval
 from ppl.distributions.numerics.chance import Chance
-from ppl.distributions.numerics.draws import inside_unit_interval
 from ppl.distributions.numerics.quantiles import logit_beta_quantile
 from ppl.distributions.numerics.saddlepoint import log_beta_density
 from ppl.distributions.numerics.tails import log_any_success

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ppl.distributions.arguments import one_form
 from ppl.distributions.base import Continuous, Size
 from ppl.distributions.domains import circle, nonnegative, positive, real
-from ppl.distributions.numerics.arguments import one_form
 from ppl_core import ops
 from ppl_core.graph.node import Node
 from ppl_core.ops import special

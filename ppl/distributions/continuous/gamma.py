@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from ppl.distributions.arguments import one_form
 from ppl.distributions.base import Continuous, Size
 from ppl.distributions.domains import nonnegative, positive
-from ppl.distributions.numerics.arguments import one_form
-from ppl.distributions.numerics.draws import SMALLEST
+from ppl.distributions.draws import SMALLEST
 from ppl.distributions.numerics.quantiles import log_gamma_quantile
 from ppl.distributions.numerics.saddlepoint import log_gamma_density
 from ppl.distributions.numerics.tails import log_event, log_gamma_tail

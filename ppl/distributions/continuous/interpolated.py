@@ -10,7 +10,8 @@ from ppl.distributions.base import Continuous, Size
 from ppl.distributions.domains import Range, nonnegative, real
 from ppl_core import ops
 from ppl_core.graph.evaluate import evaluate
-from ppl_core.graph.node import Node, constant, variable
+from ppl_core.graph.node import Node, constant
+from ppl_core.graph.variables import variable
 from ppl_core.tensor import as_tensor
 
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ppl.distributions.arguments import one_form
 from ppl.distributions.base import Continuous, Size
 from ppl.distributions.domains import open_unit_interval, positive, real
-from ppl.distributions.numerics.arguments import one_form
 from ppl.distributions.numerics.chance import Chance
 from ppl.distributions.numerics.tails import LOG_2, symmetric_logcdf
 from ppl_core import ops

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ppl.distributions.arguments import scale_from
 from ppl.distributions.base import Continuous, Size
 from ppl.distributions.domains import nonnegative, open_unit_interval, positive, real
-from ppl.distributions.numerics.arguments import scale_from
 from ppl.distributions.numerics.chance import Chance
 from ppl.distributions.numerics.tails import LOG_2, LOG_SQRT_2PI, SQRT_HALF
 from ppl_core import ops

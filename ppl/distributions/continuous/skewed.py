@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from ppl.distributions.arguments import one_form, scale_from
 from ppl.distributions.base import Continuous, Size
 from ppl.distributions.continuous.normal import normal_logp
 from ppl.distributions.domains import nonnegative, positive, real
-from ppl.distributions.numerics.arguments import one_form, scale_from
 from ppl.distributions.numerics.tails import (
     LOG_2,
     LOG_SQRT_2PI,

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from ppl.distributions.arguments import scale_from
 from ppl.distributions.base import Continuous, Size
 from ppl.distributions.domains import nonnegative, positive, real
+from ppl.distributions.draws import log_gamma_draws
 from ppl.distributions.leaves import known_value
-from ppl.distributions.numerics.arguments import scale_from
 from ppl.distributions.numerics.chance import Chance
-from ppl.distributions.numerics.draws import log_gamma_draws
 from ppl.distributions.numerics.quantiles import logit_beta_quantile
 from ppl.distributions.numerics.saddlepoint import log_beta_density
 from ppl.distributions.numerics.tails import LOG_2, symmetric_logcdf

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from ppl.distributions.arguments import scale_from
 from ppl.distributions.base import Continuous, Size
 from ppl.distributions.continuous.normal import normal_logp
 from ppl.distributions.domains import Domain, Range, extended_real, positive, real
-from ppl.distributions.numerics.arguments import scale_from
 from ppl.distributions.numerics.bounds import bounds_from, is_always, point_between
 from ppl.distributions.numerics.tails import (
     log_normal_mass,

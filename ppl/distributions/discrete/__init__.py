@@ -1,23 +1,5 @@
 """Families of whole numbers."""
 
-from ppl.distributions.discrete.categorical import Categorical
-from ppl.distributions.discrete.counts import DiscreteWeibull, Geometric, NegativeBinomial, Poisson
-from ppl.distributions.discrete.ordered import OrderedLogistic, OrderedProbit
-from ppl.distributions.discrete.trials import Bernoulli, BetaBinomial, Binomial, HyperGeometric
-from ppl.distributions.discrete.uniform import DiracDelta, DiscreteUniform
+import lazy_loader
 
-__all__ = [
-    "Bernoulli",
-    "BetaBinomial",
-    "Binomial",
-    "Categorical",
-    "DiracDelta",
-    "DiscreteUniform",
-    "DiscreteWeibull",
-    "Geometric",
-    "HyperGeometric",
-    "NegativeBinomial",
-    "OrderedLogistic",
-    "OrderedProbit",
-    "Poisson",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from ppl.distributions.arguments import one_form
 from ppl.distributions.base import Discrete, Size
 from ppl.distributions.domains import Domain, Range, real_vector, rounded_weights, simplex
+from ppl.distributions.draws import category_draws
 from ppl.distributions.leaves import known_value
-from ppl.distributions.numerics.arguments import one_form
 from ppl.distributions.numerics.chance import unlabelled
-from ppl.distributions.numerics.draws import category_draws
 from ppl_core import ops, tensor
 from ppl_core.graph.node import Node
 

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from ppl.distributions.arguments import one_form
 from ppl.distributions.base import Discrete, Size
 from ppl.distributions.domains import Range, natural, nonnegative, open_unit_interval, positive
-from ppl.distributions.numerics.arguments import one_form
+from ppl.distributions.draws import as_counts, poisson_draws
 from ppl.distributions.numerics.bounds import is_always
 from ppl.distributions.numerics.chance import Chance
-from ppl.distributions.numerics.draws import as_counts, poisson_draws
 from ppl.distributions.numerics.saddlepoint import binomial_peak, log_poisson, may_be_large
 from ppl.distributions.numerics.tails import log_any_success, log_event, log_gamma_tail
 from ppl_core import ops
 from ppl_core.graph.node import Node
 from ppl_core.ops import special
-from ppl_core.ops.shape import LABEL
+from ppl_core.ops.axes import LABEL
 
 _possible = Range(0, 1, closed="upper")
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ppl.context import context_of
 from ppl.distributions.base import Discrete, Size
 from ppl.distributions.discrete.categorical import pick
 from ppl.distributions.domains import Domain, Range, all_within, positive, real
@@ -33,12 +34,12 @@ def _count_below(cutpoints: np.ndarray, latent: np.ndarray) -> np.ndarray:
 class _Ordered(Discrete):
     @classmethod
     def define(cls, name: str, *args: Any, compute_p: bool = True, **kwargs: Any) -> Any:
-        from ppl.model import Deterministic
-
         rv = super().define(name, *args, **kwargs)
         if compute_p:
             shape_free = {key: kwargs[key] for key in cls.parameters if key in kwargs}
-            Deterministic(f"{name}_probs", cls.compute_p(*args, **shape_free))
+            context_of(kwargs).add_deterministic(
+                f"{name}_probs", cls.compute_p(*args, **shape_free)
+            )
         return rv
 
     @classmethod

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ppl.distributions.arguments import one_form
 from ppl.distributions.base import Discrete, Size
 from ppl.distributions.domains import (
     Domain,
@@ -18,7 +19,6 @@ from ppl.distributions.domains import (
     unit_interval,
 )
 from ppl.distributions.leaves import known_value
-from ppl.distributions.numerics.arguments import one_form
 from ppl.distributions.numerics.chance import Chance
 from ppl.distributions.numerics.saddlepoint import (
     log_beta_density,

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ppl.context import context_of
 from ppl.distributions.base import Discrete, Size
 from ppl.distributions.discrete import OrderedLogistic
 from ppl.distributions.domains import (
@@ -21,8 +22,8 @@ from ppl.distributions.domains import (
     simplex,
 )
 from ppl.distributions.leaves import distribution_of
-from ppl.distributions.multivariate.axes import sum_last
 from ppl.distributions.multivariate.weights import dirichlet_draws
+from ppl.distributions.numerics.axes import sum_last
 from ppl_core import ops, tensor
 from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.node import Node, constant
@@ -144,15 +145,13 @@ class OrderedMultinomial(Counts):
 
     @classmethod
     def define(cls, name: str, *args: Any, compute_p: bool = True, **kwargs: Any) -> Any:
-        from ppl.model import Deterministic
-
         rv = super().define(name, *args, **kwargs)
         if compute_p:
             latent = {key: kwargs[key] for key in ("eta", "cutpoints") if key in kwargs}
             p, dims = OrderedLogistic.compute_p(*args[:2], **latent), kwargs.get("dims")
             if dims is not None and not isinstance(dims, str):
                 dims = tuple(dims)[-p.ndim :]
-            Deterministic(f"{name}_probs", p, dims=dims)
+            context_of(kwargs).add_deterministic(f"{name}_probs", p, dims=dims)
         return rv
 
     @classmethod

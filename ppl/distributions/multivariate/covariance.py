@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ppl.context import context_of
 from ppl.distributions import density, shapes, transforms
 from ppl.distributions.base import Continuous, Size, resize
 from ppl.distributions.constraints import Constraint
@@ -17,8 +18,8 @@ from ppl.distributions.domains import Component, Domain, all_of, all_within, com
 from ppl.distributions.forward import draw_component
 from ppl.distributions.leaves import distribution_of
 from ppl.distributions.multivariate import matrices
-from ppl.distributions.multivariate.axes import diagonal, literal, require_length, sum_last
-from ppl.distributions.multivariate.transforms import (
+from ppl.distributions.numerics.axes import diagonal, literal, require_length, sum_last
+from ppl.distributions.transforms.matrices import (
     CholeskyCorrTransform,
     CholeskyCovPacked,
     CholeskyCovTransform,
@@ -127,15 +128,14 @@ class LKJCholeskyCov(Continuous):
         store_in_trace: bool = True,
         **kwargs: Any,
     ) -> Any:
-        from ppl.model import Deterministic
-
         packed = super().define(name, *args, compute_corr=False, **kwargs)
         if not compute_corr:
             return packed
         n = math.isqrt(2 * literal(packed.shape[-1], "n"))
         factor, corr, stds = _split_covariance(packed, n)
         if store_in_trace:
-            corr, stds = Deterministic(f"{name}_corr", corr), Deterministic(f"{name}_stds", stds)
+            record = context_of(kwargs).add_deterministic
+            corr, stds = record(f"{name}_corr", corr), record(f"{name}_stds", stds)
         return factor, corr, stds
 
     @classmethod

@@ -11,8 +11,8 @@ import numpy as np
 from ppl.distributions.base import Continuous, Size
 from ppl.distributions.domains import all_within, nonnegative, real_vector
 from ppl.distributions.multivariate import matrices
-from ppl.distributions.multivariate.axes import as_number, sum_last
 from ppl.distributions.multivariate.normal import mean_vector
+from ppl.distributions.numerics.axes import as_number, sum_last
 from ppl.distributions.numerics.tails import LOG_SQRT_2PI
 from ppl_core import ops
 from ppl_core.graph.node import Node, scalar_of

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from ppl.distributions.arguments import one_form
 from ppl.distributions.domains import Domain, all_within, first_failure
-from ppl.distributions.multivariate.axes import diagonal, require_length, sum_last
-from ppl.distributions.numerics.arguments import one_form
+from ppl.distributions.numerics.axes import diagonal, require_length, sum_last
 from ppl_core import ops
 from ppl_core.graph.extents import current
 from ppl_core.graph.node import Node, Shape, Slot
-from ppl_core.ops.shape import LABEL
+from ppl_core.ops.axes import LABEL
 from ppl_core.tensor import as_tensor, eye, linalg
 
 _ROUNDING = 1e-6

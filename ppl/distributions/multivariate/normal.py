@@ -20,14 +20,14 @@ from ppl.distributions.domains import (
     real_vector,
 )
 from ppl.distributions.multivariate import matrices
-from ppl.distributions.multivariate.axes import (
+from ppl.distributions.numerics.axes import (
     as_number,
     require_length,
     stretch_last,
     sum_last,
 )
-from ppl.distributions.multivariate.transforms import ZeroSumTransform
 from ppl.distributions.numerics.tails import LOG_SQRT_2PI
+from ppl.distributions.transforms.matrices import ZeroSumTransform
 from ppl_core import ops
 from ppl_core.graph.node import Extent, Node, Shape
 from ppl_core.ops import special

@@ -10,9 +10,9 @@ import numpy as np
 from ppl.distributions.base import Continuous, Size
 from ppl.distributions.domains import Domain, Range, all_within, positive, real_vector
 from ppl.distributions.leaves import known_value
-from ppl.distributions.multivariate.axes import sum_last
 from ppl.distributions.multivariate.neighbours import Neighbours, factorise
 from ppl.distributions.multivariate.normal import mean_vector
+from ppl.distributions.numerics.axes import sum_last
 from ppl.distributions.numerics.tails import LOG_SQRT_2PI
 from ppl_core import ops
 from ppl_core.graph.node import Node, constant

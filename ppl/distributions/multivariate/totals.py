@@ -9,9 +9,9 @@ import numpy as np
 from ppl.distributions.base import Distribution, Size
 from ppl.distributions.domains import Domain, Range, component
 from ppl.distributions.leaves import distribution_of
-from ppl.distributions.multivariate.axes import sum_last
 from ppl.distributions.multivariate.counts import Counts
-from ppl.distributions.transforms import Transform
+from ppl.distributions.numerics.axes import sum_last
+from ppl.distributions.transforms.base import Transform
 from ppl_core import ops
 from ppl_core.graph.node import FLOAT, INT, Node, constant
 from ppl_core.ops import special
@@ -134,7 +134,7 @@ class MissingCounts(Remainder):
 
 
 class SeenCounts(Distribution):
-    """Counts from `whole`, with those that are `missing` summed out and given as 0."""
+    """Counts from `whole`, with those that are `missing` marginalized and given as 0."""
 
     parameters = {"whole": component}
     dtype = INT

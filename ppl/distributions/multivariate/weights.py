@@ -9,7 +9,7 @@ import numpy as np
 from ppl.distributions import shapes
 from ppl.distributions.base import Continuous, Size
 from ppl.distributions.domains import positive, positive_vector, simplex
-from ppl.distributions.multivariate.axes import as_number, sum_last
+from ppl.distributions.numerics.axes import as_number, sum_last
 from ppl_core import ops, tensor
 from ppl_core.graph.extents import current
 from ppl_core.graph.node import Node

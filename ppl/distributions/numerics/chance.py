@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ppl_core import ops
 from ppl_core.graph.node import Node
-from ppl_core.ops.shape import LABEL
+from ppl_core.ops.axes import LABEL
 
 
 def unlabelled(x: Node) -> Node:

@@ -1,19 +1,5 @@
 """Families of series in time."""
 
-from ppl.distributions.timeseries.recursions import AR, GARCH11, EulerMaruyama
-from ppl.distributions.timeseries.walks import (
-    GaussianRandomWalk,
-    MvGaussianRandomWalk,
-    MvStudentTRandomWalk,
-    RandomWalk,
-)
+import lazy_loader
 
-__all__ = [
-    "AR",
-    "GARCH11",
-    "EulerMaruyama",
-    "GaussianRandomWalk",
-    "MvGaussianRandomWalk",
-    "MvStudentTRandomWalk",
-    "RandomWalk",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

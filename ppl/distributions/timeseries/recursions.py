@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ppl.distributions import density
+from ppl.distributions.arguments import scale_from
 from ppl.distributions.base import Continuous, Size, resize
 from ppl.distributions.compound.components import component_logp
 from ppl.distributions.continuous import Normal
@@ -21,8 +22,7 @@ from ppl.distributions.domains import (
 )
 from ppl.distributions.forward import draw_component
 from ppl.distributions.leaves import distribution_of, random_leaves
-from ppl.distributions.multivariate.axes import literal, require_length, sum_last
-from ppl.distributions.numerics.arguments import scale_from
+from ppl.distributions.numerics.axes import literal, require_length, sum_last
 from ppl.distributions.numerics.tails import LOG_SQRT_2PI
 from ppl.distributions.timeseries.steps import (
     Series,
@@ -35,7 +35,8 @@ from ppl.distributions.timeseries.steps import (
 from ppl_core import ops
 from ppl_core.graph.evaluate import Evaluator
 from ppl_core.graph.extents import broadcast_shapes
-from ppl_core.graph.node import Node, variable
+from ppl_core.graph.node import Node
+from ppl_core.graph.variables import variable
 from ppl_core.tensor import as_tensor
 
 

@@ -18,7 +18,8 @@ from ppl.distributions.forward import ForwardSampler
 from ppl.distributions.leaves import Rewriter, distribution_of, is_random, random_leaves
 from ppl.distributions.timeseries.steps import Series
 from ppl_core import ops, tensor
-from ppl_core.graph.node import FLOAT, VARIABLE, Node, ShapeError, constant, variable
+from ppl_core.graph.node import FLOAT, Node, ShapeError, constant
+from ppl_core.graph.variables import VARIABLE, variable
 from ppl_core.graph.walk import toposort
 from ppl_core.tensor.scan import Body
 

@@ -14,7 +14,7 @@ from ppl.distributions.domains import Range, component
 from ppl.distributions.forward import draw_component
 from ppl.distributions.leaves import distribution_of
 from ppl.distributions.multivariate import MvNormal, MvStudentT
-from ppl.distributions.multivariate.axes import literal
+from ppl.distributions.numerics.axes import literal
 from ppl.distributions.timeseries.steps import (
     Series,
     past_by_time,

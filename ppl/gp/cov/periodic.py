@@ -12,7 +12,7 @@ from ppl.gp.cov.stationary import Stationary, per_column, square
 from ppl_core import ops, tensor
 from ppl_core.graph.node import Node
 from ppl_core.ops import special
-from ppl_core.tensor import to_array
+from ppl_core.tensor.convert import to_array
 
 _EXTRA_ORDERS = 100
 

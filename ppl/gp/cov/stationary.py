@@ -7,8 +7,8 @@ from functools import reduce
 from typing import Any
 
 from ppl.distributions.domains import positive
-from ppl.distributions.multivariate.axes import literal, require_length
 from ppl.distributions.multivariate.matrices import one_of
+from ppl.distributions.numerics.axes import literal, require_length
 from ppl.gp.cov.base import Covariance, filled
 from ppl_core import ops
 from ppl_core.graph.extents import current

@@ -1,20 +1,5 @@
 """New models from old, under the module names that PyMC gives them."""
 
-from ppl.model.transform import conditioning, optimization
-from ppl.model.transform.conditioning import (
-    change_value_transforms,
-    do,
-    observe,
-    remove_value_transforms,
-)
-from ppl.model.transform.optimization import freeze_dims_and_data
+import lazy_loader
 
-__all__ = [
-    "change_value_transforms",
-    "conditioning",
-    "do",
-    "freeze_dims_and_data",
-    "observe",
-    "optimization",
-    "remove_value_transforms",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

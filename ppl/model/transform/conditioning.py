@@ -6,22 +6,23 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from ppl.context import modelcontext
+from ppl.definition import imputation
+from ppl.definition.core import Definition
+from ppl.definition.entries import Entry, Free, Observed, Random
+from ppl.definition.rewrites import Change, bounds_of, copied
 from ppl.distributions.constraints import UNSET, Constraint, constrained
 from ppl.distributions.leaves import Rewriter, random_variable
-from ppl.distributions.transforms import Transform
-from ppl.model import gaps
-from ppl.model.context import modelcontext
+from ppl.distributions.transforms.base import Transform
 from ppl.model.core import Model
-from ppl.model.entries import Entry, Free, Observed, Random
 from ppl.model.interventions import do
 from ppl.model.observing import observe
-from ppl.model.rewrites import Change, bounds_of, copied, rebuild
 
 __all__ = ["change_value_transforms", "do", "observe", "remove_value_transforms"]
 
 
 def _transformed(transform: Transform | None) -> Change:
-    def make(entry: Entry, model: Model, rewrite: Rewriter) -> Entry:
+    def make(entry: Entry, model: Definition, rewrite: Rewriter) -> Entry:
         own = copied(entry, model, rewrite)
         assert isinstance(own, Random)
         new = transform.rewritten(rewrite) if isinstance(transform, Transform) else transform
@@ -50,12 +51,14 @@ def change_value_transforms(
     A constraint that `transform=` gave a variable stays, and a narrower range adds to it.
     """
     model = modelcontext(model)
-    owners = {part: entry.name for entry in model.written.values() for part in gaps.split(entry)}
+    owners = {
+        part: entry.name for entry in model.written.values() for part in imputation.split(entry)
+    }
     changes = {}
     for key, transform in vars_to_transforms.items():
         (entry,) = model.of_kind(Free, [key])
         changes[owners[entry]] = _transformed(transform)
-    return rebuild(model, changes)
+    return model.rewritten(changes)
 
 
 def remove_value_transforms(model: Model, vars: Any = None) -> Model:

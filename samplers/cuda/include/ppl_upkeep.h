@@ -1,7 +1,7 @@
 /* What chains need besides steps, under either schedule. Only centring makes it a model's. */
 #include "ppl_warp.h"
-#include "refit.c"
-#include "centring.c"
+#include "adaptation/refit.c"
+#include "driver/centring.c"
 
 typedef struct {
   ppl_int chain_size, refit_size;

@@ -3,7 +3,7 @@
 #ifndef PPL_WARP_H
 #define PPL_WARP_H
 
-#include "ppl_layout.h"
+#include "driver/ppl_layout.h"
 
 PPL_INLINE void ppl_report(ppl_run *run, int status) {
   if (status) atomicOr((ppl_unsigned *)&run->status, (ppl_unsigned)status);

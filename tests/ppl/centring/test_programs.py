@@ -5,8 +5,8 @@ import pytest
 
 import ppl as pm
 from ppl.centring.programs import MAX_VARIABLES, CentringPrograms, centred_forms
-from ppl.model.bounded import BoundedPosition
-from ppl.model.lowering import Position
+from ppl.lowering.bounded import BoundedPosition
+from ppl.lowering.terms import Position
 from ppl_core.graph.evaluate import Evaluator
 
 

@@ -6,7 +6,7 @@ import pytest
 
 import ppl
 import ppl.math
-from ppl.model.lowering import Position
+from ppl.lowering.terms import Position
 from samplers.cuda import programs
 from tests.support.fits import quick_fit
 from tests.support.gallery import MODELS

@@ -5,9 +5,9 @@ import pytest
 import xarray as xr
 
 import ppl
+from ppl.planning.priors import priors_of
 from ppl.results import container
 from ppl.results.fit import free_variables
-from ppl.sampling.priors import priors_of
 from tests.support.fits import quick_fit
 
 pytestmark = pytest.mark.results

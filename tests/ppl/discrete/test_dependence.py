@@ -11,7 +11,8 @@ from ppl.discrete.dependence import WHOLE, dependence
 from ppl.discrete.stepping import colours_of
 from ppl_core.graph.evaluate import Evaluator
 from ppl_core.graph.extents import specialise
-from ppl_core.graph.node import INT, constant, variable
+from ppl_core.graph.node import INT, constant
+from ppl_core.graph.variables import variable
 
 RNG = np.random.default_rng(0)
 Z = variable("z", (3, 3), INT)

@@ -7,7 +7,6 @@ import pytest
 from scipy import stats
 
 import ppl
-from ppl.sampling import options
 from tests.support.fits import quick_fit
 from tests.support.processes import run_python
 from tests.support.scripted import short_slices
@@ -84,9 +83,8 @@ def test_each_chain_may_have_its_own_start_and_one_that_never_moves_is_reported(
     assert fit.posterior["pair"].values[:, -1].tolist() == [[1, 5], [4, 2]]
 
 
-def test_continuous_variables_stay_with_nuts_whatever_step_names_them(model, whole, monkeypatch):
+def test_continuous_variables_stay_with_nuts_whatever_step_names_them(model, whole):
     for step in (ppl.Metropolis(), ppl.CompoundStep([ppl.NUTS([]), ppl.Slice(["sigma"])])):
-        monkeypatch.setattr(options, "_warned", set())
         with pytest.warns(UserWarning, match="`step=.*ppl ignores it and uses its own"):
             assert_same(quick_fit(model, step=step).posterior, whole)
 
@@ -119,10 +117,10 @@ def test_a_continuous_model_loads_none_of_this():
     run_python(
         """
         import sys, ppl
-        from ppl.sampling.plan import Plan
+        from ppl.planning.plan import Plan
         with ppl.Model() as model:
             ppl.Normal("x")
         Plan(model, None, False, False, "cpu")
-        assert "ppl.discrete" not in sys.modules
+        assert not [name for name in sys.modules if name.startswith("ppl.discrete.")]
         """
     )

@@ -8,13 +8,13 @@ from scipy.special import logsumexp
 
 import ppl
 import ppl.math as pt
-from ppl.discrete import summing
+from ppl.discrete import marginalization
 from ppl.discrete.sites import unknowns_of
 from ppl.discrete.treatment import Treatment
-from ppl.model.lowering import Position
+from ppl.lowering.terms import Position
 from ppl_core.graph.evaluate import Evaluator, evaluate
-from ppl_core.graph.gradient import gradient
-from ppl_core.graph.vectorize import vectorize
+from ppl_core.transforms.gradient import gradient
+from ppl_core.transforms.vectorize import vectorize
 
 Y = np.array([0.3, -1.2, 2.0, 0.7])
 TIMES = np.array([3, 0, 2, 2, 5, 1])
@@ -200,7 +200,7 @@ def test_against_every_joint_value(name):
 
 @pytest.mark.parametrize("name", CASES)
 def test_only_what_is_separable_is_summed_row_by_row(name, monkeypatch):
-    monkeypatch.setattr(summing, "MOST_OPERATIONS", 0)
+    monkeypatch.setattr(marginalization, "MOST_OPERATIONS", 0)
     expected = ["z"] if name in COUPLED and name != "reversed" else []
     assert treated(CASES[name])[2].stepped == expected
 

@@ -8,7 +8,7 @@ import ppl
 from ppl.distributions.density import support_point
 from ppl.distributions.leaves import distribution_of
 from ppl_core.graph.evaluate import evaluate
-from ppl_core.graph.node import variable
+from ppl_core.graph.variables import variable
 from tests.support.densities import assert_kernel_is_right, assert_same_as_pymc, moved_start
 from tests.support.multivariate_rows import ROWS, each_row
 

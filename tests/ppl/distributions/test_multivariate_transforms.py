@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from ppl.distributions.multivariate.transforms import (
+from ppl.distributions.transforms.base import Interval
+from ppl.distributions.transforms.matrices import (
     CholeskyCorrTransform,
     CholeskyCovPacked,
     CholeskyCovTransform,
@@ -9,7 +10,6 @@ from ppl.distributions.multivariate.transforms import (
     ScalesAndCorrelations,
     ZeroSumTransform,
 )
-from ppl.distributions.transforms import Interval
 
 # Each with the shape of its unbounded value, and the entries in which the density is stated.
 CASES = {

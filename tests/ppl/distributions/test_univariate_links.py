@@ -6,9 +6,9 @@ import pytest
 
 import ppl
 import ppl.math as pt
-from ppl_core.function import grad
+from ppl_core.derivatives import grad
 from ppl_core.graph.evaluate import evaluate
-from ppl_core.graph.node import variable
+from ppl_core.graph.variables import variable
 from ppl_core.graph.walk import toposort
 from ppl_core.ops.elementwise import Elementwise
 from ppl_core.rewrite import simplify

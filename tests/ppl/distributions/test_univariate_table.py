@@ -8,9 +8,11 @@ import pytest
 import ppl
 from ppl.distributions.density import support_point
 from ppl.distributions.leaves import distribution_of
-from ppl_core.function import function, grad
+from ppl_core.derivatives import grad
+from ppl_core.function import function
 from ppl_core.graph.evaluate import Evaluator, evaluate
-from ppl_core.graph.node import constant, variable
+from ppl_core.graph.node import constant
+from ppl_core.graph.variables import variable
 from ppl_core.rewrite import simplify
 from tests.support.rows import ROWS, each_row
 from tests.support.univariate import FORMULAS, assert_slopes, assert_values, reference

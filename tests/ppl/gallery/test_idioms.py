@@ -6,14 +6,9 @@ from scipy import stats
 
 import ppl as pm
 import ppl.math as pt
-from ppl.sampling import options
+from ppl.sampling.settings import resolve_step
 
 X = np.array([0.5, -1.0, 2.0])
-
-
-@pytest.fixture(autouse=True)
-def _warn_again(monkeypatch):
-    monkeypatch.setattr(options, "_warned", set())
 
 
 def test_literal_lengths_act_like_symbolic_ones():
@@ -32,6 +27,9 @@ def test_naming_an_expression_leaves_variables_as_they_are():
         pm.Truncated("t", noise, lower=0)
     assert twice.name == "twice"
     assert [x.name for x in model.free_RVs] == ["a", "t"]
+    two = pt.constant(2.0)
+    two.name = "two"
+    assert pt.constant(2.0).name is None
 
 
 def test_every_model_follows_a_shared_value():
@@ -43,6 +41,33 @@ def test_every_model_follows_a_shared_value():
     shared.set_value([1, 4])
     assert logp({"a": 2}) == of_copy({"a": 2}) == 10
     assert shared.get_value().dtype == float
+
+
+@pytest.mark.parametrize("use", ["density", "observed", "bound", "start", "outputs"])
+def test_a_shared_value_is_followed_wherever_it_is_used(use):
+    def figures(shared):
+        value = {key: shared if key == use else 1.0 for key in ("density", "observed", "bound")}
+        with pm.Model() as model:
+            above = pm.distributions.transforms.Interval(-value["bound"], None)
+            a = pm.Flat("a", transform=above, initval=shared if use == "start" else None)
+            pm.CustomDist("c", logp=lambda x: -value["density"] * x**2, initval=1)
+            pm.Normal("y", a, observed=value["observed"])
+        logp, outputs = model.compile_logp(), model.compile_fn(shared if use == "outputs" else a)
+        return lambda: [f(model.initial_point()) for f in (logp, outputs)]
+
+    shared = pm.shared(2.0)
+    now = figures(shared)
+    before = now()
+    shared.set_value(3.0)
+    assert before != now() == figures(pm.shared(3.0))()
+
+
+def test_a_shared_value_leaves_other_models_as_they_are():
+    with pm.Model() as model:
+        pm.Normal("a")
+    lowered = model.lowered
+    pm.shared(1.0).set_value(2.0)
+    assert model.lowered is lowered
 
 
 def test_a_refit_and_predictions_follow_a_shared_value():
@@ -185,7 +210,7 @@ def test_a_repeated_dimension_labels_its_first_axis():
 
 def test_settings_of_other_samplers_are_ignored_with_a_warning():
     with pytest.warns(UserWarning, match="chain_method"):
-        step = options.resolve_step(None, {"chain_method": "vectorized", "target_accept": 0.9})
+        step = resolve_step(None, {"chain_method": "vectorized", "target_accept": 0.9})
     assert step == pm.NUTS(target_accept=0.9)
 
 

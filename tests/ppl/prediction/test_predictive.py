@@ -43,7 +43,7 @@ def test_prior_predictive():
     assert y.dims == ("chain", "draw", "row") and set(prior.data_vars) == {"a", "b", "sigma", "mu"}
     assert stats.kstest(prior["b"].values[0] / 5, "norm").pvalue > 1e-4
     assert stats.kstest(((y - prior["mu"]) / prior["sigma"]).values.ravel(), "norm").pvalue > 1e-4
-    some = ppl.sample_prior_predictive(samples=7, model=regression(), var_names=["b"])
+    some = ppl.sample_prior_predictive(draws=7, model=regression(), var_names=["b"])
     assert list(some.prior.data_vars) == ["b"] and some.prior["b"].shape == (1, 7)
 
 

@@ -91,42 +91,14 @@ def test_a_fit_without_checks_does_not_import_arviz():
     assert run_python(code).strip() == "[]"
 
 
-def test_the_short_way_builds_what_the_constructors_do(monkeypatch):
+def test_datasets_share_their_arrays_and_not_their_attributes():
     coords = {"site": np.array(["n", "s"]), "day": np.array(["2020-01-01"], "M8[ns]")}
     arrays = {"a": np.ones((2, 4, 2, 1)), "b": np.ones((2, 4, 3), int), "c": np.ones((2, 4), bool)}
-
-    def build():
-        labeller = datasets.Labeller({"a": ("site", "day"), "b": ("site",)}, coords)
-        leading = {"chain": np.array([3, 5]), "draw": range(4)}
-        draws = labeller.dataset(arrays, leading, {"note": "text"})
-        data = labeller.dataset({"a": np.ones((2, 1)), "scalar": np.array(1.0)})
-        return datasets.tree_of({"draws": draws, "data": data})
-
-    short = build()
-    monkeypatch.setattr(datasets, "takes_finished_parts", lambda: False)
-    long = build()
-    xr.testing.assert_identical(short, long)
-    for name in ("draws", "data"):
-        assert short[name].to_dataset().dtypes == long[name].to_dataset().dtypes
-        assert short[name]["site"].dtype == long[name]["site"].dtype
-    assert short["draws"].path == "/draws" and short["draws"]["b"].dims[-1] == "b_dim_0"
-    assert np.shares_memory(short["draws"]["a"].values, arrays["a"])
-    short["draws"]["site"].attrs["unit"] = "km"
-    assert short["data"]["site"].attrs == {}
-
-
-def test_an_interrupt_inside_an_import_does_not_strand_the_importing_thread():
-    code = """
-        import _imp
-        from ppl.results.container import importing_meanwhile
-        try:
-            with importing_meanwhile():
-                _imp.acquire_lock()
-                raise KeyboardInterrupt
-        except KeyboardInterrupt:
-            try:
-                _imp.release_lock()
-            except RuntimeError:
-                print("released")
-    """
-    assert run_python(code).strip() == "released"
+    labeller = datasets.Labeller({"a": ("site", "day"), "b": ("site",)}, coords)
+    draws = labeller.dataset(arrays, {"chain": np.array([3, 5]), "draw": range(4)})
+    data = labeller.dataset({"a": np.ones((2, 1)), "scalar": np.array(1.0)})
+    assert draws["b"].dims[-1] == "b_dim_0" and draws["chain"].values.tolist() == [3, 5]
+    assert draws["site"].dtype == coords["site"].dtype
+    assert np.shares_memory(draws["a"].values, arrays["a"])
+    draws["site"].attrs["unit"] = "km"
+    assert data["site"].attrs == {}

@@ -6,7 +6,6 @@ import pytest
 
 import ppl
 import samplers
-from ppl.sampling import options
 from ppl_core import native
 from ppl_core.native import system
 from tests.support.fits import groups_of, quick_fit, regression
@@ -126,11 +125,11 @@ def test_bad_keywords_are_refused_before_sampling(model, monkeypatch, keywords, 
         quick_fit(model, **keywords)
 
 
-def test_a_choice_of_machinery_warns_once(model, monkeypatch):
-    monkeypatch.setattr(options, "_warned", set())
-    with pytest.warns(UserWarning, match="nuts_sampler") as caught:
-        quick_fit(model, nuts_sampler="nutpie")
-        quick_fit(model, nuts_sampler="numpyro")
+def test_a_choice_of_machinery_warns_once_for_a_line(model):
+    with warnings.catch_warnings(record=True, action="default") as caught:
+        for name in ("nutpie", "numpyro"):
+            quick_fit(model, nuts_sampler=name)
+    caught = [x for x in caught if "nuts_sampler" in str(x.message)]
     assert len(caught) == 1
 
 

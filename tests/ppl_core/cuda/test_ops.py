@@ -12,7 +12,8 @@ from ppl_core import ops
 from ppl_core.compile import compile_graph
 from ppl_core.cuda import DeviceFunction
 from ppl_core.cuda.kernels import function_source
-from ppl_core.graph.node import Op, variable
+from ppl_core.graph.node import Op
+from ppl_core.graph.variables import variable
 from tests.support.gpu import assert_same_as_cpu, compile_for_h100, has_card
 
 ELEMENTWISE = [

@@ -11,8 +11,8 @@ import ppl.math as pt
 from ppl_core import native, ops
 from ppl_core.compile import compile_density, compile_graph
 from ppl_core.cuda import DeviceArray, DeviceFunction, Module, open_device
-from ppl_core.graph.gradient import gradient
-from ppl_core.graph.node import variable
+from ppl_core.graph.variables import variable
+from ppl_core.transforms.gradient import gradient
 from tests.support.gpu import assert_same_as_cpu
 from tests.support.random_graphs import RandomGraph
 

@@ -10,9 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from ppl_core import ops
 from ppl_core.function import function as compiled
 from ppl_core.graph.evaluate import evaluate
-from ppl_core.graph.gradient import gradient
-from ppl_core.graph.node import variable
+from ppl_core.graph.variables import variable
 from ppl_core.ops import special
+from ppl_core.transforms.gradient import gradient
 from tests.support.c_program import Program, both_forms, grid
 from tests.support.special_references import gamma_tails, lower_beta_tail
 

@@ -6,7 +6,8 @@ import pytest
 import ppl
 import ppl.math as pt
 from ppl_core.compile import compile_graph
-from ppl_core.function import function, grad
+from ppl_core.derivatives import grad
+from ppl_core.function import function
 from ppl_core.graph.node import ShapeError
 from tests.support.expressions import check
 

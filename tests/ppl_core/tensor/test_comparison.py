@@ -11,7 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ppl
 import ppl.math as pt
-from ppl_core.graph.node import ShapeError, constant, data_variable
+from ppl_core.graph.node import ShapeError, constant
+from ppl_core.graph.variables import data_variable
 
 CODES = np.array([2, 0, 2, 1])
 OTHERS = [2, 2, 0, 1]

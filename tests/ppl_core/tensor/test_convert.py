@@ -11,8 +11,10 @@ import xarray as xr
 import ppl.math as pt
 from ppl_core import native
 from ppl_core.function import function
-from ppl_core.graph.node import Node, ShapeError, constant, data_variable
-from ppl_core.tensor import as_tensor, to_array
+from ppl_core.graph.node import Node, ShapeError, constant
+from ppl_core.graph.variables import data_variable
+from ppl_core.tensor import as_tensor
+from ppl_core.tensor.convert import to_array
 
 INDEX = [30, 10, 20]
 INTEGERS = [

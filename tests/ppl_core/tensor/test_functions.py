@@ -5,7 +5,8 @@ import pytest
 import scipy.sparse
 
 import ppl.math as pt
-from ppl_core.function import function, grad
+from ppl_core.derivatives import grad
+from ppl_core.function import function
 from ppl_core.graph.node import ShapeError
 from tests.support.expressions import check
 

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 import ppl.math as pt
 from ppl_core.function import function
 from ppl_core.graph.evaluate import evaluate
-from ppl_core.graph.node import constant, data_variable
+from ppl_core.graph.node import constant
+from ppl_core.graph.variables import data_variable
 from tests.support.expressions import check
 
 rng = np.random.default_rng(2)

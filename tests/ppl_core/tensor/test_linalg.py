@@ -7,11 +7,12 @@ import threadpoolctl
 
 import ppl.math as pt
 from ppl_core.compile import compile_graph
-from ppl_core.function import function, grad
+from ppl_core.derivatives import grad
+from ppl_core.function import function
 from ppl_core.graph.evaluate import evaluate
-from ppl_core.graph.gradient import gradient
 from ppl_core.graph.node import ShapeError
 from ppl_core.ops.linalg import GEMM, LARGEST_INLINE_CHOLESKY, LARGEST_UNROLLED
+from ppl_core.transforms.gradient import gradient
 from tests.support.expressions import check
 
 ORDERS = [3, LARGEST_UNROLLED + 5, LARGEST_INLINE_CHOLESKY + 3]

@@ -8,8 +8,10 @@ import scipy.stats
 import ppl
 import ppl.math as pt
 from ppl_core.compile import compile_graph
-from ppl_core.function import function, grad
-from ppl_core.graph.node import ShapeError, constant, data_variable
+from ppl_core.derivatives import grad
+from ppl_core.function import function
+from ppl_core.graph.node import ShapeError, constant
+from ppl_core.graph.variables import data_variable
 from ppl_core.graph.walk import toposort
 from ppl_core.ops.loop import LOOP
 from tests.support.expressions import check

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 import ppl.math as pt
-from ppl_core.function import function, grad
+from ppl_core.derivatives import grad
+from ppl_core.function import function
 from ppl_core.graph.node import ShapeError
 from tests.support.expressions import check
 

@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from samplers.checkpoint import CheckpointError, Writers, files
+from samplers.checkpoint import Writers, files
+from samplers.errors import CheckpointError
 from samplers.executors.processes import WorkerDied
 
 ARRAYS = {

@@ -13,7 +13,8 @@ import pytest
 
 import ppl_core
 import samplers
-from samplers.checkpoint import Checkpoint, CheckpointError, Saver, environment, files, saver
+from samplers.checkpoint import Checkpoint, Saver, environment, files, saver
+from samplers.errors import CheckpointError
 from tests.support.scripted import (
     assert_begins,
     assert_same,

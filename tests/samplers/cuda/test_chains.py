@@ -11,7 +11,7 @@ import samplers
 from ppl_core import ops
 from ppl_core.compile import compile_density
 from ppl_core.cuda import CudaError, open_device
-from ppl_core.graph.node import variable
+from ppl_core.graph.variables import variable
 from samplers.cuda import DeviceJob, engine, programs, traces
 from samplers.result import Result
 from tests.support.gpu import compile_for_h100

@@ -7,9 +7,10 @@ import signal
 import numpy as np
 import pytest
 
-from samplers.checkpoint import Checkpoint, CheckpointError, Saver, files, saver
+from samplers.checkpoint import Checkpoint, Saver, files, saver
 from samplers.cuda import DeviceJob, engine, programs, traces
 from samplers.engine import LoadedChains
+from samplers.errors import CheckpointError
 from samplers.executors import coordinator
 from tests.support.gpu.jobs import SCHEDULES, assert_same_run, gaussian, short_job
 from tests.support.scripted import assert_begins, run, short_slices

@@ -16,7 +16,8 @@ import pytest
 
 import ppl_core
 import samplers
-from samplers.executors import WorkerError, worker
+from samplers.errors import WorkerError
+from samplers.executors import worker
 from tests.support.clusters import dask_client
 from tests.support.processes import is_running
 from tests.support.scripted import (

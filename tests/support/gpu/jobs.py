@@ -5,7 +5,7 @@ import numpy as np
 import samplers
 from ppl_core import ops
 from ppl_core.compile import compile_density, compile_graph
-from ppl_core.graph.node import variable
+from ppl_core.graph.variables import variable
 
 SCHEDULES = ["own warps", "shared grid"]
 

@@ -1,0 +1,1 @@
+from . import programs as programs

@@ -1,0 +1,2 @@
+from .identity import attach as attach
+from .loading import load as load

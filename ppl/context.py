@@ -1,0 +1,62 @@
+"""The current model, as far as a distribution needs to know it."""
+
+from __future__ import annotations
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self, TypeVar
+
+from ppl_core.graph.node import Node
+
+
+class _Stack(threading.local):
+    def __init__(self) -> None:
+        self.models: list[Any] = []
+
+
+stack = _Stack()
+"""Of this thread's `with Model():` blocks."""
+
+
+class Context(ABC):
+    """What the variables of a `with` block are added to."""
+
+    def __enter__(self) -> Self:
+        stack.models.append(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        stack.models.pop()
+
+    @abstractmethod
+    def add_variable(
+        self, dist: Callable[..., Node], name: str, args: Sequence[Any], kwargs: Mapping[str, Any]
+    ) -> Node:
+        """Call a family's `dist`, and add the result."""
+
+    @abstractmethod
+    def add_deterministic(self, name: str, expression: Node, dims: Any = None) -> Node:
+        """Name an expression, so that results record it."""
+
+
+ModelT = TypeVar("ModelT", bound=Context)
+
+
+def modelcontext(model: ModelT | None = None) -> ModelT:
+    """Return `model`, or else the model of the innermost `with` block."""
+    if model is None:
+        if not stack.models:
+            raise TypeError(
+                "there is no model context: work inside a `with ppl.Model():` block or pass "
+                "`model=`; `.dist()` makes a distribution outside any model"
+            )
+        return stack.models[-1]
+    if not isinstance(model, Context):
+        raise TypeError(f"expected a ppl.Model, not {type(model).__name__}")
+    return model
+
+
+def context_of(kwargs: Mapping[str, Any]) -> Context:
+    """Return the model that a family's keywords mean."""
+    return modelcontext(kwargs.get("model"))

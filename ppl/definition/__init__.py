@@ -1,0 +1,1 @@
+"""A model as it is written: its variables, data and dimensions."""

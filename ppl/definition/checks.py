@@ -1,0 +1,117 @@
+"""Checks of the data that a variable uses: its observations and its predictors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ppl.definition import imputation
+from ppl.definition.entries import Entry, Factor, Observed, Random
+from ppl.distributions.base import Distribution
+from ppl.distributions.domains import Component, Range, first_failure
+from ppl.distributions.leaves import Rewriter, distribution_of, known_value
+from ppl.distributions.shapes import fits, now
+from ppl_core import ops
+from ppl_core.graph.evaluate import evaluate
+from ppl_core.graph.node import FLOAT, Node, ShapeError, constant
+from ppl_core.graph.variables import VARIABLE
+from ppl_core.graph.walk import variables_of
+from ppl_core.ops.reduction import Reduction
+
+
+def _finite_parameters(distribution: Distribution) -> Iterator[tuple[str, Node]]:
+    for name, x in distribution.params.items():
+        domain = distribution.parameters[name]
+        if isinstance(domain, Component):
+            yield from _finite_parameters(distribution_of(x))
+        elif not domain.allows_infinity:
+            yield name, x
+
+
+class DataChecker:
+    """Checks variables under the current data, and each shared subexpression only once."""
+
+    def __init__(self, specialise: Rewriter | None = None) -> None:
+        self._specialise = specialise or Rewriter(specialise=True)
+        self._seen: set[tuple[Node, bool]] = set()
+
+    def check(self, entry: Entry) -> None:
+        if isinstance(entry, Observed):
+            check_observations(entry)
+            imputation.split(entry)  # which refuses what cannot be imputed
+        self.check_predictors(entry)
+
+    def check_predictors(self, entry: Entry) -> None:
+        if isinstance(entry, Random):
+            for name, x in _finite_parameters(entry.distribution):
+                self._search(x, f"`{name}`", must_be_finite=True)
+        elif isinstance(entry, Factor):
+            self._search(entry.node, "it", must_be_finite=False)
+
+    def _search(self, root: Node, subject: str, must_be_finite: bool) -> None:
+        """Find a NaN, or an infinity that can only do harm: `exp(a + log(0))` is a fair zero."""
+        stack = [(root, must_be_finite)]
+        while stack:
+            item = stack.pop()
+            node, must_be_finite = item
+            if node.dtype != FLOAT or item in self._seen:
+                continue
+            self._seen.add(item)
+            known = self._specialise(node) if not node.loops else node
+            if known.is_data and not node.op.copies:
+                self._require(node, evaluate([known])[0], subject, must_be_finite)
+            elif node.op is not VARIABLE and not (node.op.masks or node.op is ops.mul0):
+                is_sum = node.op.linear and isinstance(node.op, ops.Elementwise | Reduction)
+                strict = node.op.bilinear or (must_be_finite and (is_sum or node.op.copies))
+                stack.extend((x, strict) for x in node.inputs)
+
+    @staticmethod
+    def _require(node: Node, array: np.ndarray, subject: str, must_be_finite: bool) -> None:
+        usable = np.isfinite(array) if must_be_finite else ~np.isnan(array)
+        if not usable.all():
+            names = [repr(x.name) for x in variables_of([node]) if x.dtype == FLOAT]
+            source = f"the data {', '.join(names)}" if names else "a predictor"
+            raise ValueError(
+                f"{subject} depends on {source}, which has {first_failure(usable, array)}: "
+                "drop or fill that row, or model the predictor as an observed variable"
+            )
+
+
+def check_observed_shape(entry: Observed) -> None:
+    distribution = entry.distribution
+    own, observed = now(distribution.shape), now(entry.observations.shape)
+    if not fits(distribution.implied_shape(), distribution.batch_shape):
+        own = now(distribution.implied_shape() + distribution.event_shape)
+    if own != observed:
+        raise ShapeError(
+            f"it has shape {own}, but its observations have shape {observed}; "
+            "a fit needs predictors and observations of the same rows"
+        )
+
+
+def check_observations(entry: Observed) -> None:
+    """Raise unless the observations have the variable's shape and lie in its support."""
+    check_observed_shape(entry)
+    array = known_value(entry.observations)
+    if array is None:
+        return
+    distribution = entry.distribution
+    present = ~np.isnan(array)
+
+    def require(holds: np.ndarray, what: str, ndim: int = 0) -> None:
+        holds = holds | ~present.all(tuple(range(array.ndim - ndim, array.ndim)))
+        if not holds.all():
+            found = first_failure(holds, array, ndim)
+            raise ValueError(f"an observation must be {what}, not {found}")
+
+    support = distribution.support_given(**distribution.params)
+    if not support.allows_infinity:
+        require(~np.isinf(array), "finite")
+    if distribution.is_discrete and array.dtype == FLOAT:
+        require((array == np.floor(array)) & (np.abs(array) < 2.0**63), "a whole number")
+    parts = support.sides() if isinstance(support, Range) else [support]
+    for part in parts:  # one bound may be known while the other is a parameter
+        inside = known_value(part.contains(constant(array)))
+        if inside is not None:
+            require(inside, support.description, array.ndim - inside.ndim)

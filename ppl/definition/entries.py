@@ -1,0 +1,123 @@
+"""The named things of a model, as the user wrote them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from ppl.distributions.base import Distribution
+from ppl.distributions.constraints import UNSET, Constraint, Unset, region_of
+from ppl.distributions.leaves import distribution_of
+from ppl.distributions.transforms.base import Transform
+from ppl.errors import Origin
+from ppl_core.graph.node import Node
+
+Dims = tuple[str | None, ...]
+
+
+@dataclass(eq=False, kw_only=True)
+class Entry:
+    role: ClassVar[str]
+    name: str
+    node: Node
+    """The tensor that the user holds."""
+    dims: Dims | None = None
+    origin: Origin | None = None
+    aliases: tuple[Node, ...] = ()
+    """What it was in the models that this one is a copy of. Closures may still hold those."""
+    replaces: str | None = None
+    """The variable in whose place `do` has put it, which may have had this very name."""
+
+
+@dataclass(eq=False, kw_only=True)
+class Random(Entry):
+    default_transform: Transform | None | Unset = UNSET
+    extra_transform: Transform | None = None
+    value_transform: Transform | None | Unset = UNSET
+    """What `change_value_transforms` has set. It lifts no constraint."""
+    initval: Any = None
+
+    @property
+    def distribution(self) -> Distribution:
+        return distribution_of(self.node)
+
+
+@dataclass(eq=False, kw_only=True)
+class Free(Random):
+    """An unknown."""
+
+    role = "free"
+
+    @property
+    def transform(self) -> Transform | None:
+        """That of its value variable, under which points name it."""
+        if self.value_transform is not UNSET:
+            return self.value_transform
+        return self._constraint.transform(self.distribution)
+
+    def coordinates_for(self, transform: Transform | None) -> Transform | None:
+        """Return the transform in which the sampler moves: its `transform`, or a better one."""
+        if self.value_transform is not UNSET:
+            transform = self._constraint.transform(self.distribution)
+        return self._constraint.coordinates(self.distribution, transform)
+
+    @property
+    def _constraint(self) -> Constraint:
+        return Constraint(self.default_transform, self.extra_transform)
+
+    @property
+    def stays_in_support(self) -> bool:
+        """Whether the transform alone keeps it in its support."""
+        distribution = self.distribution
+        if self.default_transform is not UNSET or self.value_transform is not UNSET:
+            return False
+        if distribution.default_transform() is None:
+            return False
+        return self.extra_transform is None or region_of(self.transform, distribution) is not None
+
+    @property
+    def transform_inputs(self) -> tuple[Any, ...]:
+        return self.distribution.transform_inputs
+
+    @property
+    def value_name(self) -> str:
+        transform = self.transform
+        return self.name if transform is None else f"{self.name}_{transform.name}__"
+
+
+@dataclass(eq=False, kw_only=True)
+class Observed(Random):
+    """A variable with observations, in which NaN is a missing value."""
+
+    role = "observed"
+    observations: Node
+    reported: Node | None = None
+    """What a result shows as its data, where `observations` has unknowns for those missing."""
+    split: tuple[bytes, list[Entry]] | None = field(default=None, init=False, repr=False)
+    """The last pattern of missing values, with the entries that stand for this one under it."""
+
+
+@dataclass(eq=False, kw_only=True)
+class Computed(Entry):
+    """A `Deterministic`."""
+
+    role = "deterministic"
+    expression: Node
+
+
+@dataclass(eq=False, kw_only=True)
+class Factor(Entry):
+    """A `Potential`."""
+
+    role = "potential"
+
+
+@dataclass(eq=False, kw_only=True)
+class Given(Entry):
+    """A `Data`."""
+
+    role = "data"
+    columns: Any = None
+    """The names of the columns, if it was made from a table."""
+    axes: Any = None
+    """The names and labels of the axes, if it was made from an xarray object."""

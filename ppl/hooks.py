@@ -1,0 +1,20 @@
+"""What a tensor in random variables needs of the layers above its own, which load when it asks."""
+
+import pkgutil
+from collections.abc import Mapping
+from typing import Any
+
+from ppl.distributions.leaves import RandomSlot
+from ppl_core.graph.node import Node
+
+
+def _draw(_: RandomSlot, node: Node, given: Mapping[Any, Any] | None = None) -> Any:
+    return pkgutil.resolve_name("ppl.prediction.predictive:draw")(node, givens=given)
+
+
+def _draw_ahead(_: RandomSlot, body: Any, again: list[Node]) -> Any:
+    return pkgutil.resolve_name("ppl.distributions.timeseries.scanned:draw_ahead")(body, again)
+
+
+def install() -> None:
+    RandomSlot.draw, RandomSlot.draw_ahead = _draw, _draw_ahead

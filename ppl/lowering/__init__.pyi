@@ -1,0 +1,1 @@
+from . import debugging as debugging, functions as functions, profiling as profiling

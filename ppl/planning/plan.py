@@ -1,0 +1,258 @@
+"""What is compiled to sample a model, and kept for as long as model and data stay as they are."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ppl import centring, discrete
+from ppl.definition.entries import UNSET, Computed, Free
+from ppl.definition.variables import aligned
+from ppl.distributions.leaves import random_leaves
+from ppl.distributions.transforms.base import CircularTransform
+from ppl.errors import SamplingError
+from ppl.lowering.bounded import BoundedPosition
+from ppl.lowering.points import Start, Values, by_name
+from ppl.lowering.terms import Lowered
+from ppl.model.core import Model
+from ppl.planning.arguments import ArgumentCheck
+from ppl.planning.plateaus import off_plateaus
+from ppl.planning.priors import priors_of
+from ppl.planning.starts import LOWEST_LOGP, usable_start
+from ppl.results.layout import layout_of
+from ppl.results.memory import check_memory
+from ppl_core.graph.evaluate import evaluate
+from ppl_core.graph.node import FLOAT
+from ppl_core.graph.walk import variables_of
+from ppl_core.kernel import Kernel
+
+_FEWEST_POSITIONS = 16
+"""Held at once by any sampler or optimiser. Finding a start would already fill the memory."""
+
+
+def drawn_afterwards(lowered: Lowered) -> set[str]:
+    """Find the unknowns with point masses that nothing observed depends on, and their descendants.
+
+    They sum to one, so the sampler can leave them out and forward draws of them are exact.
+    """
+    with_masses = [entry for entry in lowered.free if entry.distribution.has_point_mass]
+    if not with_masses:
+        return set()
+    owner = {x: name for name, x in lowered.values.items()}
+    uses = {
+        name: {owner[x] for x in variables_of(lowered.all_terms([name]))} for name in lowered.terms
+    }
+    barren: set[str] = set()
+    for entry in reversed(lowered.free):
+        children = {name for name, parents in uses.items() if entry.name in parents} - {entry.name}
+        is_plain = entry.extra_transform is None and entry.default_transform in (UNSET, None)
+        if is_plain and hasattr(entry.distribution, "random") and children <= barren:
+            barren.add(entry.name)
+    later: set[str] = set()
+    for entry in lowered.free:
+        if entry.name in barren and (entry.distribution.has_point_mass or uses[entry.name] & later):
+            later.add(entry.name)
+    for entry in with_masses:
+        if entry.node.dtype == FLOAT and entry.name not in later:
+            raise SamplingError(
+                f"{entry.name!r} (defined at {entry.origin}) has mass on single points, where NUTS "
+                "never lands, and other terms depend on it: write it as an expression in a "
+                "continuous unknown, by `clip` or as a product with a `Bernoulli` variable"
+            )
+    return later
+
+
+def start_from(model: Model, lowered: Lowered, initvals: Mapping[Any, Any] | None) -> Start:
+    """Read the `initvals` of one chain, into the coordinates of `lowered`."""
+    value_names = {x.name for x in lowered.values.values()}
+    point = {}
+    for name, value in by_name({} if initvals is None else initvals).items():
+        entry = None if name in value_names else model.entry(name)
+        if not isinstance(entry, Free | Computed | None):  # a result's draw has deterministics
+            raise ValueError(f"`initvals` has {name!r}, which is not a free variable")
+        entry = entry or lowered.entries.get(name)
+        point[entry.name if entry else name] = (
+            aligned(model, entry.name, value, entry.dims) if isinstance(entry, Free) else value
+        )
+    return Start(lowered, point)
+
+
+def _without_rings(lowered: Lowered) -> Lowered:
+    """Put angles back on a line, where a normal can approximate them."""
+    others = {k: x for k, x in lowered.coordinates.items() if not isinstance(x, CircularTransform)}
+    return lowered if others == lowered.coordinates else Lowered(lowered.entries.values(), others)
+
+
+def named_in(lowered: Lowered, initvals: Any) -> set[str]:
+    """Find the free variables to which `initvals`, of one chain or of several, give values."""
+    points = initvals if isinstance(initvals, list | tuple) else [initvals]
+    given = {key for point in points if point is not None for key in by_name(point)}
+    return {name for name, x in lowered.values.items() if not given.isdisjoint([name, x.name])}
+
+
+class Plan:
+    """The two programs of a run: the density, and from a position to what a result keeps.
+
+    `wanted` names the variables of the posterior. The sampler keeps those in `layout.names`,
+    and those in `later` are then drawn from them. With `keep_free` it keeps every free variable.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        var_names: Sequence[str] | None,
+        keep_free: bool,
+        transformed: bool,
+        device: str,
+        stepped: Sequence[str] = (),
+        rings: bool = True,
+    ) -> None:
+        lowered = model.lowered.for_sampling
+        lowered = self.lowered = lowered if rings else _without_rings(lowered)
+        left_out = drawn_afterwards(lowered)
+        self.position = BoundedPosition(lowered, left_out)
+        shapes = {name: x.static_shape for name, x in self.position.values.items()}
+        check_memory(shapes, _FEWEST_POSITIONS, "No fit can hold fewer: make the model smaller.")
+        self.terms = [name for name in lowered.terms if name not in left_out]
+        terms = self.position.all_terms(self.terms)
+        self._start = Start(lowered)
+        self._default_values = self._start.values(0)
+        self._default_point: np.ndarray | None = None
+        self.arguments = ArgumentCheck(lowered, self.terms)
+        self.arguments.near(self._default_values)
+        self.discrete: discrete.treatment.Treatment | None = None
+        if self.position.discrete or (left_out and not self.position.size):
+            self.discrete = discrete.treatment.Treatment(
+                lowered, self.position, terms, stepped, device
+            )
+            terms = self.discrete.terms
+        elif not self.position.size:
+            raise SamplingError(
+                "the model has no free variables to sample; "
+                "`ppl.sample_prior_predictive` draws from a model without any"
+            )
+        self._density_terms, self._device = terms, device
+        self.density = self.position.density(terms, device)
+        self.density.prefetch()
+
+        self.wanted = self._wanted(model, var_names)
+        outputs = {name: lowered.natural(name) for name in self.wanted}
+        self.shapes = {name: x.static_shape for name, x in outputs.items()}
+        self.free = self.position.values | self.position.discrete
+        sampled = set(self.free.values())
+        self.later: list[str] = []
+        if left_out or random_leaves(outputs.values()):
+            self.later = [
+                k for k, x in outputs.items() if not sampled.issuperset(variables_of([x]))
+            ]
+        outputs = {name: x for name, x in outputs.items() if name not in self.later}
+        if keep_free or self.later:
+            outputs |= {name: lowered.natural(name) for name in self.free}
+        if self.later and not outputs:  # forward draws are laid out after the sampler's
+            outputs = {"idle__": self.position.vector}
+        if transformed:
+            moved = {x.name for x in self.position.values.values()}
+            values = {k: x for k, x in lowered.value_variables().items() if k in moved}
+            outputs |= values
+            self.wanted += list(values)
+        self.shapes |= {name: x.static_shape for name, x in outputs.items()}
+        kept = list(outputs.values())
+        kept = self.discrete.complete(kept) if self.discrete else kept
+        self.variables = self.position.program(kept, device)
+        self.variables.prefetch()
+
+        self.layout = layout_of(model, outputs)
+        self.priors = priors_of(lowered)
+
+    @functools.cached_property
+    def centring(self) -> centring.programs.CentringPrograms | None:
+        """The change of coordinates, if any variable could gain from one."""
+        terms = self.lowered.terms
+        has_parents = any(len(variables_of([terms[name]])) > 1 for name in self.position.values)
+        # Steps on discrete variables read the sampler's own position.
+        if not has_parents or (self.discrete and self.discrete.stepped):
+            return None
+        forms = centring.programs.centred_forms(self.lowered, self.position)
+        return (
+            centring.programs.CentringPrograms(self.position, forms, self._device)
+            if forms
+            else None
+        )
+
+    @staticmethod
+    def _wanted(model: Model, var_names: Sequence[str] | None) -> list[str]:
+        if var_names is None:
+            return [entry.name for entry in (*model.of_kind(Free), *model.of_kind(Computed))]
+        entries = model.select(var_names)
+        if not entries:
+            raise ValueError("`var_names` must name at least one variable")
+        for entry in entries:
+            if not isinstance(entry, Free | Computed):
+                raise ValueError(
+                    f"`var_names` takes free variables and deterministics, not {entry.name!r}"
+                )
+        return [entry.name for entry in entries]
+
+    def _start_from(self, model: Model, initvals: Mapping[Any, Any] | None) -> Start:
+        return self._start if initvals is None else start_from(model, self.lowered, initvals)
+
+    def starts(
+        self, model: Model, initvals: Any, seed: int, chain_ids: Sequence[int]
+    ) -> list[Values]:
+        """Return one start, or one for each chain that depends on the seed and its id alone."""
+        if not isinstance(initvals, list | tuple):
+            start = self._start_from(model, initvals)
+            if not start.is_random:
+                return [start.values()]
+            starts = [start] * len(chain_ids)
+        elif len(initvals) == len(chain_ids):
+            starts = [self._start_from(model, point) for point in initvals]
+        elif len(initvals) > max(chain_ids) >= len(chain_ids):
+            starts = [self._start_from(model, initvals[i]) for i in chain_ids]
+        else:
+            raise ValueError(f"`initvals` has {len(initvals)} points for {len(chain_ids)} chains")
+        return [start.values([seed, i]) for start, i in zip(starts, chain_ids, strict=True)]
+
+    def initial_points(
+        self, density: Kernel, model: Model, initvals: Any, seed: int, chain_ids: Sequence[int]
+    ) -> np.ndarray:
+        """Return those starts as positions, each moved if `density` is of no use there."""
+        is_default = initvals is None and not self._start.is_random
+        if is_default and self._default_point is not None:
+            return self._default_point
+        starts = self.starts(model, initvals, seed, chain_ids)
+        held = named_in(self.lowered, initvals)
+        starts = [off_plateaus(self.lowered, self.terms, start, held) for start in starts]
+        points = [self._usable(start, density, held) for start in starts]
+        if is_default:
+            self._default_point = points[0]
+        return np.array(points) if points[1:] else points[0]
+
+    def _usable(self, start: Values, density: Kernel, held: set[str]) -> np.ndarray:
+        position, terms = self.position, self._density_terms
+        x = position.pack(start)
+        if density.device != "cpu":  # few starts are worth a second kernel
+            values = {position.values[name]: a for name, a in position.unpack(x).items()}
+            parts = [term for term in terms if set(variables_of([term])) <= values.keys()]
+            with np.errstate(all="ignore"):
+                if sum(part.sum() for part in evaluate(parts, values)) > LOWEST_LOGP:
+                    return x
+            density = position.density(terms).bind()
+        inputs = self.discrete.inputs([start]) if self.discrete else ()
+        return usable_start(x, density.load(), inputs, position, terms, held)
+
+    def values_at(self, position: np.ndarray) -> Values:
+        """Unpack a position. Unknowns that it lacks are at their default start."""
+        return self._default_values | self.position.unpack(position)
+
+    def discrete_fields(
+        self, model: Model, initvals: Any, seed: int, chain_ids: Sequence[int]
+    ) -> dict[str, Any]:
+        """Return what discrete unknowns add to a job."""
+        if self.discrete is None:
+            return {}
+        inputs = self.discrete.inputs(self.starts(model, initvals, seed, chain_ids))
+        return {"inputs": inputs, "updates": self.discrete.updates()}

@@ -1,0 +1,1 @@
+from . import pointwise as pointwise, predictive as predictive

@@ -1,0 +1,1 @@
+"""Graph to graph, by the rules in the op table: gradients and batching."""

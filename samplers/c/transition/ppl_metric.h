@@ -1,0 +1,56 @@
+/* The mass matrix, or metric, as a change of coordinates: a whitened offset y moves the position
+ * by scale * (B y). B is symmetric: the identity, stretched along `rank` orthonormal directions.
+ * So the inverse mass matrix is diag(scale) B B diag(scale). */
+#ifndef PPL_METRIC_H
+#define PPL_METRIC_H
+
+#include "ppl_chain.h"
+
+/* to = B from, for a rank above 0. The two must not overlap. */
+PPL_FUNCTION void ppl_stretch(const ppl_chain *chain, double *to, const double *from) {
+  const ppl_int width = chain->plan.width, dimension = chain->plan.dimension;
+  const double *rows = chain->vectors.directions;
+  if (!chain->state.is_dense) {
+    for (ppl_int k = 0; k < chain->state.rank; k++, rows += width) {
+      double along = chain->vectors.stretches[k] * ppl_dot(rows, from, width);
+      ppl_add_multiple(to, k ? to : from, along, rows, width);
+    }
+    return;
+  }
+  PPL_EACH_BLOCK(i, width) {
+    ppl_vd a = ppl_vsplat(0), b = a, c = a, d = a;
+    const double *column = rows + i;
+    for (ppl_int j = 0; j < dimension; j += 4, column += 4 * width) {
+      a = ppl_vfma(ppl_vsplat(from[j]), ppl_vload(column), a);
+      b = ppl_vfma(ppl_vsplat(from[j + 1]), ppl_vload(column + width), b);
+      c = ppl_vfma(ppl_vsplat(from[j + 2]), ppl_vload(column + 2 * width), c);
+      d = ppl_vfma(ppl_vsplat(from[j + 3]), ppl_vload(column + 3 * width), d);
+    }
+    ppl_vstore(to + i, (a + b) + (c + d));
+  }
+}
+
+/* to = position + scale * (B offset) */
+PPL_INLINE void ppl_unwhiten(const ppl_chain *chain, double *to, const double *offset) {
+  const ppl_int width = chain->plan.width;
+  const double *scale = chain->vectors.scale, *position = chain->vectors.position;
+  if (chain->state.rank) {
+    ppl_stretch(chain, chain->vectors.scratch, offset);
+    offset = chain->vectors.scratch;
+  }
+  PPL_EACH_BLOCK(i, width) {
+    ppl_vd start = ppl_vload(position + i);
+    ppl_vstore(to + i, ppl_vfma(ppl_vload(scale + i), ppl_vload(offset + i), start));
+  }
+}
+
+/* force = B (scale * gradient) */
+PPL_INLINE void ppl_whiten(const ppl_chain *chain, double *force, const double *gradient) {
+  const ppl_int width = chain->plan.width;
+  const double *scale = chain->vectors.scale;
+  double *scaled = chain->state.rank ? chain->vectors.scratch : force;
+  PPL_EACH_BLOCK(i, width) ppl_vstore(scaled + i, ppl_vload(scale + i) * ppl_vload(gradient + i));
+  if (chain->state.rank) ppl_stretch(chain, force, scaled);
+}
+
+#endif

@@ -1,0 +1,1 @@
+from .engine import DeviceJob as DeviceJob
