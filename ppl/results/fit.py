@@ -6,7 +6,7 @@ import json
 import warnings
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,13 @@ import numpy as np
 from ppl.errors import user_stacklevel
 from ppl.results import container
 from ppl.results.datasets import Labeller
+from ppl.results.templates import Template
 from samplers import Result, Trace
+
+_Group = tuple[dict[str, np.ndarray], dict[str, Any], dict[str, Any]]
+"""Its arrays, the labels of their leading axes, and its attributes."""
+_MOST_TEMPLATE_LABELS = 10_000
+"""With more, pickling the labels would cost what a template saves."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +33,7 @@ class Layout:
     coords: dict[str, np.ndarray]
     observed_data: dict[str, np.ndarray]
     constant_data: dict[str, np.ndarray]
+    template: Template = field(default_factory=Template, init=False, repr=False)
 
     def labeller(self) -> Labeller:
         return Labeller(self.dims, self.coords)
@@ -79,23 +86,34 @@ def build_result(result: Result, layout: Layout, attrs: Mapping[str, Any] | None
             f"{length:,} of chains {[int(i) for i in leading['chain']]}",
             stacklevel=user_stacklevel(),
         )
-    labeller = layout.labeller()
     plain = container.attributes()
     tuned = max(state.tuned for state in result.states)
     drawn = {**plain, "sample_dims": list(leading), "tuning_steps": tuned, **(attrs or {})}
-    groups = {
-        "posterior": labeller.dataset(values, leading, drawn | data_digests(layout)),
-        "sample_stats": labeller.dataset(stats, leading, drawn),
+    groups: dict[str, _Group] = {
+        "posterior": (values, leading, drawn | data_digests(layout)),
+        "sample_stats": (stats, leading, drawn),
+        "observed_data": (layout.observed_data, {}, plain),
+        "constant_data": (layout.constant_data, {}, plain),
     }
-    for name, arrays in (
-        ("observed_data", layout.observed_data),
-        ("constant_data", layout.constant_data),
-    ):
-        if arrays:
-            groups[name] = labeller.dataset(arrays, attrs=plain)
     if result.warmup is not None:
         shortest = int(result.warmup.counts[rows].min())
         values, stats, leading = _phase(result.warmup, rows, shortest, result, layout)
-        groups["warmup_posterior"] = labeller.dataset(values, leading, drawn)
-        groups["warmup_sample_stats"] = labeller.dataset(stats, leading, drawn)
-    return container.pack(groups)
+        groups["warmup_posterior"] = values, leading, drawn
+        groups["warmup_sample_stats"] = stats, leading, drawn
+    return _packed({name: group for name, group in groups.items() if group[0]}, layout)
+
+
+def _packed(groups: Mapping[str, _Group], layout: Layout) -> Any:
+    def build() -> Any:
+        labeller = layout.labeller()
+        return container.pack({name: labeller.dataset(*group) for name, group in groups.items()})
+
+    if sum(map(len, layout.coords.values())) > _MOST_TEMPLATE_LABELS:
+        return build()
+    named = [(name, *item) for name, (arrays, _, _) in groups.items() for item in arrays.items()]
+    chains = tuple(groups["sample_stats"][1]["chain"])
+    form = chains, *[(group, name, array.shape) for group, name, array in named]
+    fit = layout.template.filled(form, [array for _, _, array in named], build)
+    for name, (_, _, attrs) in groups.items():
+        fit[name].attrs = dict(attrs)
+    return fit

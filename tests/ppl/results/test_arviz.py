@@ -6,7 +6,8 @@ import pytest
 import xarray as xr
 
 import ppl
-from ppl.results import datasets
+from ppl.results import container, datasets
+from ppl.results.templates import Template
 from tests.support.fits import groups_of, quick_fit, regression
 from tests.support.processes import run_python
 
@@ -89,6 +90,38 @@ def test_a_fit_without_checks_does_not_import_arviz():
         print([name for name in sys.modules if name.startswith(("arviz", "matplotlib"))])
     """
     assert run_python(code).strip() == "[]"
+
+
+def test_a_later_fit_is_labelled_as_a_first_and_shares_nothing_with_it():
+    model = regression()
+    first = quick_fit(model, 20)
+    first["posterior"]["site"].attrs["unit"] = "km"
+    first["posterior"].attrs["note"] = "mine"
+    before = first["posterior"]["a"].values.copy()
+    for options in (
+        {},
+        {"draws": 21},
+        {"chain_ids": [5, 1, 2, 3]},
+        {"discard_tuned_samples": False},
+    ):
+        options = {"draws": 20, "random_seed": 2} | options
+        quick_fit(model, **options | {"random_seed": 3})
+        later, fresh = quick_fit(model, **options), quick_fit(regression(), **options)
+        assert groups_of(later) == groups_of(fresh)
+        for name in groups_of(fresh):
+            pair = [container.group_of(fit, name) for fit in (later, fresh)]
+            for group in pair:
+                group.attrs = {
+                    k: x for k, x in group.attrs.items() if k not in ("created_at", "sampling_time")
+                }
+            xr.testing.assert_identical(*pair)
+    np.testing.assert_array_equal(first["posterior"]["a"], before)
+
+
+def test_a_template_never_keeps_an_array_that_was_converted():
+    template = Template()
+    for x in (np.zeros(2), np.ones(2)):
+        assert template.filled("pair", [x], x.tolist) == x.tolist()
 
 
 def test_datasets_share_their_arrays_and_not_their_attributes():

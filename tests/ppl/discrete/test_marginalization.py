@@ -212,7 +212,7 @@ def test_a_change_point_is_summed_over_many_rows_and_a_second_is_stepped():
         points = [ppl.DiscreteUniform(f"tau{k}", 0, 2999) for k in range(count)]
         ppl.Normal("y", ppl.Normal("jump") * sum(tau < times for tau in points), observed=times)
 
-    assert treated(lambda: build(1))[2].summed == ["tau0"]
+    assert treated(lambda: build(1))[2].marginalized == ["tau0"]
     assert treated(lambda: build(2))[2].stepped == ["tau1"]
 
 
@@ -223,7 +223,7 @@ def test_labels_are_summed_and_a_switch_that_ties_them_is_stepped():
         ppl.Normal("y", switch * mu[z], observed=np.zeros(50))
 
     treatment = treated(build)[2]
-    assert (treatment.summed, treatment.stepped) == (["z"], ["switch"])
+    assert (treatment.marginalized, treatment.stepped) == (["z"], ["switch"])
 
 
 @pytest.mark.parametrize(
