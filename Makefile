@@ -1,5 +1,6 @@
 # Each target makes the virtual environment that it needs. Options:
 #   make test PYTHON=python3.13 VENV=.venv-3.13 ARGS="-k cache"
+#   make install WITH=pymc
 #   make benchmark BENCHMARKS=benchmarks/NAME.py
 
 PYTHON ?= $(shell .ci/find-python 11)
@@ -69,5 +70,5 @@ $(VENV)/installed: setup.cfg | $(BIN)/pip
 	touch $@
 
 $(VENV)/installed-dev: setup.cfg | $(BIN)/pip
-	$(INSTALL) '.[dev]'
+	$(INSTALL) '.[dev]' $(WITH)
 	touch $@ $(VENV)/installed

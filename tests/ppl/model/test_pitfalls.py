@@ -77,7 +77,7 @@ def test_a_derived_name_never_replaces_a_variable(taken, define):
     with ppl.Model() as model:
         ppl.Normal(taken)
         define()
-    with pytest.raises(ValueError, match=f"'v'.*need the name '{taken}'"):
+    with pytest.raises(ValueError, match=f"'v'.*needs? the name '{taken}'"):
         model.initial_point()
 
 

@@ -27,6 +27,7 @@ def batches(monkeypatch):
 def frequent_saves(monkeypatch):
     monkeypatch.setattr(engine, "SLICE_CYCLES", 2_000_000)
     monkeypatch.setattr(engine, "_MOST_REPLAYS", 4)
+    monkeypatch.setattr(engine, "_SLICE_SECONDS", 1e9)
     monkeypatch.setattr(traces, "MOST_BYTES", 25_000)  # seven draws
     with short_slices():
         yield
@@ -61,10 +62,7 @@ def test_saving_often_changes_no_bit(
     assert len(batches) == 1
     assert len(list(tmp_path.glob("chain-0/*"))) > 5
     assert_same_run(result, run(job))
-    for row in range(3):
-        for trace in ("warmup", "draws"):
-            saved = getattr(stored(job, tmp_path), trace).get(row)
-            np.testing.assert_equal(vars(saved), vars(getattr(result, trace).get(row)))
+    assert_same_run(stored(job, tmp_path), result)
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=lambda x: x.name)
