@@ -13,10 +13,7 @@ import numpy as np
 from ppl.errors import user_stacklevel
 
 DEFAULT_CHAINS = 4
-
-
 MAX_CHAINS = 2**20
-
 
 _MACHINERY = (
     "backend",
@@ -29,8 +26,6 @@ _MACHINERY = (
     "nuts_sampler_kwargs",
     "progressbar_theme",
 )
-
-
 _REFUSED = {
     "callback": "chains run in native code; use `checkpoint=` and `ppl.load` to watch a run",
     "trace": "use `checkpoint=` to stream draws to disk",

@@ -14,10 +14,10 @@ from ppl.definition import imputation
 from ppl.definition.checks import DataChecker
 from ppl.definition.coords import Dimension, check_name, to_labels, without_repeats
 from ppl.definition.entries import UNSET, Dims, Entry, Observed
-from ppl.definition.shared import SharedSlot
+from ppl.definition.shared import SharedExtent, SharedSlot
 from ppl.distributions.leaves import reached
 from ppl.distributions.shapes import MAX_ELEMENTS, now
-from ppl_core.graph.node import Node, ShapeError
+from ppl_core.graph.node import Node, ShapeError, Slot
 
 T = TypeVar("T")
 E = TypeVar("E", bound=Entry)
@@ -51,7 +51,7 @@ class Definition(context.Context):
     def _forget(self) -> None:
         self._kept: dict[Hashable, Any] = {}
         self._kept_at = -1
-        self._shared: dict[SharedSlot, Node | None] = {}
+        self._shared: dict[Slot, Node | None] = {}
         self.checker = DataChecker()
 
     def changed(self, *, data: bool = False) -> None:
@@ -63,7 +63,7 @@ class Definition(context.Context):
     def follow(self, tensors: Iterable[Node]) -> None:
         """Keep nothing past a new value of any `ppl.shared` that these tensors use."""
         for x in reached(tensors, lambda x: not x.varies):
-            if isinstance(x.attr, SharedSlot):
+            if isinstance(x.attr, SharedSlot | SharedExtent):
                 self._shared.setdefault(x.attr, x.attr.value)
 
     def kept(self, key: Hashable, make: Callable[[], T]) -> T:
@@ -103,9 +103,7 @@ class Definition(context.Context):
     def of_kind(self, kind: type[E], keys: Any = None) -> list[E]:
         """Return all variables of a kind, or those of `keys`, which must be of that kind."""
         entries = self.entries.values() if keys is None else self.select(keys)
-        if (
-            kind is Observed and keys is not None
-        ):  # of a variable with missing values, what was seen
+        if kind is Observed and keys is not None:  # what was seen, if values are missing
             wholes = [self.written.get(entry.name, entry) for entry in entries]
             entries = list(dict.fromkeys(map(imputation.observed_part, wholes)))
         for entry in entries:

@@ -8,8 +8,8 @@ import numpy as np
 
 from ppl.distributions.domains import first_failure
 from ppl.distributions.leaves import known_value
-from ppl_core.graph.node import FLOAT, Node, Slot, constant
-from ppl_core.graph.variables import VARIABLE, set_value, variable
+from ppl_core.graph.node import FLOAT, INT, ExtentSlot, Node, Slot, constant
+from ppl_core.graph.variables import VARIABLE, set_value
 from ppl_core.tensor import as_tensor
 
 
@@ -39,12 +39,18 @@ def like(leaf: Node, value: Any) -> Node:
     return constant(converted)
 
 
+class SharedExtent(ExtentSlot):
+    """A length of a `ppl.shared`, which a model may use without its values."""
+
+
 class SharedSlot(Slot):
     """The slot of a `ppl.shared`. Each model that uses it watches its value."""
 
     def __init__(self, value: Node) -> None:
         super().__init__(None, value.dtype)
-        self.symbols = variable("shared", [None] * value.ndim).inputs
+        self.symbols = [
+            VARIABLE(attr=SharedExtent(f"shared.shape[{axis}]", INT)) for axis in range(value.ndim)
+        ]
 
     def assign(self, value: Any) -> None:
         leaf = VARIABLE(*self.symbols, attr=self)

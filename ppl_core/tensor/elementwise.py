@@ -14,28 +14,31 @@ from ppl_core.graph.node import BOOL, FLOAT, INT, Node
 from ppl_core.tensor.convert import TensorLike, as_dtype, as_floats, as_tensor, current_value
 
 
+def _named(function: Callable[..., Node], name: str) -> Callable[..., Node]:
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"`{name}` of each element."
+    return function
+
+
 def unary(op: Callable[[Node], Node], name: str) -> Callable[[TensorLike], Node]:
     def function(x: TensorLike) -> Node:
         return op(as_tensor(x))
 
-    function.__name__ = function.__qualname__ = name
-    return function
+    return _named(function, name)
 
 
 def binary(op: Callable[[Node, Node], Node], name: str) -> Callable[[TensorLike, TensorLike], Node]:
     def function(x: TensorLike, y: TensorLike) -> Node:
         return op(as_tensor(x), as_tensor(y))
 
-    function.__name__ = function.__qualname__ = name
-    return function
+    return _named(function, name)
 
 
 def _variadic(op: Callable[[Node, Node], Node], name: str) -> Callable[..., Node]:
     def function(x: TensorLike, *others: TensorLike) -> Node:
         return functools.reduce(op, map(as_tensor, others), as_tensor(x))
 
-    function.__name__ = function.__qualname__ = name
-    return function
+    return _named(function, name)
 
 
 def _rounding(op: Callable[[Node], Node], name: str) -> Callable[[TensorLike], Node]:

@@ -73,8 +73,8 @@ PPL_INLINE void tune_least_time(ppl_chain *chain, effective_sizes sizes) {
     state->least_time = ppl_maximum(state->least_time / 2, PPL_HALF_CYCLE);
 }
 
-/* Whether the log density and every coordinate have crossed their ranges often enough, any trouble
- * has had time to show, and no better metric is waiting for more draws. */
+/* Whether the log density and every coordinate have crossed their ranges often enough, energy
+ * errors have had time to show, and no better metric is waiting for more draws. */
 PPL_INLINE int has_settled(const ppl_chain *chain, effective_sizes sizes, double steps_per_draw) {
   const ppl_plan *plan = &chain->plan;
   const ppl_state *state = &chain->state;
@@ -225,7 +225,7 @@ PPL_EXPORT double ppl_close_window(ppl_chain *chain, double *work) {
     tune_least_time(chain, sizes);
     if (!is_last && plan->ends_warmup_early && has_settled(chain, sizes, steps_per_draw)) {
       is_last = 1;
-      /* Trouble is rare, and the step size needs time to meet it under the final metric. */
+      /* Large energy errors are rare, and the final step size needs time to meet them. */
       ppl_int closing = state->rejection_cut > 0 ? state->tuned : closing_length(state->tuned);
       state->warmup_length = ppl_iminimum(state->tuned + closing, state->warmup_length);
     }

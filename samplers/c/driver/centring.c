@@ -224,7 +224,7 @@ PPL_EXPORT double ppl_close_centred_window(const ppl_run *run, ppl_runner *runne
     cost += refit_standardised(run, runner, chain, work, refit_work);
   else cost += CLOSE_WINDOW(run)(chain, refit_work);
   if (state->next_start && ppl_is_recentred(run, runner)) set_weights(run, runner, chain, 0);
-  if (has_switched) { /* the old metric says nothing of the new coordinates, nor does old trouble */
+  if (has_switched) { /* the old metric and energy errors say nothing of the new coordinates */
     state->step_size = step_size;
     state->step_size_updates = 0;
     state->rejection_cut = 0;

@@ -62,6 +62,15 @@ def test_a_shared_value_is_followed_wherever_it_is_used(use):
     assert before != now() == figures(pm.shared(3.0))()
 
 
+def test_a_shared_length_is_followed_without_its_values():
+    shared = pm.shared(X)
+    with pm.Model() as model:
+        pm.Normal("a", shape=shared.shape[0])
+    assert model.initial_point()["a"].shape == (3,)
+    shared.set_value([1.0])
+    assert model.initial_point()["a"].shape == (1,)
+
+
 def test_a_shared_value_leaves_other_models_as_they_are():
     with pm.Model() as model:
         pm.Normal("a")
