@@ -18,8 +18,9 @@ demo: $(VENV)/installed
 test: install
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --dist worksteal $(ARGS)
 
-# For the edit loop. It keeps its kernels, so it takes under a minute from the second time on.
+# For the edit loop. It keeps its kernels from one run to the next.
 QUICK = tests/ppl/model tests/ppl/sampling tests/ppl/prediction tests/ppl/gallery \
+  tests/ppl/centring tests/ppl/discrete \
   tests/ppl_core/test_staging.py tests/ppl_core/test_kernels.py tests/samplers/test_engine.py
 quick: install
 	PPL_CACHE_DIR=$(CURDIR)/build/kernels $(MAKE) test ARGS="-q -m 'not pymc' $(QUICK) $(ARGS)"

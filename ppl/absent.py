@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import importlib.util
 from collections.abc import Callable, Collection
 from typing import Any
 
@@ -58,5 +59,8 @@ def _advice(name: str, known: Collection[str]) -> str:
     for names, advice in _ADVICE.items():
         if name in names.split():
             return f": {advice}"
-    close = [] if name.startswith("_") else difflib.get_close_matches(name, known, 1, cutoff=0.5)
+    # `from ppl import options` asks here before it looks for a module.
+    if name.startswith("_") or not name.isidentifier() or importlib.util.find_spec(f"ppl.{name}"):
+        return ""
+    close = difflib.get_close_matches(name, known, 1, cutoff=0.5)
     return f"; the nearest is `ppl.{close[0]}`" if close else ""

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import signal
@@ -29,6 +30,10 @@ def pytest_configure(config):
     os.environ.setdefault("MPLBACKEND", "Agg")
     # A shell starts background jobs with Ctrl-C ignored, which child processes would inherit.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection walks all modules and tests
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime
 import functools
-import importlib.metadata
+import importlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,7 +13,9 @@ from ppl_core import __version__
 
 @functools.cache
 def uses_trees() -> bool:
-    return not importlib.metadata.version("arviz").startswith("0.")
+    from importlib.metadata import version  # which is as slow to import as a large library
+
+    return not version("arviz").startswith("0.")
 
 
 def import_libraries() -> None:

@@ -27,8 +27,6 @@ def _batch_same(node: Node, inputs: Sequence[Node], _: Sequence[bool]) -> Node:
 
 
 LABEL = Op("label", _same, lambda _, x: x, lambda _, g: [g], _batch_same, picks=True)
-
-
 STOP_GRADIENT = Op(
     "stop_gradient", _same, lambda _, x: x, lambda *_: [None], _batch_same, linear=True
 )
