@@ -102,6 +102,8 @@ class Rewriter:
 
     def __call__(self, node: Node) -> Node:
         new, deferred = self.replacements, self.deferred
+        if node in new:
+            return new[node]
         if deferred:
             for x in toposort([node], lambda x: x in new or x in deferred):
                 if x in deferred and x not in new:

@@ -40,7 +40,7 @@ def is_data(node: Node) -> bool:
 
 def rebuild(
     outputs: Sequence[Node],
-    visit: Callable[[Node, Node], Node] = lambda node, _: node,
+    visit: Callable[[Node, Node], Node] | None = None,
     stop: Callable[[Node], bool] | None = None,
     done: dict[Node, Node] | None = None,
 ) -> list[Node]:
@@ -56,7 +56,8 @@ def rebuild(
         if stop and stop(node):
             new[node] = node
         else:
-            new[node] = visit(node.with_inputs([new[x] for x in node.inputs]), node)
+            rebuilt = node.with_inputs([new[x] for x in node.inputs]) if node.inputs else node
+            new[node] = visit(rebuilt, node) if visit else rebuilt
     return [new[node] for node in outputs]
 
 
