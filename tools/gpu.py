@@ -32,9 +32,10 @@ TEST_FOLDERS = ["tests/ppl_core/cuda", "tests/samplers/cuda", "tests/ppl/cuda"]
 _PYTEST = [PYTHON, "-m", "pytest", "-m", "gpu", "-ra", "--numprocesses", "auto"]
 _PYTEST += ["--maxprocesses", "12", "--dist", "worksteal"]
 # NVIDIA's bindings look up functions that older drivers lack, which would count as errors.
-_MEMCHECK = ["compute-sanitizer", "--tool", "memcheck", "--report-api-errors", "no"]
-_MEMCHECK += ["--target-processes", "all", "--error-exitcode", "86"]
-_SHORT_TESTS = "(warps or ops or bits_depend or both_schedules) and not draws_are_right"
+_SANITIZER = ["compute-sanitizer", "--report-api-errors", "no", "--target-processes", "all"]
+_SANITIZER += ["--error-exitcode", "86", "--tool"]
+_SHORT = "test_warps or test_ops or bits_depend or both_schedules"
+_SHORT_TESTS = [*_PYTEST, *TEST_FOLDERS, "-k", _SHORT]
 
 Step = tuple[list[str], int]
 """A command, and the status that it must end with."""
@@ -42,9 +43,10 @@ STAGES: dict[str, list[Step]] = {
     "kernels": [([PYTHON, "-m", "ppl.cli.probes", "gpu"], 0), (_PYTEST + TEST_FOLDERS[:2], 0)],
     "models": [([PYTHON, "-m", "ppl.cli.probes", "gpu"], 0), (_PYTEST + TEST_FOLDERS[2:], 0)],
     "memcheck": [
-        ([*_MEMCHECK, PYTHON, "-m", "tests.support.gpu.stray_write"], 86),
-        ([*_MEMCHECK, *_PYTEST, *TEST_FOLDERS, "-k", _SHORT_TESTS], 0),
+        ([*_SANITIZER, "memcheck", PYTHON, "-m", "tests.support.gpu.stray_write"], 86),
+        ([*_SANITIZER, "memcheck", *_SHORT_TESTS], 0),
     ],
+    "synccheck": [([*_SANITIZER, "synccheck", *_SHORT_TESTS], 0)],
     "checkpoint": [([PYTHON, "benchmarks/gpu_checkpoint.py"], 0)],
     "race": [([PYTHON, "benchmarks/gpu.py", "--limit", "10"], 0)],
 }
