@@ -68,7 +68,7 @@ def _rows(model: Definition) -> list[tuple[str, ...]]:
 def as_text(model: Definition) -> str:
     rows = _rows(model)
     if not rows:
-        return "Definition with no variables"
+        return "Model with no variables"
     name, _, right, role, _ = (max(map(len, column)) for column in zip(*rows, strict=True))
     return "\n".join(
         f"{a:>{name}} {sign} {b:{right}}  {c:{role}}  {axes}".rstrip()

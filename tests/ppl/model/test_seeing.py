@@ -18,6 +18,10 @@ def test_the_text_of_a_model():
     ]
 
 
+def test_the_text_of_an_empty_model():
+    assert repr(ppl.Model()) == "Model with no variables"
+
+
 @pytest.fixture
 def hostile():
     with ppl.Model(coords={"<b>": range(2)}) as model:
