@@ -44,7 +44,7 @@ def dismiss(function: str, leftovers: Mapping[str, Any]) -> None:
     """Deal with keywords that a function has no use for."""
     for name, value in leftovers.items():
         if name not in _MACHINERY and name not in _REFUSED:
-            raise TypeError(f"{function}() got an unexpected keyword argument {name!r}")
+            refuse(function, {name: value})
         if value is None:
             continue
         if name in _REFUSED:
