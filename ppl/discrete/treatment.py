@@ -22,7 +22,6 @@ from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.node import INT, Node, ShapeError
 from ppl_core.graph.variables import variable
 from ppl_core.graph.walk import is_data, substitute, toposort
-from samplers import updates
 from samplers.job import Update
 
 
@@ -69,26 +68,22 @@ class Treatment:
         self.terms = factors_of(substitute(terms, self._values))
         """Of the density that the sampler sees."""
         finite = [u for u in unknowns if u.name not in asked and np.isfinite(u.counts).all()]
-        self._noises: list[Node] = []
         self.marginalized: list[str] = []
-        self._sum_out(finite)
+        self._sum_out(finite, position.noises)
 
         stepped = [u for u in unknowns if u.name not in self.marginalized]
         self._check_steps(lowered, stepped, device)
         self._steps = [Step(unknown, self.terms) for unknown in stepped]
         self._unasked = [step for step in self._steps if step.unknown.name not in asked]
-        pairs = [x for step in self._steps for x in (step.unknown.leaf, step.reach)]
-        position.inputs = pairs + self._noises
+        position.inputs = [x for step in self._steps for x in (step.unknown.leaf, step.reach)]
         if not position.size:
             self.terms.append(position.add_idle_coordinate())
-        if device == "cpu":
-            updates.prefetch()
         self._programs: list[Program] = []
         for step in self._steps:
             self._programs.append(position.program(step.outputs(), extras=step.extras))
             self._programs[-1].prefetch()
 
-    def _sum_out(self, unknowns: Sequence[Unknown]) -> None:
+    def _sum_out(self, unknowns: Sequence[Unknown], noises: list[Node]) -> None:
         reaches = {u: dependence(self.terms, u.leaf) for u in unknowns}
         for block in choose_blocks({u: reach for u, reach in reaches.items() if reach}):
             members = set(block.factors)
@@ -97,8 +92,8 @@ class Treatment:
             _check_indices(log_weights, [u.name for u in block.unknowns])
             self.terms = [x for x in self.terms if x not in members]
             self.terms += [ops.logsumexp(log_weights, [0]), *block.untouched(own)]
-            self._noises.append(variable(None, (block.noise_size,)))
-            self._values |= block.draws(log_weights, self._noises[-1])
+            noises.append(variable(None, (block.noise_size,)))
+            self._values |= block.draws(log_weights, noises[-1])
             self.marginalized += [u.name for u in block.unknowns]
 
     def _check_steps(self, lowered: Lowered, stepped: Sequence[Unknown], device: str) -> None:
@@ -127,7 +122,7 @@ class Treatment:
         return substitute(outputs, self._values)
 
     def inputs(self, starts: Sequence[Mapping[str, np.ndarray]]) -> tuple[np.ndarray, ...]:
-        """Return the first run-time inputs, from one start or from one for each chain."""
+        """Return the first inputs of the steps, from one start or from one for each chain."""
         inputs: list[np.ndarray] = []
         points = [{self._leaves[name]: x for name, x in start.items()} for start in starts]
         for step in self._steps:
@@ -135,14 +130,13 @@ class Treatment:
                 point[step.unknown.leaf] = step.possible_start(point)
             values = np.array([point[step.unknown.leaf] for point in points])
             inputs += [values if starts[1:] else values[0], np.zeros(step.reach.static_shape)]
-        return (*inputs, *[np.zeros(noise.static_shape) for noise in self._noises])
+        return tuple(inputs)
 
-    def updates(self) -> tuple[Update, ...]:
-        steps = [
+    def updates(self) -> list[Update]:
+        return [
             Update((2 * k, 2 * k + 1), program.bind(), step.rounds)
             for k, (step, program) in enumerate(zip(self._steps, self._programs, strict=True))
         ]
-        return (*steps, *[Update((2 * len(steps) + k,)) for k in range(len(self._noises))])
 
     def announce(self) -> None:
         """Say which unknowns are stepped though the user did not ask for that."""

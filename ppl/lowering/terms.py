@@ -172,6 +172,8 @@ class Position:
         self.discrete = {name: x for name, x in values.items() if x.dtype != FLOAT}
         self.inputs = list(self.discrete.values())
         """What its programs take after the vector."""
+        self.noises: list[Node] = []
+        """What they take after those: uniform numbers, which are new for each draw."""
         self.spans: dict[str, slice] = {}
         self.size = 0
         for name, x in self.values.items():
@@ -195,12 +197,13 @@ class Position:
         }
 
     def density(self, terms: Sequence[Node], device: str = "cpu") -> Program:
-        return compile_density(self.vector, substitute(terms, self._slices), self.inputs, device)
+        inputs = [*self.inputs, *self.noises]
+        return compile_density(self.vector, substitute(terms, self._slices), inputs, device)
 
     def program(
         self, outputs: Sequence[Node], device: str = "cpu", extras: Sequence[Node] = ()
     ) -> Program:
-        inputs = [self.vector, *self.inputs, *extras]
+        inputs = [self.vector, *self.inputs, *self.noises, *extras]
         return compile_graph(inputs, substitute(outputs, self._slices), device)
 
     def pack(self, values: dict[str, np.ndarray]) -> np.ndarray:

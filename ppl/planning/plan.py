@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ppl import centring, discrete
+from ppl import centring, discrete, latents
 from ppl.definition.entries import UNSET, Computed, Free
 from ppl.definition.variables import aligned
 from ppl.distributions.leaves import random_leaves
@@ -28,6 +28,8 @@ from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.node import FLOAT
 from ppl_core.graph.walk import variables_of
 from ppl_core.kernel import Kernel
+from samplers import updates
+from samplers.job import Update
 
 _FEWEST_POSITIONS = 16
 """Held at once by any sampler or optimiser. Finding a start would already fill the memory."""
@@ -98,6 +100,7 @@ class Plan:
 
     `wanted` names the variables of the posterior. The sampler keeps those in `layout.names`,
     and those in `later` are then drawn from them. With `keep_free` it keeps every free variable.
+    With `integrate`, the position lacks the continuous unknowns that have a closed form.
     """
 
     def __init__(
@@ -109,15 +112,23 @@ class Plan:
         device: str,
         stepped: Sequence[str] = (),
         rings: bool = True,
+        integrate: bool = False,
     ) -> None:
         lowered = model.lowered.for_sampling
         lowered = self.lowered = lowered if rings else _without_rings(lowered)
         left_out = drawn_afterwards(lowered)
-        self.position = BoundedPosition(lowered, left_out)
-        shapes = {name: x.static_shape for name, x in self.position.values.items()}
-        check_memory(shapes, _FEWEST_POSITIONS, "No fit can hold fewer: make the model smaller.")
         self.terms = [name for name in lowered.terms if name not in left_out]
-        terms = self.position.all_terms(self.terms)
+        values = {name: x for name, x in lowered.values.items() if name not in left_out}
+        shapes = {name: x.static_shape for name, x in values.items() if x.dtype == FLOAT}
+        check_memory(shapes, _FEWEST_POSITIONS, "No fit can hold fewer: make the model smaller.")
+        integration = latents.integration.Integration(
+            lowered, self.terms if integrate else (), lowered.entries.keys() - model.written.keys()
+        )
+        self.integrated = integration.names
+        self.position = BoundedPosition(lowered, {*left_out, *self.integrated})
+        self.position.noises += integration.noises
+        terms = self.position.all_terms([k for k in self.terms if k not in integration.replaced])
+        terms += integration.terms
         self._start = Start(lowered)
         self._default_values = self._start.values(0)
         self._default_point: np.ndarray | None = None
@@ -134,6 +145,8 @@ class Plan:
                 "the model has no free variables to sample; "
                 "`ppl.sample_prior_predictive` draws from a model without any"
             )
+        if device == "cpu" and (self.position.inputs or self.position.noises):
+            updates.prefetch()
         self._density_terms, self._device = terms, device
         self.density = self.position.density(terms, device)
         self.density.prefetch()
@@ -141,7 +154,7 @@ class Plan:
         self.wanted = self._wanted(model, var_names)
         outputs = {name: lowered.natural(name) for name in self.wanted}
         self.shapes = {name: x.static_shape for name, x in outputs.items()}
-        self.free = self.position.values | self.position.discrete
+        self.free = {name: values[name] for name in shapes} | self.position.discrete
         sampled = set(self.free.values())
         self.later: list[str] = []
         if left_out or random_leaves(outputs.values()):
@@ -154,12 +167,12 @@ class Plan:
         if self.later and not outputs:  # forward draws are laid out after the sampler's
             outputs = {"idle__": self.position.vector}
         if transformed:
-            moved = {x.name for x in self.position.values.values()}
+            moved = {values[name].name for name in shapes}
             values = {k: x for k, x in lowered.value_variables().items() if k in moved}
             outputs |= values
             self.wanted += list(values)
         self.shapes |= {name: x.static_shape for name, x in outputs.items()}
-        kept = list(outputs.values())
+        kept = integration.complete(list(outputs.values()))
         kept = self.discrete.complete(kept) if self.discrete else kept
         self.variables = self.position.program(kept, device)
         self.variables.prefetch()
@@ -241,18 +254,23 @@ class Plan:
                 if sum(part.sum() for part in evaluate(parts, values)) > LOWEST_LOGP:
                     return x
             density = position.density(terms).bind()
-        inputs = self.discrete.inputs([start]) if self.discrete else ()
-        return usable_start(x, density.load(), inputs, position, terms, held)
+        return usable_start(x, density.load(), self._inputs([start]), position, terms, held)
+
+    def _inputs(self, starts: Sequence[Values]) -> tuple[np.ndarray, ...]:
+        stepped = self.discrete.inputs(starts) if self.discrete else ()
+        return (*stepped, *[np.zeros(noise.static_shape) for noise in self.position.noises])
 
     def values_at(self, position: np.ndarray) -> Values:
         """Unpack a position. Unknowns that it lacks are at their default start."""
         return self._default_values | self.position.unpack(position)
 
-    def discrete_fields(
+    def update_fields(
         self, model: Model, initvals: Any, seed: int, chain_ids: Sequence[int]
     ) -> dict[str, Any]:
-        """Return what discrete unknowns add to a job."""
-        if self.discrete is None:
-            return {}
-        inputs = self.discrete.inputs(self.starts(model, initvals, seed, chain_ids))
-        return {"inputs": inputs, "updates": self.discrete.updates()}
+        """Return what the unknowns outside the position add to a job."""
+        inputs = self._inputs(
+            self.starts(model, initvals, seed, chain_ids) if self.discrete else []
+        )
+        steps = self.discrete.updates() if self.discrete else []
+        noises = [Update((k,)) for k in range(len(self.position.inputs), len(inputs))]
+        return {"inputs": inputs, "updates": (*steps, *noises)}

@@ -29,10 +29,11 @@ def plan_for(
     device: str,
     stepped: tuple[str, ...],
     rings: bool = True,
+    integrate: bool = False,
 ) -> Plan:
     names = None if var_names is None else tuple(e.name for e in model.select(var_names))
     keep_free = not extras.keys().isdisjoint(POINTWISE)
-    key = (names, keep_free, "include_transformed" in extras, device, stepped, rings)
+    key = (names, keep_free, "include_transformed" in extras, device, stepped, rings, integrate)
     return model.kept((Plan, *key), lambda: Plan(model, *key))
 
 

@@ -60,7 +60,7 @@ class Run:
             jitter=jitter,
             jitter_tries=tries,
             centring=centring.bind() if centring else None,
-            **self._discrete_fields(seed),
+            **self._update_fields(seed),
         )
 
     def attach(self, folder: str | os.PathLike[str], seeded: bool) -> None:
@@ -69,7 +69,7 @@ class Run:
             folder, self._job, self._plan, self._layout, seeded, self._initial_points
         )
         if job.settings.seed != self._settings.seed:
-            job = dataclasses.replace(job, **self._discrete_fields(job.settings.seed))
+            job = dataclasses.replace(job, **self._update_fields(job.settings.seed))
         self._job, self._settings = job, job.settings
 
     def sample(self, target: Target | None, **how: Any) -> Any:
@@ -114,9 +114,9 @@ class Run:
         start = self._model, self._initvals, seed, self._settings.chain_ids
         return self._plan.initial_points(self._density, *start)
 
-    def _discrete_fields(self, seed: int) -> dict[str, Any]:
+    def _update_fields(self, seed: int) -> dict[str, Any]:
         start = self._model, self._initvals, seed, self._settings.chain_ids
-        return self._plan.discrete_fields(*start)
+        return self._plan.update_fields(*start)
 
     def _check_step(self) -> None:
         if (variables := self._settings.step.vars) is None:
