@@ -54,6 +54,14 @@ def attach(
     return job, checkpoint
 
 
+def may_integrate(folder: str | os.PathLike[str]) -> bool:
+    """A run goes on as written if it was begun by a release that integrated nothing out."""
+    try:
+        return "integrated" in Checkpoint.open(folder).model
+    except FileNotFoundError:
+        return True
+
+
 class _Identity:
     def __init__(
         self, job: Job, plan: Plan, layout: Layout, initial_points: Callable[[int], np.ndarray]
@@ -83,6 +91,7 @@ class _Identity:
             "variables": {k: v | {"values": values[k]} for k, v in self._variables.items()},
             "unknowns": list(probes),
             "centring": self._job.centring is not None,
+            "integrated": self._plan.integrated,
             "start": {"chain_ids": self._job.settings.chain_ids, "jitter": self._jitter()},
         }
         arrays = arrays | {f"probes/{n}": array for n, array in enumerate(probes.values())}
@@ -159,6 +168,11 @@ class _Identity:
                 changes.append(f"{name!r} was {before[name]['kind']} and is now {variable['kind']}")
             elif before[name].get("coordinates") != variable["coordinates"]:
                 changes.append(f"{name!r} is now sampled in other coordinates")
+        if not changes and saved.model.get("integrated", []) != self._plan.integrated:
+            changes.append(
+                f"the variables integrated out (`reparameterize`) were {saved.model['integrated']} "
+                f"and are now {self._plan.integrated}"
+            )
         yield from changes
         if changes:
             return

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import samplers
-from ppl import options
+from ppl import checkpoints, options
 from ppl.context import modelcontext
 from ppl.model.core import Model
 from ppl.sampling.extras import extras_from, plan_for
@@ -71,8 +71,9 @@ def sample(
     metric
         "auto", "diag", "low_rank" or "dense".
     reparameterize
-        Whether warm-up may move hierarchical variables into coordinates without a funnel. Results
-        are in the model's own variables either way.
+        Whether normal latents and missing outcomes may be integrated out, and warm-up may move
+        hierarchical variables into coordinates without a funnel. Results are in the model's own
+        variables either way.
     init, initvals, jitter_max_retries
         Where chains start: a dict from variables to values, or one for each chain. Starts are
         jittered unless `init` is "adapt_diag" or "adapt_full".
@@ -116,7 +117,11 @@ def sample(
     target = Target(target_ess, max_draws, settings.draws) if has_target else None
 
     samplers.prefetch()
-    run = Run(model, plan_for(model, var_names, extras, device, stepped), settings, extras)
+    integrate = bool(reparameterize) and (
+        checkpoint is None or checkpoints.may_integrate(checkpoint)
+    )
+    plan = plan_for(model, var_names, extras, device, stepped, integrate=integrate)
+    run = Run(model, plan, settings, extras)
     run.prepare(initvals, jitter, tries, reparameterize)
     if checkpoint is not None:
         run.attach(checkpoint, seeded=random_seed is not None)
