@@ -10,13 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from ppl_core import native
 from ppl_core.kernel import SLACK, Kernel, address_of
 from ppl_core.loops.target import target_of
-from samplers.library import INCLUDE_DIR, record
+from samplers.library import load_unit, prefetch_unit, record
 
-_SOURCE = '#include "driver/centring.c"\n'
-_OPTIONS: dict[str, Any] = {"include_dirs": [INCLUDE_DIR], "flags": ("-O1",)}
+_UNIT = "driver/centring.c"
 _VECTORS = 10
 """In a chain's `coordinates`, before the kernels' workspaces. See ppl_coordinates.h."""
 _SCALARS, _WEIGHTS, _PRECISION, _MODEL_POSITION = 0, slice(1, 4), 2, 4
@@ -43,12 +41,12 @@ class Centring:
 
 
 def prefetch() -> None:
-    native.prefetch(_SOURCE, **_OPTIONS)
+    prefetch_unit(_UNIT)
 
 
 @functools.cache
 def _library() -> tuple[int, Any]:
-    library = native.load(_SOURCE, **_OPTIONS)
+    library = load_unit(_UNIT)
     work_size = library.function("ppl_centring_work", "int64_t(*)(intptr_t)")
     return library.address("ppl_close_centred_window"), work_size
 

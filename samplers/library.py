@@ -12,16 +12,28 @@ import numpy as np
 from ppl_core import native
 
 INCLUDE_DIR = Path(__file__).parent / "c"
-# Two units compile side by side. Vectorised by hand, they gain little from a slower build.
-_UNITS = ('#include "driver/sampler.c"\n', '#include "adaptation/refit.c"\n')
-_FLAGS = ("-O1",)
+"""Each `.c` file in it is a unit: a library of its own, which compiles beside the others."""
+_CORE_UNITS = ("driver/sampler.c", "adaptation/refit.c")
+
+
+def _request(unit: str, include_dir: Path = INCLUDE_DIR) -> dict[str, Any]:
+    # Vectorised by hand, the units gain little from a slower build.
+    return {"source": f'#include "{unit}"\n', "include_dirs": [include_dir], "flags": ["-O1"]}
+
+
+def prefetch_unit(unit: str) -> None:
+    native.prefetch(**_request(unit))
+
+
+def load_unit(unit: str) -> native.Library:
+    return native.load(**_request(unit))
 
 
 def prefetch() -> None:
     """Start compiling the sampler in the background, unless it is cached."""
     if not library.cache_info().currsize:
-        for source in _UNITS:
-            native.prefetch(source, include_dirs=[INCLUDE_DIR], flags=_FLAGS)
+        for unit in _CORE_UNITS:
+            prefetch_unit(unit)
 
 
 @functools.cache
@@ -50,8 +62,7 @@ def record(struct: str, **fields: float) -> np.ndarray:
 class SamplerLibrary:
     def __init__(self, lanes: int | None = None, include_dir: Path = INCLUDE_DIR) -> None:
         sampler, refit = (
-            native.load(source, lanes=lanes, include_dirs=[include_dir], flags=_FLAGS)
-            for source in _UNITS
+            native.load(**_request(unit, include_dir), lanes=lanes) for unit in _CORE_UNITS
         )
         self.lanes: int = sampler.function("ppl_lane_count", "int64_t(*)(void)")()
         self.lay_out = sampler.function(

@@ -6,16 +6,15 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ppl_core import native
 from ppl_core.kernel import LoadedKernel, address_of, aligned_zeros
 from samplers.job import Update
-from samplers.library import INCLUDE_DIR, structs
+from samplers.library import load_unit, prefetch_unit, structs
 
-_SOURCE = '#include "driver/updates.c"\n'
+_UNIT = "driver/updates.c"
 
 
 def prefetch() -> None:
-    native.prefetch(_SOURCE, include_dirs=[INCLUDE_DIR])
+    prefetch_unit(_UNIT)
 
 
 class LoadedUpdates:
@@ -25,7 +24,7 @@ class LoadedUpdates:
         self._updates = updates
         self._kernels = [update.kernel.load() if update.kernel else None for update in updates]
         self.kernels: list[LoadedKernel] = [kernel for kernel in self._kernels if kernel]
-        self._library = native.load(_SOURCE, include_dirs=[INCLUDE_DIR])
+        self._library = load_unit(_UNIT)
 
     def run_fields(self, chains: int, pointer: Callable[[np.ndarray], int]) -> dict[str, float]:
         """Return their fields of `ppl_run`, with memory for `chains` that `pointer` keeps alive."""
