@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 import time
 import warnings
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 from samplers.job import ChainState
@@ -12,6 +14,8 @@ from samplers.settings import Settings
 
 _PLAIN_LINES = 5
 _PLAIN_SECONDS = 1.0
+_SECONDS_BEFORE_COUNTING = 1.0
+_SECONDS_BETWEEN_COUNTS = 5.0
 _BAR = "{l_bar}{bar}| {n:,}/{total:,} [{elapsed}<{remaining}{postfix}]"
 """Without the rate, which would push the divergences off a terminal of 80 columns."""
 
@@ -21,15 +25,37 @@ def _is_in_notebook() -> bool:
     return "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
 
 
-def live_bar(title: str, total: int, delay: float = 0) -> Any:
-    """Return a bar that counts draws, or None outside terminals and notebooks."""
+def _live_bar(title: str, total: int, delay: float = 0) -> Any:
+    """Return a bar, or None outside terminals and notebooks."""
     if not (sys.stderr.isatty() or _is_in_notebook()):
         return None
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "IProgress not found")  # a text bar will do
         from tqdm.auto import tqdm
 
-    return tqdm(total=total, desc=title, unit=" draws", delay=delay, bar_format=_BAR)
+    return tqdm(total=total, desc=title, delay=delay, bar_format=_BAR)
+
+
+@contextlib.contextmanager
+def counting(title: str, total: int, unit: str, enabled: bool) -> Iterator[Callable[[int], object]]:
+    """Give a function that adds to a count, which is shown only if the work takes long."""
+    if not enabled or sys.stderr is None:
+        yield lambda _: None
+        return
+    if (bar := _live_bar(title, total, _SECONDS_BEFORE_COUNTING)) is not None:
+        with bar:
+            yield bar.update
+        return
+    done, last = 0, time.monotonic()
+
+    def advance(count: int) -> None:
+        nonlocal done, last
+        done += count
+        if time.monotonic() - last >= _SECONDS_BETWEEN_COUNTS:
+            last = time.monotonic()
+            print(f"{title}: {done:,} of {total:,} {unit}", file=sys.stderr, flush=True)
+
+    yield advance
 
 
 class Progress:
@@ -48,7 +74,7 @@ class Progress:
 
     def __enter__(self) -> Self:
         if self.enabled:
-            self._bar = live_bar(self._title(), self._totals[1])
+            self._bar = _live_bar(self._title(), self._totals[1])
         return self
 
     def __exit__(self, error_type: object, *_: object) -> None:

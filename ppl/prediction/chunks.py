@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-import sys
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -14,37 +11,14 @@ from ppl.distributions.forward import ForwardSampler, Stacks
 from ppl.results.memory import check_memory
 from ppl_core.blas_threads import single_threaded_blas
 from ppl_core.native import system
-from samplers.progress import live_bar
+from samplers.progress import counting
 
 CHUNK_ELEMENTS = 2**17
 CHUNKS_WORTH_COMPILING = 128
-_SECONDS_BEFORE_PROGRESS = 1.0
-_SECONDS_BETWEEN_LINES = 15.0
 _REMEDY = (
     "Name fewer variables in `var_names=`, take fewer draws, or thin a posterior first, "
     "as in `fit.sel(draw=slice(None, None, 10))`."
 )
-
-
-@contextlib.contextmanager
-def _progress(title: str, total: int, enabled: bool) -> Iterator[Callable[[int], object]]:
-    if not enabled or sys.stderr is None:
-        yield lambda _: None
-        return
-    if (bar := live_bar(title, total, _SECONDS_BEFORE_PROGRESS)) is not None:
-        with bar:
-            yield bar.update
-        return
-    done, last = 0, time.monotonic()
-
-    def advance(count: int) -> None:
-        nonlocal done, last
-        done += count
-        if time.monotonic() - last >= _SECONDS_BETWEEN_LINES:
-            last = time.monotonic()
-            print(f"{title}: {done:,} of {total:,} draws", file=sys.stderr, flush=True)
-
-    yield advance
 
 
 def run_in_chunks(
@@ -79,7 +53,7 @@ def run_in_chunks(
         sampler.fuse(step)
 
     pool = ThreadPoolExecutor(system.available_cores(), "ppl-predict")
-    with single_threaded_blas(), _progress(title, count, progressbar) as advance:
+    with single_threaded_blas(), counting(title, count, "draws", progressbar) as advance:
         try:
             for done in pool.map(work, starts):
                 advance(done)
