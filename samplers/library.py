@@ -29,6 +29,12 @@ def load_unit(unit: str) -> native.Library:
     return native.load(**_request(unit))
 
 
+def prebuild(folder: Path) -> None:
+    """Compile every unit into a folder that is to be installed."""
+    for path in sorted(INCLUDE_DIR.rglob("*.c")):
+        native.prebuild(folder, **_request(path.relative_to(INCLUDE_DIR).as_posix()))
+
+
 def prefetch() -> None:
     """Start compiling the sampler in the background, unless it is cached."""
     if not library.cache_info().currsize:

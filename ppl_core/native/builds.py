@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ppl_core.native import system
-from ppl_core.native.cache import Cache
+from ppl_core.native.cache import PREBUILT, Cache
 from ppl_core.native.compiler import (
     Compilation,
     CompileError,
@@ -73,6 +73,15 @@ def prefetch(
     _builds.find(Request(source, lanes, tuple(include_dirs), tuple(flags))).start()
 
 
+def prebuild(
+    folder: Path, source: str, *, include_dirs: Sequence[Path] = (), flags: Sequence[str] = ()
+) -> None:
+    """Compile into a folder that will be installed as `PREBUILT`. The user's cache is left out."""
+    request = Request(source, None, tuple(include_dirs), tuple(flags))
+    for _ in _obtain(request, Cache(folder)):
+        pass
+
+
 def build_executable(
     source: str,
     path: Path,
@@ -117,12 +126,12 @@ class _Unusable(Exception):
     """A compiler cannot build even the probe."""
 
 
-def _obtain(request: Request) -> _Steps:
-    cache = Cache.from_environment()
+def _obtain(request: Request, cache: Cache, *others: Cache) -> _Steps:
+    """Look in all the caches, and put what has to be compiled in the first."""
     failures: dict[Compiler, str] = {}
     for compiler in installed_compilers():
         key = compiler.key(request)
-        if (binary := cache.get(key)) is not None:
+        for binary in filter(None, (each.get(key) for each in (cache, *others))):
             with contextlib.suppress(LoadError):
                 library = Library(binary)
                 _builds.count("cache_hits")
@@ -227,7 +236,8 @@ class _Build:
 
     def _advance(self) -> None:
         # After an error `_steps` stays None, so the next caller starts afresh.
-        steps, self._steps = self._steps or _obtain(self._request), None
+        steps = self._steps or _obtain(self._request, Cache.from_environment(), PREBUILT)
+        self._steps = None
         try:
             next(steps)
             self._steps = steps

@@ -53,6 +53,8 @@ class Cache:
     folder: Path
     limit: int = DEFAULT_LIMIT_MB << 20
     """In bytes."""
+    is_shared: bool = False
+    """Whether its entries are trusted whoever owns them, as ppl's own source files are."""
 
     @classmethod
     def from_environment(cls) -> Cache:
@@ -121,8 +123,8 @@ class Cache:
         with open(path, "rb", opener=lambda p, _: os.open(p, system.READ_WITHOUT_BLOCKING)) as file:
             status = os.fstat(file.fileno())
             # Entries are run as code, so trust none that another user could have written.
-            trusted = stat.S_ISREG(status.st_mode) and system.is_private(status)
-            if not trusted or status.st_size > self.limit:
+            trusted = self.is_shared or system.is_private(status)
+            if not (stat.S_ISREG(status.st_mode) and trusted) or status.st_size > self.limit:
                 return None
             header, content = file.read(_HEADER_SIZE), file.read()
         if header != _header(key, content):
@@ -140,6 +142,10 @@ class Cache:
             if excess > 0 or abandoned:
                 _remove(file.path)
                 excess -= file.size
+
+
+PREBUILT = Cache(Path(__file__).with_name("prebuilt"), is_shared=True)
+"""Filled when ppl is built, and only read afterwards. Its keys are those of any other cache."""
 
 
 def _default_root() -> str:

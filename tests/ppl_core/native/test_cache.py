@@ -1,3 +1,4 @@
+import dataclasses
 import errno
 import os
 import shutil
@@ -8,7 +9,7 @@ import platformdirs
 import pytest
 
 from ppl_core import native
-from ppl_core.native import Cache, cache_key, system
+from ppl_core.native import Cache, builds, cache_key, system
 
 KEY = cache_key("one")
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX files")
@@ -184,3 +185,25 @@ def test_code_for_another_cpu_is_not_used(cache, restart, answer, monkeypatch):
     answer(7)
     assert native.statistics() == (1, 0)
     assert len(cache.files()) == 2
+
+
+@pytest.mark.parametrize("change", [None, "source", "header", "CPU", "damage"])
+def test_prebuilt_code_runs_only_as_it_was_built(
+    cache, tmp_path, answer, source_of, restart, monkeypatch, change
+):
+    shipped = dataclasses.replace(builds.PREBUILT, folder=tmp_path / "prebuilt")
+    native.prebuild(shipped.folder, source_of(1))
+    (entry,) = shipped.files()
+    assert not cache.files()
+    monkeypatch.setattr(builds, "PREBUILT", shipped)
+    monkeypatch.setattr(system, "is_private", lambda _: False)  # an administrator installed it
+    restart()
+    if change == "CPU":
+        monkeypatch.setattr(system, "target_identity", lambda: "an older CPU")
+    if change == "damage":
+        entry.path.write_bytes(entry.path.read_bytes()[:-1])
+    (tmp_path / "more.h").touch()
+    value = 2 if change == "source" else 1
+    assert answer(value, include_dirs=[tmp_path] * (change == "header")) == value
+    assert native.statistics() == ((1, 0) if change else (0, 1))
+    assert [file.path for file in shipped.files()] == [entry.path]
