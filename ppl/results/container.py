@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import datetime
 import functools
+import gc
 import importlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ppl_core import __version__
+
+_FROZEN_AT_START = 1000
+"""Python 3.12 begins with a few hundred frozen objects of its own."""
 
 
 @functools.cache
@@ -18,9 +23,26 @@ def uses_trees() -> bool:
     return not version("arviz").startswith("0.")
 
 
+@contextlib.contextmanager
+def _without_collections() -> Iterator[None]:
+    """Keep the garbage collector off what an import makes, which lives for good."""
+    if not gc.isenabled() or gc.get_freeze_count() > _FROZEN_AT_START:  # the program has its plans
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.unfreeze()  # into the oldest generation, with no walk over them
+        gc.enable()
+
+
+@functools.cache
 def import_libraries() -> None:
     """Import what a result needs, which takes a while, so do it while a compiler is at work."""
-    importlib.import_module("xarray" if uses_trees() else "arviz")
+    with _without_collections():  # which would take a sixth of the time
+        importlib.import_module("xarray" if uses_trees() else "arviz")
 
 
 def attributes(*sample_dims: str) -> dict[str, Any]:
