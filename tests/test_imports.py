@@ -40,7 +40,7 @@ def test_a_package_keeps_to_its_libraries(package):
 
 
 def test_a_function_imports_only_large_libraries():
-    large = SLOW_TO_IMPORT | {"arviz_stats", "graphviz", "importlib", "platformdirs"}
+    large = SLOW_TO_IMPORT | {"arviz_base", "arviz_stats", "graphviz", "importlib", "platformdirs"}
     assert not [
         f"{path.relative_to(ROOT)}: {function.name} imports {name}"
         for path in SOURCE

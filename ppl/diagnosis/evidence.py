@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ppl.results.container import group_of
-from ppl.results.diagnostics import FEW_CHAINS, Columns, diagnose
+from ppl.results.diagnostics import FEW_CHAINS, Columns, confirm, diagnose
 from ppl.results.memory import check_memory
 from ppl.sampling.convergence import MAX_RHAT, MIN_ESS_PER_CHAIN, left_domains_of
 
@@ -42,7 +42,8 @@ class Evidence:
 
     def measure(self) -> None:
         """Compute what needs a fair number of draws. ESS, R-hat and counts are of all chains."""
-        found = diagnose(self.columns, np.arange(len(self.columns)))
+        found = diagnose(self.columns)
+        confirm(self.columns, found)
         self.divergences = int(self.flags("diverging").sum())
         self.rows = self._telling_chains(found.stray)
         """The chains whose draws are searched for causes: all, unless they are very many."""

@@ -1,24 +1,29 @@
-"""A posterior as a table with a column for each element, and ArviZ's diagnostics of it."""
+"""A posterior as a table with a column for each element, and its R-hat and ESS."""
 
 from __future__ import annotations
 
 import bisect
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ppl.results.container import uses_trees
+from ppl_core.native import NoCompilerError, system
+from samplers.diagnostics import UNDECIDED, Screen
+from samplers.progress import counting
 
 FEW_CHAINS = 16
-_VALUES_AT_ONCE = 2**21
+"""With more, R-hat hardly feels a single one."""
+_VALUES_AT_ONCE = 2**16
 _VALUES_FOR_QUANTILES = 2**14
-_FEWEST_RANKED = 3
-_LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
 _STRAY_SHARE = 0.75
 """Of a chain's draws, in one 5% tail of all."""
+_COLUMNS_PER_THREAD = 16
+"""A thread's workspace is as large as 7 columns."""
 
 
 class Columns:
@@ -30,6 +35,9 @@ class Columns:
         self._names = list(self.arrays)
         self._starts = [0, *itertools.accumulate(sizes)]
         self.shape = posterior.sizes["chain"], posterior.sizes["draw"]
+        self.block_width = max(_VALUES_AT_ONCE // max(math.prod(self.shape), 1), 1)
+        pairs = zip(self.arrays.values(), sizes, strict=True)
+        self._tables = [array.values.reshape(*self.shape, size) for array, size in pairs]
 
     def __len__(self) -> int:
         return self._starts[-1]
@@ -59,11 +67,16 @@ class Columns:
         self, columns: Sequence[int] | np.ndarray, chains: np.ndarray | slice = slice(None)
     ) -> np.ndarray:
         """Return a copy of some columns, shaped (chain, draw, column)."""
+        columns = np.asarray(columns, int)
         table = np.empty((len(columns), len(np.arange(self.shape[0])[chains]), self.shape[1]))
-        for row, column in zip(table, columns, strict=True):
-            row[...] = self.arrays[self.variable(column)].values[(..., *self._index(column))][
-                chains
-            ]
+        owners = np.searchsorted(self._starts, columns, "right") - 1
+        # Neighbours are copied together, as many as stay in the processor's cache.
+        breaks = np.flatnonzero((np.diff(owners) != 0) | (np.diff(columns) != 1)) + 1
+        firsts = {*breaks, *range(0, len(columns), self.block_width)}
+        for first, stop in itertools.pairwise([*sorted(firsts), len(columns)]):
+            start = columns[first] - self._starts[owners[first]]
+            block = self._tables[owners[first]][chains, :, start : start + stop - first]
+            table[first:stop] = np.moveaxis(block, -1, 0)
         return np.moveaxis(table, 0, -1)
 
 
@@ -74,63 +87,96 @@ class Diagnostics(NamedTuple):
     tail_ess: np.ndarray
     rhat: np.ndarray
     stray: np.ndarray
-    """The row of a chain that keeps apart from many others, or -1. R-hat hardly feels just one."""
+    """The row of a chain that keeps apart from many others, or -1."""
 
     @property
     def ess(self) -> np.ndarray:
         return np.fmin(self.bulk_ess, self.tail_ess)
 
 
-def diagnose(columns: Columns, chosen: np.ndarray, enough: float = 0) -> Diagnostics:
-    """Diagnose some columns from all their draws. A lone chain's R-hat compares its parts.
+def diagnose(columns: Columns, cores: int | None = None, progressbar: bool = False) -> Diagnostics:
+    """Diagnose each column from all its draws. A lone chain's R-hat compares its quarters.
 
-    Ranking the draws of a thousand chains takes far longer than a GPU takes to make them. So with
-    many chains ArviZ gets the columns that a quick estimate finds worst, and any whose ESS is not
-    clearly `enough`. The others keep the estimate, if it is no worse than what ArviZ found.
+    The figures are ArviZ's to rounding, but a native screen finds them: ArviZ takes longer to
+    import than a small fit takes, and milliseconds a column. It gets those that the screen leaves.
     """
-    chains, length = columns.shape
-    figures, stray = np.full((3, len(chosen)), np.nan), np.full(len(chosen), -1)
-    exact = np.arange(len(chosen))
-    if chains > FEW_CHAINS and len(chosen):
-        ess = np.empty(len(chosen))
-        for block in _blocks(columns, exact):
-            for k, draws in zip(
-                block, np.moveaxis(columns.draws(chosen[block]), -1, 0), strict=True
-            ):
-                ess[k], stray[k] = _estimate(draws)
-        figures[:] = ess, ess, np.sqrt(1 + 2 * chains / ess - 2 / length)
-        affordable = max(len(chosen) * FEW_CHAINS // chains, _VALUES_AT_ONCE // (chains * length))
-        count = max(affordable, _FEWEST_RANKED, np.count_nonzero(ess < 2 * enough))
-        exact = np.argsort(ess, kind="stable")[:count]
-    for block in _blocks(columns, exact):
-        figures[:, block] = _by_arviz(columns.draws(chosen[block]))
-    if len(exact) < len(chosen):
-        np.fmax(figures[:2], np.fmin.reduce(figures[:2, exact], axis=None), out=figures[:2])
-        np.fmin(figures[2], np.fmax.reduce(figures[2, exact]), out=figures[2])
+    figures_of, numbers = _screen(*columns.shape), np.arange(len(columns))
+    figures, stray = np.empty((3, len(columns))), np.full(len(columns), -1)
+
+    def work(first: int) -> int:
+        block = numbers[first : first + columns.block_width]
+        draws = columns.draws(block)
+        figures[:, block] = figures_of(draws)
+        if len(draws) > FEW_CHAINS:
+            stray[block] = [_stray(column) for column in np.moveaxis(draws, -1, 0)]
+        return len(block)
+
+    firsts = range(0, len(columns), columns.block_width)
+    threads = min(len(firsts), len(columns) // _COLUMNS_PER_THREAD)
+    threads = min(threads, cores or system.available_cores()) if threads > 1 else 1
+    pool = ThreadPoolExecutor(threads, "ppl-check")
+    with counting("Checking convergence", len(columns), "elements", progressbar) as advance:
+        try:
+            for done in pool.map(work, firsts) if threads > 1 else map(work, firsts):
+                advance(done)
+        finally:
+            pool.shutdown(cancel_futures=True)
     return Diagnostics(figures[0], figures[1], figures[2], stray)
 
 
-def _blocks(columns: Columns, numbers: np.ndarray) -> Iterator[np.ndarray]:
-    width = max(_VALUES_AT_ONCE // math.prod(columns.shape), 1)
-    return (numbers[first : first + width] for first in range(0, len(numbers), width))
+def confirm(columns: Columns, found: Diagnostics) -> None:
+    """Put in ArviZ's own figures for the columns that are worst by each."""
+    figures = found.bulk_ess, found.tail_ess, found.rhat
+    signed = (found.bulk_ess, found.tail_ess, -found.rhat)
+    worst = np.unique([np.nanargmin(x) for x in signed if not np.isnan(x).all()])
+    if worst.size:
+        for figure, judged in zip(figures, _by_arviz(columns.draws(worst)), strict=True):
+            figure[worst] = judged
 
 
-def _estimate(draws: np.ndarray) -> tuple[float, int]:
-    """Return a rough ESS, from how half chains differ in their quantiles, and any stray chain."""
-    chains, length = draws.shape
-    half = length // 2
-    halves = draws[:, : 2 * half].reshape(2 * chains, half)
+def _screen(chains: int, length: int) -> Callable[[np.ndarray], Any]:
+    """Return a quick equal of `_by_arviz`, for chains of this size."""
+    try:
+        screen = Screen(chains, length, _tail_share())
+        quarters = Screen(2, length // 2, _tail_share()) if chains == 1 else None
+    except NoCompilerError:  # a GPU, or a stored fit, needs none
+        return _by_arviz
+
+    def figures_of(draws: np.ndarray) -> np.ndarray:
+        figures = screen(np.moveaxis(draws, -1, 0))
+        if quarters:
+            figures[2] = quarters(np.moveaxis(_several(draws), -1, 0))[2]
+        if (left := (figures == UNDECIDED).any(axis=0)).any():
+            figures[:, left] = _by_arviz(draws[..., left])
+        return figures
+
+    return figures_of
+
+
+def _stray(draws: np.ndarray) -> int:
+    """Return the first chain that never moves, or lies mostly in one tail of all draws, or -1."""
     some = draws[:, :: max(draws.size // _VALUES_FOR_QUANTILES, 1)]
-    lowest, low, middle, high, highest = np.quantile(some, _LEVELS, method="lower")
-    sides = (halves < lowest, halves < low, halves < middle, halves > high, halves > highest)
-    shares = np.array([np.count_nonzero(side, axis=1) for side in sides]) / half
-    mean, variance = shares.mean(axis=1), shares.var(axis=1, ddof=1)
-    differ = variance > 0
-    sizes = len(halves) * (mean * (1 - mean))[differ] / variance[differ]
-    is_stray = (shares[[0, -1]].reshape(2, chains, 2).mean(axis=2) > _STRAY_SHARE).any(axis=0)
+    lowest, low, high, highest = np.quantile(some, (0.05, 0.25, 0.75, 0.95), method="lower")
+    outside = [np.count_nonzero(side, axis=1) for side in (draws < lowest, draws > highest)]
+    is_stray = np.maximum(*outside) > _STRAY_SHARE * draws.shape[1]
     if low < high:
         is_stray |= (draws == draws[:, :1]).all(axis=1)
-    return float(sizes.min(initial=np.inf)), int(is_stray.argmax()) if is_stray.any() else -1
+    return int(is_stray.argmax()) if is_stray.any() else -1
+
+
+def _tail_share() -> float:
+    """Return the share of draws in each tail of the installed ArviZ's tail ESS."""
+    if not uses_trees():
+        return 0.05
+    from arviz_base import rcParams
+
+    return float(1 - rcParams["stats.ci_prob"])
+
+
+def _several(draws: np.ndarray) -> np.ndarray:
+    """Make two chains of a lone one."""
+    half = draws.shape[1] // 2
+    return draws if len(draws) > 1 else draws[0, : 2 * half].reshape(2, half, -1)
 
 
 def _by_arviz(draws: np.ndarray) -> list[np.ndarray]:
@@ -145,8 +191,6 @@ def _by_arviz(draws: np.ndarray) -> list[np.ndarray]:
     def table(array: np.ndarray) -> Any:
         return xarray.Dataset({"x": (("chain", "draw", "column"), array)})
 
-    half = draws.shape[1] // 2
-    several = draws if len(draws) > 1 else draws[0, : 2 * half].reshape(2, half, -1)
     with np.errstate(all="ignore"):
         sizes = [stats.ess(table(draws), method=kind)["x"].values for kind in ("bulk", "tail")]
-        return [*sizes, stats.rhat(table(several))["x"].values]
+        return [*sizes, stats.rhat(table(_several(draws)))["x"].values]

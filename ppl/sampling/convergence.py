@@ -1,4 +1,4 @@
-"""Warnings after a fit. ArviZ computes the diagnostics."""
+"""Warnings after a fit."""
 
 from __future__ import annotations
 
@@ -58,10 +58,10 @@ def _divergences(posterior: Any, diverging: np.ndarray) -> Iterator[str]:
         )
 
 
-def _mixing(posterior: Any, names: Sequence[str]) -> Iterator[str]:
+def _mixing(posterior: Any, names: Sequence[str], **how: Any) -> Iterator[str]:
     columns = Columns(posterior, names)
     chains = columns.shape[0]
-    found = diagnose(columns, np.arange(len(columns)))
+    found = diagnose(columns, **how)
     order = np.argsort(-found.rhat, kind="stable")
     if chains > 1 and (high := order[found.rhat[order] > MAX_RHAT]).size:
         yield (
@@ -83,8 +83,8 @@ def _mixing(posterior: Any, names: Sequence[str]) -> Iterator[str]:
         )
 
 
-def problems(fit: Any, names: Sequence[str]) -> Iterator[str]:
-    """Describe what speaks against the draws of the variables `names`."""
+def problems(fit: Any, names: Sequence[str], **how: Any) -> Iterator[str]:
+    """Describe what speaks against the draws of the variables `names`. See `diagnose`."""
     posterior, stats = group_of(fit, "posterior"), group_of(fit, "sample_stats")
     draws = posterior.sizes["draw"]
     yield from _divergences(posterior, stats["diverging"].values)
@@ -98,9 +98,9 @@ def problems(fit: Any, names: Sequence[str]) -> Iterator[str]:
     if draws < MIN_DRAWS:
         yield f"{draws} draws a chain are too few to check convergence: take at least {MIN_DRAWS}"
     elif names:
-        yield from _mixing(posterior, names)
+        yield from _mixing(posterior, names, **how)
 
 
-def warn_of_problems(fit: Any, names: Sequence[str]) -> None:
-    for message in problems(fit, names):
+def warn_of_problems(fit: Any, names: Sequence[str], **how: Any) -> None:
+    for message in problems(fit, names, **how):
         warnings.warn(message, ConvergenceWarning, stacklevel=user_stacklevel())

@@ -75,7 +75,11 @@ class Run:
     def sample(self, target: Target | None, **how: Any) -> Any:
         """Run the chains, and return their draws as an ArviZ result."""
         plan, attrs = self._plan, {"random_seed": str(self._settings.seed)}
-        length = target.rule(self._posterior_of, self._check_size) if target else None
+        length = (
+            target.rule(self._posterior_of, self._check_size, cores=how["cores"])
+            if target
+            else None
+        )
         started = time.perf_counter()
         try:
             result = samplers.sample(self._job, checkpoint=self._checkpoint, length=length, **how)
@@ -93,7 +97,9 @@ class Run:
                 attrs["left_domains"] = json.dumps(causes)
         return build_result(result, self._layout, timing | attrs | free_variables(plan.priors))
 
-    def complete(self, fit: Any, target: Target | None, checks: bool, progressbar: bool) -> None:
+    def complete(
+        self, fit: Any, target: Target | None, checks: bool, progressbar: bool, cores: int | None
+    ) -> None:
         """Add what is computed from the draws, and warn of what they show."""
         plan = self._plan
         try:
@@ -105,7 +111,8 @@ class Run:
                     plan.discrete.warn_if_stuck(container.group_of(fit, "posterior"))
                 moved = [*plan.position.values, *(plan.discrete.stepped if plan.discrete else ())]
                 free = [name for name in plan.wanted if name in moved]
-                warn_of_problems(fit, [] if target else free or plan.wanted)
+                names = [] if target else free or plan.wanted
+                warn_of_problems(fit, names, cores=cores, progressbar=progressbar)
         except KeyboardInterrupt:
             message = "interrupted after sampling: the result has all draws, but was not checked"
             warnings.warn(message, stacklevel=user_stacklevel())

@@ -20,6 +20,7 @@ from ppl.sampling.settings import (
     step_settings,
 )
 from ppl.sampling.target import Target
+from samplers import diagnostics
 
 
 def sample(
@@ -122,10 +123,12 @@ def sample(
     )
     plan = plan_for(model, var_names, extras, device, stepped, integrate=integrate)
     run = Run(model, plan, settings, extras)
+    if compute_convergence_checks or target:
+        diagnostics.prefetch()
     run.prepare(initvals, jitter, tries, reparameterize)
     if checkpoint is not None:
         run.attach(checkpoint, seeded=random_seed is not None)
     fit = run.sample(target, cores=cores, progressbar=show_progress, executor=executor)
     if not run.was_interrupted:
-        run.complete(fit, target, compute_convergence_checks, show_progress)
+        run.complete(fit, target, compute_convergence_checks, show_progress, cores)
     return fit

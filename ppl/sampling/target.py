@@ -12,8 +12,8 @@ import numpy as np
 
 from ppl.errors import ConvergenceWarning, user_stacklevel
 from ppl.options import check_count
-from ppl.results.diagnostics import Columns, Diagnostics, diagnose
-from ppl.sampling.convergence import MAX_RHAT, MIN_DRAWS, MIN_ESS_PER_CHAIN
+from ppl.results.diagnostics import Columns, Diagnostics, confirm, diagnose
+from ppl.sampling.convergence import MAX_RHAT, MIN_DRAWS
 from samplers import Result
 from samplers.settings import MAX_COUNT
 
@@ -21,7 +21,6 @@ DEFAULT_CAP_IN_FIRST_ROUNDS = 20
 _GROWTH = (1.25, 4.0)
 """Less would spend the time on diagnostics, and more would trust a short run's estimate."""
 _MARGIN = 1.1
-_SUSPECTS = 16
 _VARIABLES_NAMED = 8
 
 
@@ -38,11 +37,10 @@ class Target:
         if max_draws is None:
             max_draws = max(DEFAULT_CAP_IN_FIRST_ROUNDS * fewest, math.ceil(self.ess))
         self.max_draws = min(check_count("max_draws", max_draws, fewest), MAX_COUNT)
-        self._suspects = np.empty(0, int)
         self._complaint: str | None = None
 
     def rule(
-        self, posterior_of: Callable[[Result], Any], check_size: Callable[[int], None]
+        self, posterior_of: Callable[[Result], Any], check_size: Callable[[int], None], **how: Any
     ) -> Callable[[Result], int]:
         """Return the function from a run so far to the length that its chains should have."""
 
@@ -51,24 +49,21 @@ class Target:
             if drawn < MIN_DRAWS:
                 return MIN_DRAWS
             posterior = posterior_of(result)
-            return self._length(Columns(posterior, list(posterior.data_vars)), drawn, check_size)
+            columns = Columns(posterior, list(posterior.data_vars))
+            return self._length(columns, diagnose(columns, **how), check_size)
 
         return length
 
-    def _length(self, columns: Columns, drawn: int, check_size: Callable[[int], None]) -> int:
-        # While the worst elements of the last round are still short, the others can wait.
-        everything = np.arange(len(columns))
-        enough = max(self.ess, MIN_ESS_PER_CHAIN * columns.shape[0])  # about what R-hat needs
-        chosen = self._suspects
-        found = diagnose(columns, chosen, enough)
-        if drawn >= self.max_draws or not self._is_short(found).any():
-            chosen, found = everything, diagnose(columns, everything, enough)
+    def _length(
+        self, columns: Columns, found: Diagnostics, check_size: Callable[[int], None]
+    ) -> int:
+        drawn = columns.shape[1]
+        if not self._is_short(found).any():
+            confirm(columns, found)
         if not self._is_short(found).any():
             return drawn
 
-        need = self._need(found)
-        self._suspects = chosen[np.argsort(-need, kind="stable")[:_SUSPECTS]]
-        growth = float(np.clip(_MARGIN * need.max(), *_GROWTH))
+        growth = float(np.clip(_MARGIN * self._need(found).max(), *_GROWTH))
         length = min(math.ceil(drawn * growth), self.max_draws)
         reason = f"the cap, `max_draws={self.max_draws}`, was reached. Raise it, or see"
         if length > drawn:
@@ -77,8 +72,6 @@ class Target:
                 return length
             except MemoryError as error:
                 reason = f"more would not fit: {error} See"
-        if chosen is not everything:
-            found = diagnose(columns, everything, enough)
         self._complaint = (
             f"`target_ess={self.ess:g}` with R-hat under {MAX_RHAT} was not reached by "
             f"{self._shortfalls(columns, found)}. Sampling stopped at {drawn:,} draws a chain "

@@ -109,7 +109,7 @@ def test_it_stops_with_its_draws_when_more_would_not_fit(model, monkeypatch):
 
 @pytest.mark.parametrize("during", ["the diagnostics", "a later round"])
 def test_ctrl_c_keeps_the_draws(model, extended, monkeypatch, during):
-    def interrupt(*_):
+    def interrupt(*_, **__):
         raise KeyboardInterrupt
 
     if during == "the diagnostics":
