@@ -81,6 +81,13 @@ def smoothing(steps=500, seed=0):
     return model
 
 
+def independent(size):
+    """As cheap a gradient as there is, so all else weighs the most."""
+    with pm.Model() as model:
+        pm.Normal("x", shape=size)
+    return model
+
+
 def chain_of_scalars(length):
     with pm.Model() as model:
         x = pm.Normal("x0")
