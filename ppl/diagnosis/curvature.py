@@ -17,6 +17,7 @@ _FUNNEL_CORRELATION = 0.5
 _FUNNEL_RATIO = 3.0
 """Of the spread in the widest tenth of the draws to that in the narrowest."""
 _MOST_FUNNELS = 3
+_RUNS, _RUN_LENGTH = 16, 32
 _AT_THE_NECK = 2.0
 _LAGGING = 0.15
 """Of ESS to draws."""
@@ -38,6 +39,14 @@ class _Funnel(NamedTuple):
     members: np.ndarray
 
 
+def _sample_of(columns: np.ndarray) -> np.ndarray:
+    """Return runs of neighbours from all over a long variable, which show its spread as well."""
+    if len(columns) <= _RUNS * _RUN_LENGTH:
+        return columns
+    starts = np.linspace(0, len(columns) - _RUN_LENGTH, _RUNS).astype(int)
+    return columns[(starts[:, None] + np.arange(_RUN_LENGTH)).ravel()]
+
+
 class Curvature:
     """Compares divergent draws with the others, by their ranks in each column."""
 
@@ -46,7 +55,8 @@ class Curvature:
 
         self._evidence = evidence
         self._table = pooled(evidence.draws)
-        self._scores = normal_scores(self._table) * evidence.is_continuous
+        self._scores = normal_scores(self._table)
+        self._scores[:, ~evidence.is_continuous] = 0
         self._diverging = evidence.diverging.ravel()
         self.divergences = evidence.divergences
         # A chain that diverges again and again from one point is one piece of evidence.
@@ -63,7 +73,7 @@ class Curvature:
             columns = evidence.columns.of(name).ravel()
             if not (columns := columns[evidence.is_continuous[columns]]).size:
                 continue
-            table = pooled(evidence.unconstrained[..., columns])
+            table = pooled(evidence.unconstrained[..., _sample_of(columns)])
             distances = [table - np.median(table, axis=0)]
             if len(columns) > 2:  # around their common mean, or their neighbours in a series
                 distances += [table - table.mean(axis=1, keepdims=True), np.diff(table, axis=1)]
@@ -105,10 +115,14 @@ class Curvature:
         for column in np.flatnonzero(evidence.is_continuous).tolist():
             if evidence.family(column) in _BOUNDED_PRIORS:
                 continue
+            distinct = np.unique(evidence.unconstrained[..., column])
+            if len(distinct) < _FEWEST_FOR_A_WALL:
+                continue
+            places = np.array([0.9, 0.98, 1]) * (len(distinct) - 1)
             for sign, side in ((1, "above"), (-1, "below")):
-                values = np.unique(sign * evidence.unconstrained[..., column])
-                inner, outer, end = np.quantile(values, [0.9, 0.98, 1])
-                if len(values) >= _FEWEST_FOR_A_WALL and end - outer < _ABRUPT * (outer - inner):
+                values = sign * distinct[::sign]
+                inner, outer, end = np.interp(places, np.arange(len(values)), values)
+                if end - outer < _ABRUPT * (outer - inner):
                     limit = sign * (sign * self._table[:, column]).max()
                     quoted = evidence.quoted([column])
                     yield (

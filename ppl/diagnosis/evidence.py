@@ -40,9 +40,9 @@ class Evidence:
         self.left_domains = left_domains_of(posterior)
         self.posterior = posterior
 
-    def measure(self) -> None:
+    def measure(self, progressbar: bool) -> None:
         """Compute what needs a fair number of draws. ESS, R-hat and counts are of all chains."""
-        found = diagnose(self.columns)
+        found = diagnose(self.columns, progressbar=progressbar)
         confirm(self.columns, found)
         self.divergences = int(self.flags("diverging").sum())
         self.rows = self._telling_chains(found.stray)
@@ -54,9 +54,12 @@ class Evidence:
         self.diverging = self.flags("diverging")[self.rows]
 
         self.draws = self.columns.draws(range(len(self.columns)), self.rows)
-        self.is_huge = ~(np.abs(self.draws) < HUGE).all(axis=(0, 1))
-        np.clip(np.nan_to_num(self.draws, copy=False), -HUGE, HUGE, out=self.draws)
-        self.varies = (self.draws != self.draws[:1, :1]).any(axis=(0, 1))
+        self.low, self.high = self.draws.min(axis=(0, 1)), self.draws.max(axis=(0, 1))
+        self.is_huge = ~(np.maximum(-self.low, self.high) < HUGE)
+        if self.is_huge.any():
+            np.clip(np.nan_to_num(self.draws, copy=False), -HUGE, HUGE, out=self.draws)
+            self.low, self.high = self.draws.min(axis=(0, 1)), self.draws.max(axis=(0, 1))
+        self.varies = self.low < self.high
         self.is_real = np.zeros(len(self.columns), bool)
         for name, array in self.columns.arrays.items():
             self.is_real[self.columns.of(name)] = array.dtype.kind == "f"
@@ -124,9 +127,10 @@ def _names(posterior: Any, priors: dict[str, Any], var_names: Any) -> list[str]:
 
 def unconstrained(draws: np.ndarray) -> np.ndarray:
     """Take the logit of columns that lie between 0 and 1, and the log of other positive ones."""
-    result = draws.copy()
-    positive = (draws > 0).all(axis=(0, 1))
-    unit = positive & (draws < 1).all(axis=(0, 1))
+    positive = draws.min(axis=(0, 1)) > 0
+    if not positive.any():
+        return draws
+    result, unit = draws.copy(order="K"), positive & (draws.max(axis=(0, 1)) < 1)
     result[..., positive] = np.log(draws[..., positive])
     result[..., unit] -= np.log1p(-draws[..., unit])
     return result
@@ -137,13 +141,27 @@ def pooled(draws: np.ndarray) -> np.ndarray:
     return draws.reshape(draws.shape[0] * draws.shape[1], *draws.shape[2:])
 
 
+def taken(draws: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Return some columns, for reading. A run of neighbours is not copied."""
+    is_run = len(columns) and (np.diff(columns) == 1).all()
+    return draws[..., slice(columns[0], columns[-1] + 1) if is_run else columns]
+
+
+def quantiles(table: np.ndarray, levels: Any) -> np.ndarray:
+    """As `np.quantile` of each column, whose partitions take several times as long as a sort."""
+    ordered, places = np.sort(table, axis=0), np.asarray(levels) * (len(table) - 1)
+    below, above = ordered[np.floor(places).astype(int)], ordered[np.ceil(places).astype(int)]
+    return np.asarray(below + (above - below) * (places % 1)[:, None])
+
+
 def normal_scores(table: np.ndarray) -> np.ndarray:
     """Replace each column by standard normal quantiles in the same order."""
     from scipy.special import ndtri
 
-    quantiles = ndtri((np.arange(len(table)) + 0.5) / len(table))
-    scores = np.empty(table.shape)
-    np.put_along_axis(scores, np.argsort(table, axis=0), quantiles[:, None], axis=0)
+    ascending = ndtri((np.arange(len(table)) + 0.5) / len(table))
+    scores = np.empty(table.shape, order="F")
+    for column, values in zip(scores.T, table.T, strict=True):
+        column[np.argsort(values)] = ascending
     return scores
 
 

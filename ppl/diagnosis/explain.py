@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,15 +21,20 @@ from ppl.sampling.convergence import (
     MIN_DRAWS,
     are_explained,
 )
+from samplers.progress import counting
 
 _CRIPPLING_SHARE = 0.05
+_STAGES = 5
 
 
-def explain(fit: Any, *, var_names: Sequence[str] | str | None = None) -> Explanation:
+def explain(
+    fit: Any, *, var_names: Sequence[str] | str | None = None, progressbar: bool = True
+) -> Explanation:
     """Say in plain words what went wrong in a fit, by variable, and what to try.
 
     It reads only the result, so it works on a saved one too. It looks at the free variables, or
     at `var_names`. The answer prints as text or HTML, lists its `findings`, and has a `plot()`.
+    Progress is shown only if it takes long.
     """
     evidence = Evidence(fit, var_names)
     if "pareto_k" in evidence.attrs:
@@ -41,8 +46,9 @@ def explain(fit: Any, *, var_names: Sequence[str] | str | None = None) -> Explan
 
     notes: list[str] = []
     with np.errstate(all="ignore"):  # degenerate draws are what is being looked for
-        evidence.measure()
-        findings = tuple(_findings(evidence, notes))
+        evidence.measure(progressbar)
+        with counting("Seeking causes", _STAGES, "stages", progressbar) as advance:
+            findings = tuple(_findings(evidence, notes, advance))
     summary = (
         f"Checked {evidence.count:,} draws of {len(evidence.columns):,} "
         f"element{'s' * (len(evidence.columns) != 1)}: {evidence.divergences:,} divergent, "
@@ -54,7 +60,9 @@ def explain(fit: Any, *, var_names: Sequence[str] | str | None = None) -> Explan
     return Explanation(findings, (*notes, summary), plots.overview(evidence))
 
 
-def _findings(evidence: Evidence, notes: list[str]) -> Iterator[Finding]:
+def _findings(
+    evidence: Evidence, notes: list[str], advance: Callable[[int], object]
+) -> Iterator[Finding]:
     if found := list(wandering.runaways(evidence)):
         yield from found  # all else follows from it
         return
@@ -62,18 +70,23 @@ def _findings(evidence: Evidence, notes: list[str]) -> Iterator[Finding]:
     if sum(cause["exits"] for cause in evidence.left_domains) > _CRIPPLING_SHARE * evidence.count:
         return  # an edge that is met so often looks like a funnel, and stalls the chains
     stuck = list(wandering.stuck_chains(evidence))
-    yield from _of_sampling(evidence, stuck, notes)
+    yield from _of_sampling(evidence, stuck, notes, advance)
+    advance(1)
     if not stuck:
         yield from conflicts(evidence)
+    advance(1)
 
 
-def _of_sampling(evidence: Evidence, stuck: list[Finding], notes: list[str]) -> Iterator[Finding]:
+def _of_sampling(
+    evidence: Evidence, stuck: list[Finding], notes: list[str], advance: Callable[[int], object]
+) -> Iterator[Finding]:
     if not evidence.is_continuous.any():
         yield from stuck or wandering.slow_mixing(evidence, np.flatnonzero(evidence.is_slow))
         return
     yield from stuck
     split = list(modes(evidence))
     yield from split
+    advance(1)
 
     def named_in(findings: Sequence[Finding]) -> np.ndarray:
         mask = np.zeros(len(evidence.columns), bool)
@@ -83,8 +96,10 @@ def _of_sampling(evidence: Evidence, stuck: list[Finding], notes: list[str]) -> 
 
     curvature = Curvature(evidence)
     funnels = [] if split else list(curvature.funnels())
+    advance(1)
     loose = [] if stuck else list(ridges(evidence, named_in(split + funnels), notes))
     yield from loose + funnels
+    advance(1)
     has_cause = funnels or stuck or are_explained(evidence.left_domains, evidence.divergences)
     if not has_cause:
         if not curvature.is_negligible:

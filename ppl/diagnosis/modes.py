@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ppl.diagnosis import plots
-from ppl.diagnosis.evidence import Evidence, in_words, pooled, unconstrained
+from ppl.diagnosis.evidence import Evidence, in_words, pooled, quantiles, taken, unconstrained
 from ppl.diagnosis.report import Finding, finding
 
 _DEEP = 4.0
@@ -17,6 +17,7 @@ _FEWEST_IN_WINDOW = 25
 _APART_RHAT = 1.05
 _LIVELY = 0.1
 _MOST_SCALARS = 12
+_MOST_EXAMINED = _MOST_COMPONENTS = 200
 _FAR_BELOW, _ERRORS_BELOW, _BATCHES = 2.0, 6.0, 10
 _FEW_COMPONENTS = 4
 _NARROWER_IN_ORDER = 0.5
@@ -27,7 +28,7 @@ def _valleys(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return each column's deepest valley, as its depth and place, from the gaps of quantiles."""
     table = pooled(draws)
     windows = max(min(max(40, 5 * len(draws)), len(table) // _FEWEST_IN_WINDOW), 7)
-    edges = np.quantile(table, np.linspace(0, 1, windows + 1), axis=0)
+    edges = quantiles(table, np.linspace(0, 1, windows + 1))
     gaps = np.diff(edges, axis=0)
     peaks = (edges[3:] - edges[:-3]) / 3
     left = np.minimum.accumulate(peaks)[:-4]
@@ -60,6 +61,8 @@ def _label_sets(evidence: Evidence, split: np.ndarray) -> Iterator[np.ndarray]:
         if grid.size == 1:
             scalars.append(grid.item())
         for axis in np.flatnonzero(np.array(grid.shape) > 1):
+            if grid.shape[axis] > _MOST_COMPONENTS:
+                continue
             for line in np.moveaxis(grid, axis, -1).reshape(-1, grid.shape[axis]):
                 if np.isin(line, split).sum() > 1:
                     yield line
@@ -106,9 +109,11 @@ def _split(evidence: Evidence, draws: np.ndarray) -> tuple[np.ndarray, np.ndarra
     """Return the columns that have several modes, deepest valley first, and each one's valley."""
     columns = np.flatnonzero(evidence.is_continuous)
     depth, place = np.zeros((2, len(evidence.columns)))
-    depth[columns], place[columns] = _valleys(draws[..., columns])
+    depth[columns], place[columns] = _valleys(taken(draws, columns))
     deep = [i for i in np.argsort(-depth, kind="stable") if depth[i] > _DEEP]
-    return np.array([i for i in deep if _explores_both_sides(draws[..., i], place[i])], int), place
+    examined, rest = deep[:_MOST_EXAMINED], deep[_MOST_EXAMINED:]
+    lively = [i for i in examined if _explores_both_sides(draws[..., i], place[i])]
+    return np.array(lively + rest * (2 * len(lively) > len(examined)), int), place
 
 
 def _lags(evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:

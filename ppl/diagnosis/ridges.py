@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ppl.diagnosis import plots
-from ppl.diagnosis.evidence import Evidence, pooled
+from ppl.diagnosis.evidence import Evidence, pooled, taken
 from ppl.diagnosis.report import Finding, finding
 from ppl.diagnosis.wandering import PROPER_PRIORS, is_adrift
 
@@ -23,6 +23,8 @@ _EXACT = 1e-11
 _MOST_COLUMNS = 500
 _DRAWS_PER_COLUMN = 8
 _BLOCK = 512
+_MOST_PRODUCTS, _FEWEST_DRAWS = 10**11, 250
+"""Bound the search for close pairs, which is quadratic in the columns."""
 _LINKED = 0.1
 _MOST_RIDGES = 3
 _SMOOTH_PRIORS = {
@@ -43,22 +45,30 @@ def _standardised(draws: np.ndarray) -> np.ndarray:
     return np.nan_to_num(table / np.linalg.norm(table, axis=0))
 
 
+def _closest(draws: np.ndarray) -> np.ndarray:
+    """Return each column's strongest correlation with another, from fewer draws if many columns."""
+    chains, length, count = draws.shape
+    affordable = max(_MOST_PRODUCTS // count**2, _FEWEST_DRAWS, _DRAWS_PER_COLUMN * chains)
+    table = _standardised(draws[:, :: -(-chains * length // affordable)]).astype(np.float32)
+    closest = np.zeros(count)
+    for first in range(0, count, _BLOCK):
+        block = slice(first, first + _BLOCK)
+        correlations = np.abs(table[:, block].T @ table[:, first:])
+        np.fill_diagonal(correlations, 0)
+        closest[first:] = np.maximum(closest[first:], correlations.max(axis=0))
+        closest[block] = np.maximum(closest[block], correlations.max(axis=1))
+    return closest
+
+
 def _candidates(evidence: Evidence, columns: np.ndarray) -> np.ndarray:
     """Leave out what is an exact sum of others, and keep no more than the draws can resolve."""
     from scipy.linalg import qr
 
-    table = _standardised(evidence.draws[..., columns])
     most = min(_MOST_COLUMNS, evidence.diverging.size // _DRAWS_PER_COLUMN)
     if len(columns) > most:
-        closest = np.concatenate(
-            [
-                np.partition(np.abs(table[:, i : i + _BLOCK].T @ table), -2, axis=1)[:, -2]
-                for i in range(0, len(columns), _BLOCK)
-            ]
-        )
-        kept = np.sort(np.argsort(-closest)[:most])
-        columns, table = columns[kept], table[:, kept]
-    triangle, pivots = qr(table, mode="r", pivoting=True)
+        closest = _closest(taken(evidence.draws, columns))
+        columns = columns[np.sort(np.argsort(-closest)[:most])]
+    triangle, pivots = qr(_standardised(evidence.draws[..., columns]), mode="r", pivoting=True)
     return np.sort(columns[pivots[np.abs(np.diag(triangle)) > _EXACT]])
 
 
@@ -104,10 +114,12 @@ def ridges(evidence: Evidence, skipped: np.ndarray, notes: list[str]) -> Iterato
     columns = np.flatnonzero(evidence.is_continuous & ~skipped)
     if len(columns) < 2 or len(columns := _candidates(evidence, columns)) < 2:
         return
-    table = pooled(evidence.draws)
-    priors = np.array([evidence.prior_deviation(i) for i in range(table.shape[1])])
-    is_held = table.std(axis=0) > _AS_WIDE_AS_THE_PRIOR * priors
-    is_loose = is_held | (np.abs(table.mean(axis=0)) < _UNDETERMINED * table.std(axis=0))
+    table = pooled(evidence.draws[..., columns])
+    priors = np.array([evidence.prior_deviation(i) for i in columns])
+    is_held, is_loose = np.zeros((2, len(evidence.columns)), bool)
+    is_held[columns] = table.std(axis=0) > _AS_WIDE_AS_THE_PRIOR * priors
+    is_loose[columns] = np.abs(table.mean(axis=0)) < _UNDETERMINED * table.std(axis=0)
+    is_loose |= is_held
     found, seen = [], np.zeros(len(is_loose), bool)
     # A product is a sum on the log scale.
     for draws, in_logs in ((evidence.draws, False), (evidence.unconstrained, True)):
@@ -130,7 +142,7 @@ def ridges(evidence: Evidence, skipped: np.ndarray, notes: list[str]) -> Iterato
             found.append((members, factor, False))
     found.sort(key=lambda ridge: -ridge[1])
     for ridge in found[:_MOST_RIDGES]:
-        yield _describe(evidence, *ridge)
+        yield _describe(evidence, columns, *ridge)
     if rest := [i for members, _, _ in found[_MOST_RIDGES:] for i in members]:
         message = f"{len(found) - _MOST_RIDGES:,} more ridges involve {evidence.quoted(rest)}."
         yield finding(evidence, "not_identified", rest, message, "The same as above.")
@@ -153,7 +165,9 @@ def _combination(evidence: Evidence, members: np.ndarray, in_logs: bool) -> str:
     return f"`{text[3:]}` is {values.mean():.3g} ± {values.std():.2g}"
 
 
-def _describe(evidence: Evidence, members: np.ndarray, inflation: float, in_logs: bool) -> Finding:
+def _describe(
+    evidence: Evidence, searched: np.ndarray, members: np.ndarray, inflation: float, in_logs: bool
+) -> Finding:
     first, own = members[0], evidence.draws[..., members[0]]
     shown = np.sort(members)
     message = (
@@ -175,11 +189,10 @@ def _describe(evidence: Evidence, members: np.ndarray, inflation: float, in_logs
             "These look like the scale and offsets of a non-centred variable, which suits weak "
             "data. Write it centred, and ppl chooses the degree of centring in warm-up."
         )
-    if all(map(evidence.has_flat_prior, members)) and is_adrift(evidence)[first]:
+    if all(map(evidence.has_flat_prior, members)) and is_adrift(evidence, members[:1])[0]:
         kind, advice = "improper", PROPER_PRIORS
         message += " Their priors are flat, and the chains drift along the ridge without settling."
-    others = np.flatnonzero(evidence.is_continuous)
-    table = _standardised(evidence.unconstrained[..., others])
-    closeness = np.abs(table[:, others == first].T @ table)[0] * (others != first)
-    panel = plots.pair(evidence, first, others[np.argmax(closeness)])
+    table = _standardised(evidence.unconstrained[..., searched])
+    closeness = np.abs(table[:, searched == first].T @ table)[0] * (searched != first)
+    panel = plots.pair(evidence, first, searched[np.argmax(closeness)])
     return finding(evidence, kind, members, message, advice, panel, variance_inflation=inflation)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ppl.diagnosis import plots
-from ppl.diagnosis.evidence import HUGE, Evidence, in_words
+from ppl.diagnosis.evidence import HUGE, Evidence, in_words, taken
 from ppl.diagnosis.report import Finding, finding
 from ppl.sampling.convergence import MAX_SHARE_AT_FULL_DEPTH
 
@@ -24,21 +24,23 @@ _SMALL_STEPS = 0.25
 _STILL = 0.9
 
 
-def is_adrift(evidence: Evidence) -> np.ndarray:
-    """Find the columns that creep and never settle, as a random walk does."""
-    draws = evidence.unconstrained
+def is_adrift(evidence: Evidence, columns: np.ndarray) -> np.ndarray:
+    """Tell which of some columns creep and never settle, as a random walk does."""
+    draws = evidence.unconstrained[..., columns]
     steps = np.median(np.abs(np.diff(draws, axis=1)), axis=1)
     creeps = (steps <= _SMALL_STEPS * draws.std(axis=1)).mean(axis=0) >= 0.5
     is_scarce = evidence.ess < _ADRIFT_ESS_PER_CHAIN * evidence.chains
-    return evidence.is_continuous & creeps & (is_scarce | (evidence.rhat > _ADRIFT_RHAT))
+    is_unsettled = evidence.is_continuous & (is_scarce | (evidence.rhat > _ADRIFT_RHAT))
+    return np.asarray(creeps & is_unsettled[columns])
 
 
 def runaways(evidence: Evidence) -> Iterator[Finding]:
-    low, high = evidence.draws.min(axis=(0, 1)), evidence.draws.max(axis=(0, 1))
+    low, high = evidence.low, evidence.high
     flat = np.array([evidence.has_flat_prior(i) for i in range(len(low))], bool)
     is_far = high - low > np.where(flat, _FAR_IF_FLAT, _FAR)
     vanishes = (low >= 0) & (low < _TINY) & (high > 0)
-    adrift = is_adrift(evidence)
+    adrift, suspects = np.zeros(len(low), bool), np.flatnonzero(is_far | vanishes)
+    adrift[suspects] = is_adrift(evidence, suspects)
     lost = np.flatnonzero(evidence.is_huge)  # their rounding errors can drag others along
     if not lost.size:
         lost = np.flatnonzero((adrift & is_far) | (vanishes & (adrift | flat) & evidence.is_real))
@@ -65,7 +67,8 @@ def stuck_chains(evidence: Evidence) -> Iterator[Finding]:
     reals = np.flatnonzero(evidence.is_real)
     if not reals.size:
         return
-    still = (np.diff(evidence.draws[..., reals], axis=1) == 0).all(axis=2).mean(axis=1)
+    draws = taken(evidence.draws, reals)
+    still = (draws[:, 1:] == draws[:, :-1]).all(axis=2).mean(axis=1)
     if not (stuck := np.flatnonzero(still > _STILL)).size:
         return
     names = in_words([str(evidence.chain_labels[row]) for row in stuck])
@@ -97,7 +100,8 @@ def slow_mixing(evidence: Evidence, columns: np.ndarray) -> Iterator[Finding]:
     if (share := evidence.flags("reached_max_treedepth").mean()) > MAX_SHARE_AT_FULL_DEPTH:
         message += f" {share:.0%} of the trajectories were cut off at the maximum tree depth."
         advice += " Raise `max_treedepth`, and centre and scale the predictors."
-    if flat := list(filter(evidence.has_flat_prior, columns[is_adrift(evidence)[columns]])):
+    flat = np.array(list(filter(evidence.has_flat_prior, columns)), int)
+    if (flat := flat[is_adrift(evidence, flat)]).size:
         advice += f" Give {evidence.quoted(flat)} a proper prior: a flat one may leave it loose."
     panel = plots.trace(evidence, columns[0])
     yield finding(evidence, "slow_mixing", columns, message, advice, panel, ess=ess, rhat=rhat)

@@ -33,6 +33,7 @@ class Columns:
         self.arrays = {name: posterior[name].transpose("chain", "draw", ...) for name in names}
         sizes = [math.prod(array.shape[2:]) for array in self.arrays.values()]
         self._names = list(self.arrays)
+        self._labels: dict[str, list[Any]] = {}
         self._starts = [0, *itertools.accumulate(sizes)]
         self.shape = posterior.sizes["chain"], posterior.sizes["draw"]
         self.block_width = max(_VALUES_AT_ONCE // max(math.prod(self.shape), 1), 1)
@@ -58,9 +59,12 @@ class Columns:
     def label(self, column: int) -> str:
         """Name an element as ArviZ's summary does, such as `alpha[Aitkin]`."""
         name = self.variable(column)
-        array = self.arrays[name]
-        axes = zip(array.dims[2:], self._index(column), strict=True)
-        labels = [str(array.get_index(dim)[i]) for dim, i in axes]
+        if name not in self._labels:
+            array = self.arrays[name]
+            self._labels[name] = [array.get_index(dim) for dim in array.dims[2:]]
+        labels = [
+            str(axis[i]) for axis, i in zip(self._labels[name], self._index(column), strict=True)
+        ]
         return f"{name}[{', '.join(labels)}]" if labels else name
 
     def draws(

@@ -11,7 +11,9 @@ import xarray as xr
 from matplotlib import pyplot
 
 import ppl
+from ppl.diagnosis import ridges
 from ppl.results import container
+from samplers import progress
 from tests.support import planted
 from tests.support.fits import posterior_of, quick_fit
 
@@ -231,3 +233,35 @@ def test_other_inputs():
         ppl.explain(posterior_of(x=x[0]))
     with pytest.raises(ValueError, match=r"some of \['x'\]"):
         ppl.explain(made_up(x=x), var_names=["y"])
+
+
+def wide_result(**arrays):
+    posterior = {k: (("chain", "draw", f"{k}_item")[: x.ndim], x) for k, x in arrays.items()}
+    return container.pack({"posterior": xr.Dataset(posterior)})
+
+
+def test_a_ridge_between_distant_elements_of_many(monkeypatch):
+    monkeypatch.setattr(ridges, "_MOST_PRODUCTS", 0)
+    x = np.random.default_rng(0).normal(size=(4, 200, 1200))
+    x[..., 1100] = x[..., 77] + 0.01 * x[..., 1100]
+    (found,) = ppl.explain(wide_result(x=x))
+    assert found.kind == "not_identified" and set(found.elements) == {"x[77]", "x[1100]"}
+
+
+def test_a_funnel_over_many_elements():
+    rng = np.random.default_rng(0)
+    scale = np.exp(np.repeat(rng.normal(size=(4, 20)), 10, axis=1))
+    fit = wide_result(scale=scale, x=scale[..., None] * rng.normal(size=(4, 200, 600)))
+    (found,) = ppl.explain(fit)
+    assert found.kind == "funnel" and len(found.elements) == 601 and found.elements[0] == "scale"
+
+
+def test_modes_in_many_elements_with_progress(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "_SECONDS_BETWEEN_COUNTS", 0)
+    x = np.random.default_rng(0).normal(size=(4, 100, 300))
+    x[2:] += 30
+    (found,) = ppl.explain(wide_result(x=x))
+    assert found.kind == "modes" and len(found.elements) == 300
+    assert capsys.readouterr().err.endswith("Seeking causes: 5 of 5 stages\n")
+    ppl.explain(wide_result(x=x[..., :2]), progressbar=False)
+    assert not capsys.readouterr().err
