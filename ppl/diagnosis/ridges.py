@@ -115,7 +115,7 @@ def ridges(evidence: Evidence, skipped: np.ndarray, notes: list[str]) -> Iterato
     if len(columns) < 2 or len(columns := _candidates(evidence, columns)) < 2:
         return
     table = pooled(evidence.draws[..., columns])
-    priors = np.array([evidence.prior_deviation(i) for i in columns])
+    priors = np.array([evidence.prior_deviation(i) for i in columns.tolist()])
     is_held, is_loose = np.zeros((2, len(evidence.columns)), bool)
     is_held[columns] = table.std(axis=0) > _AS_WIDE_AS_THE_PRIOR * priors
     is_loose[columns] = np.abs(table.mean(axis=0)) < _UNDETERMINED * table.std(axis=0)

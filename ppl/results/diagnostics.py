@@ -62,9 +62,8 @@ class Columns:
         if name not in self._labels:
             array = self.arrays[name]
             self._labels[name] = [array.get_index(dim) for dim in array.dims[2:]]
-        labels = [
-            str(axis[i]) for axis, i in zip(self._labels[name], self._index(column), strict=True)
-        ]
+        places = zip(self._labels[name], self._index(column), strict=True)
+        labels = [str(axis[i]) for axis, i in places]
         return f"{name}[{', '.join(labels)}]" if labels else name
 
     def draws(
