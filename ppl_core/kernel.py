@@ -83,7 +83,7 @@ def aligned_copy(values: np.ndarray, dtype: str) -> np.ndarray:
 
 
 def address_of(array: np.ndarray) -> int:
-    return array.__array_interface__["data"][0]
+    return array.ctypes.data
 
 
 class LoadedKernel:
