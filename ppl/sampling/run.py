@@ -25,6 +25,7 @@ from ppl.results.memory import check_memory
 from ppl.sampling.convergence import warn_of_problems
 from ppl.sampling.exits import left_domains
 from ppl.sampling.extras import POINTWISE, add_extras
+from ppl.sampling.staged import kernels_of
 from ppl.sampling.target import Target
 from ppl_core.graph.node import Node
 from samplers.errors import WorkerError
@@ -51,10 +52,10 @@ class Run:
         self._check_step()
         self._check_size(self._settings.draws)
         container.import_libraries()
-        self._initvals, self._density = initvals, plan.density.bind()
+        self._initvals, (self._density, variables) = initvals, kernels_of(plan)
         self._job = samplers.Job(
             density=self._density,
-            variables=plan.variables.bind(),
+            variables=variables,
             settings=self._settings,
             initial_points=self._initial_points(seed),
             jitter=jitter,
