@@ -27,6 +27,8 @@ MAX_READINGS, MAX_READINGS_IN_TIME = 4, 2
 """Of one cluster at one time, for each channel. More pin the noise down, and then the sampler does
 better with the rows as they are staged."""
 _MOST_PADDING = 2
+_FEW_CLUSTERS, _SMALL_STATE = 9, 2
+"""Each of so few series would get its own code. With a larger state they go end to end."""
 
 
 class NormalTerm(NamedTuple):
@@ -164,6 +166,18 @@ class Block:
             cells = time[used] * width + clusters[thread[used]]
             self._readings.append(self._layers(cells, used, room))
             room -= len(self._readings[-1])
+
+        if length > 1 and 1 < width <= _FEW_CLUSTERS and state > _SMALL_STATE:
+            self._join_clusters()
+
+    def _join_clusters(self) -> None:
+        self._channels = [(leaf, cells.T.reshape(-1)) for leaf, cells in self._channels]
+        self._readings = [[rows.T.reshape(-1) for rows in layers] for layers in self._readings]
+        self._shape = self._channels[0][1].shape
+        for leaf, process in self._processes.items():
+            has_past = np.indices(leaf.static_shape)[process.axis] > 0
+            slopes = [x if x is ZERO else _only(has_past, x) for x in process.slopes]
+            self._processes[leaf] = process._replace(slopes=tuple(slopes))
 
     def _layers(self, cells: np.ndarray, values: np.ndarray, most: int) -> list[np.ndarray]:
         """Put values in their cells, in as many tables as the fullest cell needs."""

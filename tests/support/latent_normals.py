@@ -98,6 +98,12 @@ def trend_cycle_and_predictor(a, b, s, t):
     pm.Normal("y", x + z + b * v, s, observed=GAPS)
 
 
+def batches_with_trends(a, b, s, t):
+    x = pm.GaussianRandomWalk("x", 0, t, init_dist=START, shape=(2, N))
+    z = pm.AR("z", pt.stack([a, b]), 0.5, init_dist=START, shape=(3, N))
+    pm.Normal("y", pt.concatenate([x + z[:2], z[2:]]), s, observed=PANEL)
+
+
 def product(a, b, s, t):
     x, z = pm.Normal("x", a, t, shape=N), pm.Normal("other", b, shape=N)
     pm.Normal("y", x * z + z, s, observed=Y)
@@ -107,4 +113,5 @@ INTEGRATED = [
     *(errors_in_variables, non_centred_with_gaps, two_predictors, matrix_of_predictors),
     *(small_groups, rows_apart, missing_predictor, product),
     *(walk, walk_of_shocks, autoregression, three_lags, batches, trend_cycle_and_predictor),
+    batches_with_trends,
 ]
