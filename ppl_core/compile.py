@@ -29,6 +29,7 @@ from ppl_core.staging import known_data, regroup
 from ppl_core.staging.layout import ArrayRecipe
 from ppl_core.staging.magnitudes import Magnitudes
 from ppl_core.staging.peek import HOST, Peek
+from ppl_core.staging.recurrences import roll_loops
 from ppl_core.staging.roll import roll_scalars
 from ppl_core.staging.rows import stage_rows
 from ppl_core.staging.squares import reduce_squares
@@ -72,7 +73,7 @@ def compile_graph(inputs: Sequence[Node], outputs: Sequence[Node], device: str =
     """Compile a graph with literal extents whose only variables are the `inputs`."""
     _check_compilable(inputs, outputs)
     peek = Peek()
-    outputs = Rewriter([*simplifier.RULES, *known_data.rules(peek)])(outputs)
+    outputs = Rewriter([*simplifier.RULES, *known_data.rules(peek)])(roll_loops(outputs))
     return _lower(inputs, _expand(outputs, peek, device), device)
 
 
@@ -94,6 +95,7 @@ def rewritten_density(position: Node, terms: Sequence[Node], device: str = "cpu"
 def staged_density(position: Node, densities: Sequence[Node], peek: Peek) -> list[Node]:
     """Return the log density and its gradient, on as few rows as the data allows."""
     exact = [*simplifier.RULES, *known_data.rules(peek)]
+    densities = roll_loops(densities, are_summed=True)
     densities = Rewriter(exact)([ops.as_float(x) for x in densities])
     magnitudes = Magnitudes(densities, peek)
     regrouping = regroup.rules(peek, magnitudes)
