@@ -92,16 +92,20 @@ PPL_FUNCTION void drop_middles(ordering order, ppl_int size, ppl_int length) {
   }
 }
 
-/* Order the distances from the median, which replace the values, by merging the two sides from
- * their far ends. Each step waits for a comparison, and that of their bits is the quickest. */
+/* Order the distances from the median, which replace the values, by merging its two sides. Each
+ * step waits for a comparison, so compare bits, and work from both ends at once. */
 PPL_FUNCTION void fold(ordering order, ordering folded, ppl_int size, double median) {
   for (ppl_int i = 0; i < size; i += PPL_LANES)
     ppl_vstore(order.values + i, ppl_vabs(ppl_vload(order.values + i) - median));
   const ppl_int *bits = (const ppl_int *)order.values;
-  for (ppl_int low = 0, high = size - 1; size--;) {
-    const ppl_int takes_low = bits[low] > bits[high], taken = high + ((low - high) & -takes_low);
-    folded.values[size] = order.values[taken], folded.places[size] = order.places[taken];
-    low += takes_low, high += takes_low - 1;
+  ppl_int low = 0, below = size / 2 - 1, above = size / 2, high = size - 1;
+  for (ppl_int near = 0, far = size - 1; near < far; near++, far--) {
+    const ppl_int takes_low = bits[low] > bits[high], takes_above = bits[below] > bits[above];
+    const ppl_int outer = high + ((low - high) & -takes_low);
+    const ppl_int inner = below + ((above - below) & -takes_above);
+    folded.values[far] = order.values[outer], folded.places[far] = order.places[outer];
+    folded.values[near] = order.values[inner], folded.places[near] = order.places[inner];
+    low += takes_low, high += takes_low - 1, above += takes_above, below += takes_above - 1;
   }
 }
 
