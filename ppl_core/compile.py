@@ -17,13 +17,14 @@ from ppl_core.graph.walk import describe, is_data, toposort
 from ppl_core.kernel import ArraySpec, Kernel
 from ppl_core.loops.lower import Lowering
 from ppl_core.loops.target import target_of
+from ppl_core.loops.unrolled import Unrolled, choose_unrolled
 from ppl_core.native import system
 from ppl_core.ops.reduction import MATMUL
 from ppl_core.render.cuda import render_cuda
 from ppl_core.render.plan import Plan
 from ppl_core.render.source import render
 from ppl_core.rewrite import expand, simplifier
-from ppl_core.rewrite.engine import Rewriter
+from ppl_core.rewrite.engine import Rewriter, Rules
 from ppl_core.rewrite.hoist import hoist_from_loops
 from ppl_core.staging import known_data, regroup
 from ppl_core.staging.layout import ArrayRecipe
@@ -74,7 +75,7 @@ def compile_graph(inputs: Sequence[Node], outputs: Sequence[Node], device: str =
     _check_compilable(inputs, outputs)
     peek = Peek()
     outputs = Rewriter([*simplifier.RULES, *known_data.rules(peek)])(roll_loops(outputs))
-    return _lower(inputs, _expand(outputs, peek, device), device)
+    return _lower(inputs, _expand(outputs, peek, device), device, Unrolled())
 
 
 def compile_density(
@@ -82,13 +83,15 @@ def compile_density(
 ) -> Program:
     """Compile the sum of all elements of `terms`, and its gradient in `position`."""
     _check_compilable([position, *inputs], terms)
-    return _lower([position, *inputs], rewritten_density(position, terms, device), device)
+    outputs = rewritten_density(position, terms, device)
+    unrolled = Unrolled() if target_of(device).lanes_are_threads else choose_unrolled(outputs)
+    return _lower([position, *inputs], outputs, device, unrolled)
 
 
 def rewritten_density(position: Node, terms: Sequence[Node], device: str = "cpu") -> list[Node]:
     """Return the log density and its gradient, as the kernel computes them."""
     peek = Peek()
-    outputs = _expand(staged_density(position, terms, peek), peek, device)
+    outputs = _expand(staged_density(position, terms, peek), peek, device, expand.FOR_DENSITIES)
     return expand.multiply_before_logs(expand.share_reciprocals(outputs))
 
 
@@ -106,6 +109,8 @@ def staged_density(position: Node, densities: Sequence[Node], peek: Peek) -> lis
         [add_up([term for term in terms if term.is_check == kind]) for kind in (False, True)]
     )
     log_density = ops.where(ops.equal(failures, 0.0), value, -np.inf)
+    if any(term.has_copies for term in terms):
+        (value,) = rewrite([add_up([term.unmasked(peek) for term in terms if not term.is_check])])
     return rewrite([log_density, *gradient(value, [position])])
 
 
@@ -131,16 +136,18 @@ def _check_workspace(size: int) -> None:
         )
 
 
-def _expand(outputs: Sequence[Node], peek: Peek, device: str) -> list[Node]:
+def _expand(outputs: Sequence[Node], peek: Peek, device: str, more: Rules = ()) -> list[Node]:
     last = expand.RULES_WITHOUT_BLAS if target_of(device).lanes_are_threads else expand.RULES
-    rewrite = Rewriter([*simplifier.TIDYING, *known_data.rules(peek), *last])
+    rewrite = Rewriter([*simplifier.TIDYING, *known_data.rules(peek), *more, *last])
     return rewrite(hoist_from_loops(rewrite(outputs)))
 
 
-def _lower(inputs: Sequence[Node], outputs: Sequence[Node], device: str) -> Program:
+def _lower(
+    inputs: Sequence[Node], outputs: Sequence[Node], device: str, unrolled: Unrolled
+) -> Program:
     target = target_of(device)
-    lowering = Lowering(inputs, outputs, target)
-    plan = Plan(lowering.program, target.block)
+    lowering = Lowering(inputs, outputs, target, unrolled)
+    plan = Plan(lowering.program, target)
     if not target.lanes_are_threads:
         _check_workspace(8 * plan.workspace_size)
     template = Kernel(

@@ -12,6 +12,9 @@ namespace ppl_one_lane {
 
 /* These hide the forms that involve a warp. */
 PPL_INLINE double ppl_vload(const double *p) { return *p; }
+PPL_INLINE double ppl_vload_strided(const double *p, ppl_int, ppl_int count) {
+  return count > 0 ? *p : 0;
+}
 PPL_INLINE void ppl_vstore(double *p, double v) { *p = v; }
 PPL_INLINE void ppl_vstore_first(double *p, double v, ppl_int count) {
   if (count > 0) *p = v;

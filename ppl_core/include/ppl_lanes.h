@@ -92,6 +92,7 @@ typedef ppl_int ppl_unaligned_vi __attribute__((vector_size(8 * PPL_LANES), alig
 #error "PPL_LANES must be 1, 2, 4 or 8"
 #endif
 #define PPL_GATHERED(lane, p) p[PPL_LANE(index, lane)]
+#define PPL_LISTED(lane, p) p[list[lane] * stride]
 #define PPL_STRIDED(lane, p) p[lane * stride]
 #define PPL_SAME(lane, value) value
 #define PPL_PARTNER(lane, distance) (lane ^ distance)
@@ -246,6 +247,9 @@ PPL_BY_LANE_2(mod)
     if (__builtin_expect(!ppl_vball(active), 0)) return prefix##gather_some(p, index, active);  \
     return (vector){PPL_LIST(PPL_GATHERED, p)}; /* plain loads outrun the gather instruction */ \
   }                                                                                             \
+  PPL_INLINE vector prefix##gather_listed(const scalar *p, const ppl_int *list, ppl_int stride) { \
+    return (vector){PPL_LIST(PPL_LISTED, p)};                                                   \
+  }                                                                                             \
   PPL_INLINE vector prefix##load_strided(const scalar *p, ppl_int stride, ppl_int count) {      \
     if (__builtin_expect(count >= PPL_LANES, 1)) return (vector){PPL_LIST(PPL_STRIDED, p)};     \
     return prefix##gather_some(p, ppl_viiota() * stride, ppl_vbfirst(count));                   \
@@ -272,6 +276,12 @@ PPL_BY_LANE_2(mod)
   PPL_REDUCTION(prefix##reduce_minimum, vector, scalar, prefix##minimum)
 PPL_ACROSS_LANES(ppl_v, ppl_vd, double, ppl_maximum)
 PPL_ACROSS_LANES(ppl_vi, ppl_vi, ppl_int, ppl_imaximum)
+
+/* Indices that are in memory are quicker read one by one than taken out of a vector. */
+PPL_INLINE void ppl_vscatter_listed(double *p, const ppl_int *list, ppl_int stride,
+                                    ppl_int lane_stride, ppl_vd v) {
+  PPL_EACH_LANE p[list[lane] * stride + lane * lane_stride] += PPL_LANE(v, lane);
+}
 
 #endif
 #endif

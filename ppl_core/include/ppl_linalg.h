@@ -18,11 +18,15 @@
 PPL_FUNCTION void ppl_fill(double *out, double value, ppl_int count) {
   ppl_int i = 0;
   for (; i + PPL_LANES <= count; i += PPL_LANES) ppl_vstore(out + i, ppl_vsplat(value));
-  for (; i < count; i++) out[i] = value;
+  if (i < count) ppl_vstore_first(out + i, ppl_vsplat(value), count - i);
 }
 
 PPL_INLINE void ppl_copy(double *restrict out, const double *restrict x, ppl_int count) {
   PPL_EACH(i, 0, count) out[i] = x[i];
+}
+
+PPL_FUNCTION void ppl_copy_row(double *restrict out, const double *restrict x, ppl_int count) {
+  for (ppl_int i = 0; i < count; i += PPL_LANES) ppl_vstore_first(out + i, ppl_vload(x + i), count - i);
 }
 
 PPL_INLINE int ppl_is_pivot(double x) { return (x > 0) & (x < PPL_INF); }
@@ -72,7 +76,50 @@ PPL_INLINE ppl_vd ppl_vless_rows(ppl_vd start, const double *weights, ppl_int st
   return start + odd;
 }
 
-/* Cholesky. Both forms factor as L D L', so that no column waits for a square root. */
+/* Blocks: PPL_BLOCK rows, each padded to whole vectors, of which three at a time fit in registers. */
+
+#define PPL_BLOCK (PPL_LANES == 8 ? 8 : 4)
+
+/* An odd number of cache lines, or a column would fall into few of the cache's sets. */
+PPL_INLINE ppl_int ppl_padded_width(ppl_int n) { return ((n + 7) & ~7) | 8; }
+
+/* Fill a block from `count` columns of `length` elements, and with zeros. */
+PPL_FUNCTION void ppl_columns_to_rows(double *restrict block, ppl_int width, const double *columns,
+                                      ppl_int stride, ppl_int length, ppl_int count) {
+  for (ppl_int i = 0; i < length; i += PPL_LANES)
+    PPL_EACH(r, 0, PPL_BLOCK) ppl_vstore(block + r * width + i, ppl_vload_strided(columns + i * stride + r, stride, r < count ? length - i : 0));
+}
+
+PPL_FUNCTION void ppl_rows_to_columns(double *columns, ppl_int stride, const double *block,
+                                      ppl_int width, ppl_int length, ppl_int count) {
+  PPL_EACH(i, 0, length) for (ppl_int r = 0; r < count; r += PPL_LANES)
+    ppl_vstore_first(columns + i * stride + r, ppl_vload_strided(block + r * width + i, width, PPL_LANES), count - r);
+}
+
+PPL_INLINE void ppl_less_tile(double *block, ppl_int width, const double *weights, ppl_int step,
+                              const double *rows, ppl_int count, const int vectors) {
+  ppl_vd sums[PPL_BLOCK][3];
+  PPL_UNROLLED(r, 0, PPL_BLOCK) PPL_UNROLLED(v, 0, vectors) sums[r][v] = ppl_vsplat(0);
+  for (; count--; weights += step, rows += width)
+    PPL_UNROLLED(r, 0, PPL_BLOCK) PPL_UNROLLED(v, 0, vectors)
+      sums[r][v] = ppl_vfma(ppl_vsplat(weights[r]), ppl_vload(rows + v * PPL_LANES), sums[r][v]);
+  PPL_UNROLLED(r, 0, PPL_BLOCK) PPL_UNROLLED(v, 0, vectors) {
+    double *at = block + r * width + v * PPL_LANES;
+    ppl_vstore(at, ppl_vload(at) - sums[r][v]);
+  }
+}
+
+/* block[r][i] -= the sum over k < count of weights[k * step + r] rows[k][i], for i < length */
+PPL_FUNCTION void ppl_less_products(double *block, ppl_int width, const double *weights,
+                                    ppl_int step, const double *rows, ppl_int count,
+                                    ppl_int length) {
+  ppl_int i = 0;
+  for (; i + 2 * PPL_LANES < length; i += 3 * PPL_LANES)
+    ppl_less_tile(block + i, width, weights, step, rows + i, count, 3);
+  for (; i < length; i += PPL_LANES) ppl_less_tile(block + i, width, weights, step, rows + i, count, 1);
+}
+
+/* Cholesky. The smallest factor as L D L', so that no column waits for a square root. */
 
 PPL_INLINE int ppl_cholesky_fixed(double *restrict out, const double *restrict a, const int n) {
   double raw[PPL_MOST_FIXED][PPL_MOST_FIXED], unit[PPL_MOST_FIXED][PPL_MOST_FIXED];
@@ -95,29 +142,30 @@ PPL_INLINE int ppl_cholesky_fixed(double *restrict out, const double *restrict a
   return ok;
 }
 
-/* The columns of the factor are built as padded rows of `scratch`. */
+/* The columns of the factor are built as the rows of `u`, a block of them at a time. */
 PPL_FUNCTION int ppl_cholesky_any(double *restrict out, const double *restrict a,
-                                  double *restrict scratch, ppl_int n) {
-  ppl_int width = (n + 7) & ~7;
-  double *raw = scratch, *unit = scratch + n * width;
+                                  double *restrict u, ppl_int n) {
+  const ppl_int width = ppl_padded_width(n);
   int ok = 1;
-  PPL_EACH(i, 0, n * width) raw[i] = 0;
-  PPL_EACH(i, 0, n) PPL_EACH(j, 0, i + 1) raw[j * width + i] = a[i * n + j];
-  PPL_EACH(j, 0, n) {
-    double *row = raw + j * width;
-    ppl_int first = j & -PPL_LANES;
-    for (ppl_int i = first; i < n; i += PPL_LANES)
-      ppl_vstore(row + i, ppl_vless_rows(ppl_vload(row + i), unit + j, width, raw + i, width, j));
-    double inverse = 1 / row[j], root = ppl_sqrt(row[j]);
-    for (ppl_int i = first; i < n; i += PPL_LANES)
-      ppl_vstore(unit + j * width + i, ppl_vload(row + i) * inverse);
-    ok &= ppl_is_pivot(root);
-    out[j * n + j] = root;
+  for (ppl_int first = 0; first < n; first += PPL_BLOCK) {
+    const ppl_int end = ppl_iminimum(first + PPL_BLOCK, n);
+    double *block = u + first * width;
+    ppl_columns_to_rows(block + first, width, a + first * (n + 1), n, n - first, end - first);
+    ppl_less_products(block + first, width, u + first, width, u + first, first, n - first);
+    PPL_EACH(j, first, end) {
+      double *row = u + j * width, pivot = row[j];
+      PPL_EACH(k, first, j) pivot = ppl_fma(-u[k * width + j], u[k * width + j], pivot);
+      const double root = ppl_sqrt(pivot), inverse = root * (1 / pivot);
+      for (ppl_int i = j & -PPL_LANES; i < n; i += PPL_LANES) {
+        ppl_vd sum = ppl_vless_rows(ppl_vload(row + i), block + j, width, block + i, width, j - first);
+        ppl_vstore(row + i, sum * inverse);
+      }
+      ok &= ppl_is_pivot(root) & ppl_is_pivot(inverse);
+      row[j] = root;
+    }
+    ppl_rows_to_columns(out + first * (n + 1), n, block + first, width, n - first, end - first);
   }
-  PPL_EACH(i, 0, n) PPL_EACH(j, 0, i) {
-    out[i * n + j] = unit[j * width + i] * out[j * n + j];
-    out[j * n + i] = 0;
-  }
+  PPL_EACH(i, 0, n) ppl_fill(out + i * n + i + 1, 0, n - i - 1);
   return ok;
 }
 
@@ -155,26 +203,47 @@ PPL_INLINE void ppl_cholesky_adjoint_fixed(double *restrict out, const double *r
   }
 }
 
+/* Elements `start` to `stop` of a row of S, less their share of the `count` rows after it. */
+PPL_FUNCTION void ppl_finish_row(double *row, ppl_int width, const double *column, ppl_int n,
+                                 ppl_int count, double inverse, ppl_int start, ppl_int stop) {
+  for (ppl_int i = start; i < stop; i += PPL_LANES)
+    ppl_vstore(row + i, ppl_vless_rows(ppl_vload(row + i), column, n, row + width + i, width, count) * inverse);
+}
+
+/* A block of rows of S at a time: first the part to the right of the diagonal block, then that. */
 PPL_FUNCTION void ppl_cholesky_adjoint_any(double *restrict out, const double *restrict l,
                                            const double *restrict g, double *restrict s,
                                            ppl_int n) {
-  ppl_int width = (n + 7) & ~7;
-  PPL_EACH(i, 0, n * width) s[i] = 0;
-  PPL_EACH(i, 0, n) PPL_EACH(j, 0, i) s[j * width + i] = g[i * n + j];
-  for (ppl_int j = n - 1; j >= 0; j--) {
-    double *row = s + j * width, inverse = 1 / l[j * n + j], diagonal = g[j * n + j];
-    const double *column = l + (j + 1) * n + j;
-    for (ppl_int i = (j + 1) & -PPL_LANES; i < n; i += PPL_LANES) {
-      ppl_vd sum = ppl_vless_rows(ppl_vload(row + i), column, n, row + width + i, width, n - 1 - j);
-      ppl_vstore(row + i, sum * inverse);
+  const ppl_int width = ppl_padded_width(n);
+  for (ppl_int first = (n - 1) & -PPL_BLOCK; first >= 0; first -= PPL_BLOCK) {
+    const ppl_int end = ppl_iminimum(first + PPL_BLOCK, n), below = n - end;
+    double *block = s + first * width, *done = s + end * width, inverses[PPL_BLOCK];
+    PPL_EACH(j, first, end) inverses[j - first] = 1 / l[j * n + j];
+    ppl_columns_to_rows(block + first, width, g + first * (n + 1), n, n - first, end - first);
+    if (below) {
+      ppl_less_products(block + end, width, l + end * n + first, n, done + end, below, below);
+      for (ppl_int j = end - 1; j >= first; j--)
+        ppl_finish_row(s + j * width, width, l + (j + 1) * n + j, n, end - 1 - j,
+                       inverses[j - first], end, n);
+      ppl_rows_to_columns(done + first, width, block + end, width, below, PPL_BLOCK);
+      ppl_less_products(block + first, width, l + end * n + first, n, done + first, below,
+                        PPL_BLOCK);
     }
-    for (ppl_int i = n - 1; i > j; i--) {
-      diagonal = ppl_fma(-row[i], l[i * n + j], diagonal);
-      out[i * n + j] = s[i * width + j] = row[i];
-      out[j * n + i] = 0;
+    for (ppl_int j = end - 1; j >= first; j--) {
+      double *row = s + j * width, diagonal = row[j];
+      ppl_finish_row(row, width, l + (j + 1) * n + j, n, end - 1 - j, inverses[j - first],
+                     (j + 1) & -PPL_LANES, end);
+      for (ppl_int i = end - 1; i > j; i--) {
+        diagonal = ppl_fma(-row[i], l[i * n + j], diagonal);
+        s[i * width + j] = row[i];
+      }
+      row[j] = diagonal * inverses[j - first];
     }
-    row[j] = diagonal * inverse;
-    out[j * n + j] = 0.5 * row[j];
+  }
+  PPL_EACH(i, 0, n) {
+    ppl_copy_row(out + i * n, s + i * width, i);
+    out[i * n + i] = 0.5 * s[i * width + i];
+    ppl_fill(out + i * n + i + 1, 0, n - i - 1);
   }
 }
 
@@ -183,6 +252,21 @@ PPL_INLINE int ppl_cholesky_adjoint(double *out, const double *l, const double *
   for (n = fixed ? fixed : n; count--; out += n * n, l += n * n, g += n * n)
     if (fixed) ppl_cholesky_adjoint_fixed(out, l, g, fixed);
     else PPL_WITHOUT_SUBNORMALS(ppl_cholesky_adjoint_any(out, l, g, scratch, n));
+  return PPL_OK;
+}
+
+/* A lower triangle, and its rows one after another. */
+
+PPL_FUNCTION int ppl_unpack_lower(double *out, const double *packed, PPL_RESOURCES, ppl_int n) {
+  for (ppl_int i = 1; i <= n; packed += i, out += n, i++) {
+    ppl_copy_row(out, packed, i);
+    ppl_fill(out + i, 0, n - i);
+  }
+  return PPL_OK;
+}
+
+PPL_FUNCTION int ppl_pack_lower(double *packed, const double *a, PPL_RESOURCES, ppl_int n) {
+  for (ppl_int i = 1; i <= n; packed += i, a += n, i++) ppl_copy_row(packed, a, i);
   return PPL_OK;
 }
 

@@ -94,10 +94,17 @@ def is_c_ordered(node: Node) -> bool:
     """Otherwise an allocation or history has its lane axis last, so that loops move vectors."""
     shape = node.static_shape
     if node.op is HISTORY and lane_axis(shape[1:]) is not None:
-        return True  # Each step moves vectors.
+        return _has_lanes_last(shape[1:])  # Each step moves vectors.
+    if node.op is CARRY:
+        return _has_lanes_last(shape)
     if node.op is ALLOCATE and node.attr.needs_c_order:
         return True
     return lane_axis(shape) is None or node.static_size == max(shape)
+
+
+def _has_lanes_last(shape: Sequence[int]) -> bool:
+    axis = lane_axis(shape)
+    return axis is None or all(n == 1 for n in shape[axis + 1 :])
 
 
 def _is_contiguous(x: Node) -> bool:
@@ -115,9 +122,9 @@ def _is_contiguous(x: Node) -> bool:
         x = x.inputs[0]
     if x.is_data or isinstance(x.op, ops.Call):
         return True
-    if x.op in (HISTORY, WRITTEN):
-        return is_c_ordered(x if x.op is HISTORY else allocation_of(x))
-    return x.op in (VARIABLE, CARRY, RESHAPE)
+    if x.op in (HISTORY, CARRY, WRITTEN):
+        return is_c_ordered(allocation_of(x) if x.op is WRITTEN else x)
+    return x.op in (VARIABLE, RESHAPE)
 
 
 def _is_built_in_memory(node: Node) -> bool:
@@ -178,8 +185,8 @@ def _build(like: Node, parts: Sequence[Node]) -> Node:
 
 
 class _Assembler:
-    def __init__(self, outputs: Sequence[Node]) -> None:
-        self.uses = use_counts(outputs)
+    def __init__(self, outputs: Sequence[Node], unrolled: Loops) -> None:
+        self.uses, self.unrolled = use_counts(outputs), unrolled
         self.new: dict[Node, Node] = {}
         self.copies: dict[Node, Node] = {}
         order = [x for x in toposort(outputs, is_data) if not x.is_data]
@@ -197,6 +204,8 @@ class _Assembler:
     def _joins_sum(self, x: Node, total: Node) -> bool:
         if x.is_data or self.uses[x] > 1 or x.shape != total.shape or x.loops != total.loops:
             return False
+        if x.loops & self.unrolled:
+            return False
         if x.op is SCATTER:
             return x.attr.mode == "add"
         return x.op is ops.add or (x.op is EMBED and _is_built_in_memory(x))
@@ -213,6 +222,8 @@ class _Assembler:
         if old.op is ops.add and not self.summands.isdisjoint(old.inputs):
             return self._sum(old)
         node = self._on_new_inputs(old)
+        if node.loops & self.unrolled or (node.op is LOOP and node.attr in self.unrolled):
+            return node
         if _is_built_in_memory(node):
             return _build(node, [node])
         if node.op is RESHAPE:
@@ -246,9 +257,12 @@ class _Assembler:
         return x.op is ops.add and x in self.summands
 
 
-def assemble(outputs: Sequence[Node]) -> list[Node]:
-    """Return each output as an array of its own, which nothing else reads."""
-    assembler = _Assembler(outputs)
+def assemble(outputs: Sequence[Node], unrolled: Loops) -> tuple[list[Node], dict[Node, Node]]:
+    """Return each output as an array of its own, which nothing else reads, and what nodes became.
+
+    The bodies of `unrolled` loops need no memory.
+    """
+    assembler = _Assembler(outputs, unrolled)
     results = []
     for output in outputs:
         node = assembler.new.get(output, output)
@@ -257,4 +271,4 @@ def assemble(outputs: Sequence[Node]) -> list[Node]:
         if not is_ready or any(x.op is PUT and x.attr.adds for x in node.inputs):
             node = copy_of(node, node.loops)
         results.append(node)
-    return results
+    return results, assembler.new

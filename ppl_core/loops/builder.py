@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from ppl_core import ops
 from ppl_core.graph.node import BOOL, FLOAT, INT
-from ppl_core.loops.indices import Affine, Index, unrolled_axes
+from ppl_core.loops.indices import UNROLL_LIMIT, Affine, Index, unrolled_axes
 from ppl_core.loops.ir import For, Instruction, Pointer, Statement, Value
 
 
@@ -19,6 +19,8 @@ class Builder:
 
     def __init__(self, sizes: list[int], longest_literal: int) -> None:
         self.body: list[Statement] = []
+        self.unroll_limit = UNROLL_LIMIT
+        """The most copies of a body that `each_index` makes."""
         self._sizes, self._longest_literal = sizes, longest_literal
         self._scopes = [self.body]
         self._known: dict[Hashable, Value] = {}
@@ -53,11 +55,25 @@ class Builder:
     def effect(self, op: str, *args: Any) -> None:
         self._scopes[-1].append(Instruction(op, args))
 
-    def here(self, op: str, args: tuple[Any, ...], dtype: str, is_vector: bool) -> Value:
+    def here(self, op: Any, args: tuple[Any, ...], dtype: str, is_vector: bool) -> Value:
         """Add an instruction that must stay where it is, as what it reads can change."""
         result = Value(dtype, is_vector, self.depth)
         self._scopes[-1].append(Instruction(op, args, result))
         return result
+
+    @property
+    def scope(self) -> list[Statement]:
+        """The statements of the innermost open loop."""
+        return self._scopes[-1]
+
+    @contextmanager
+    def update(self) -> Iterator[None]:
+        """Mark the reading, changing and writing of a running result."""
+        start, mark = len(self.scope), object()
+        yield
+        for instruction in self.scope[start:]:
+            assert isinstance(instruction, Instruction)
+            instruction.update = mark
 
     def declare(self, initial: Value) -> Value:
         return self.here("declare", (initial,), initial.dtype, initial.is_vector)
@@ -70,6 +86,10 @@ class Builder:
 
     def apply(self, op: ops.Elementwise, *args: Value, dtype: str | None = None) -> Value:
         """Apply a row of the op table; the result has the last operand's dtype by default."""
+        if op is ops.mul0 and any(x.literal in (1, -1) for x in args):
+            op = ops.multiply
+        if op is ops.where and args[0].literal is not None:
+            return args[1] if args[0].literal else args[2]
         if op in (ops.add, ops.multiply):
             neutral = int(op is ops.multiply)
             for a, b in (args, args[::-1]):
@@ -102,9 +122,9 @@ class Builder:
 
     @contextmanager
     def loop(
-        self, start: Value, stop: Value, kind: Literal["lanes", "up", "down"]
+        self, start: Value, stop: Value, kind: Literal["lanes", "up", "down"], vectors: int = 1
     ) -> Iterator[Value]:
-        statement = For(Value(INT, depth=self.depth + 1), start, stop, kind)
+        statement = For(Value(INT, depth=self.depth + 1), start, stop, kind, vectors=vectors)
         self._scopes.append(statement.body)
         yield statement.index
         self._scopes.pop()
@@ -128,7 +148,7 @@ class Builder:
 
         The first of those loops may be `opened` already.
         """
-        unrolled, counters = unrolled_axes(extents), iter(opened)
+        unrolled, counters = unrolled_axes(extents, self.unroll_limit), iter(opened)
         with ExitStack() as loops:
             choices = []
             for axis, n in enumerate(extents):

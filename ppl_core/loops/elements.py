@@ -6,28 +6,31 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 
 from ppl_core import ops
-from ppl_core.graph.node import BOOL, Node
+from ppl_core.graph.node import BOOL, INT, Node
 from ppl_core.loops.indices import (
-    UNROLL_LIMIT,
+    ZERO,
     Affine,
     Index,
     pieces_of,
+    through_view,
     through_views,
     unrolled_axes,
 )
-from ppl_core.loops.ir import Value
-from ppl_core.loops.memory import Access, View
-from ppl_core.loops.nests import worth_keeping
+from ppl_core.loops.ir import Pointer, Value
+from ppl_core.loops.memory import LISTED, Access, View
 from ppl_core.loops.schedule import (
     Group,
     element_operands,
     index_operands,
     inner_shape,
+    space_of,
 )
+from ppl_core.loops.target import Target
+from ppl_core.ops.axes import REARRANGE
 from ppl_core.ops.indexing import GATHER
 from ppl_core.ops.loop import STEP
 from ppl_core.ops.reduction import Reduction
-from ppl_core.ops.shape import CONCATENATE, EMBED
+from ppl_core.ops.shape import BROADCAST, CONCATENATE, EMBED, SLICE
 from ppl_core.rewrite.lanes import lane_axis
 
 
@@ -35,20 +38,42 @@ def replace_at(index: Index, axis: int, value: Affine) -> Index:
     return (*index[:axis], value, *index[axis + 1 :])
 
 
+def has_list(node: Node, target: Target) -> bool:
+    """Whether a gather or scatter has one index, which is data and runs over the rows.
+
+    It is then read straight from memory, and its padding of zeros makes a mask needless.
+    """
+    space = space_of(node)
+    axis, row = lane_axis(space), Affine.of(Value(INT))
+    if axis is None or target.lanes_are_threads:
+        return False
+    probe = tuple([row if i == axis else ZERO for i in range(len(space))])
+    (index, at), *others = index_operands(node, probe)[0]
+    while index.op in (REARRANGE, BROADCAST):
+        index, at = through_view(index, at)
+    return not others and index.is_data and index.op is not SLICE and row in at
+
+
 class Elements:
     """The values of one iteration of a group's loop, or of a group of scalars."""
 
     def __init__(
-        self, group: Group, access: Access, steps: dict[Node, Value], own: Callable[[View], View]
+        self,
+        group: Group,
+        kept: set[Node],
+        access: Access,
+        steps: dict[Node, Value],
+        own: Callable[[View], View],
     ) -> None:
         """`own` turns a view of scratch memory into the part that the running chunk owns."""
         self.access, self.builder = access, access.builder
         self._members = set(group.members)
-        self._kept = worth_keeping(group)
+        self._kept = set(kept)
         self._steps, self._own = steps, own
         self._depth = self.builder.depth
         self._values: dict[tuple[Node, Index], Value] = {}
         self._scratch: dict[Node, View] = {}
+        self._totals: dict[Node, dict[Index, Value]] = {}
 
     def with_row(self, shape: Sequence[int], inner: Index) -> Index:
         axis = lane_axis(shape)
@@ -64,7 +89,7 @@ class Elements:
         node, index = through_views(node, index)
         if node.op is STEP:
             return self._steps[node]
-        if node not in self._members:
+        if not self._is_member(node):
             return self.access.element(node, index)
         if (node, index) not in self._values:
             if self._needs_scratch(node, index):
@@ -74,26 +99,60 @@ class Elements:
             self._values[node, index] = value
         return self._values[node, index]
 
+    def start_total(self, node: Node) -> None:
+        """Begin a reduction whose inner loops the caller runs."""
+        b = self.builder
+        assert isinstance(node.op, Reduction)
+        start = b.splat(b.identity(node.op.identity, node.dtype))
+        self._totals[node] = {i: b.declare(start) for i in self.each_index(node.static_shape)}
+
+    def add_to_total(self, node: Node, at: Index) -> None:
+        b, value = self.builder, self.value(node.inputs[0], at)
+        assert isinstance(node.op, Reduction)
+        total = self._totals[node][tuple([i for a, i in enumerate(at) if a not in node.attr])]
+        b.effect("assign", total, b.apply(node.op.combine, b.read(total), value))
+
+    def _is_member(self, node: Node) -> bool:
+        return node in self._members
+
     def _needs_scratch(self, node: Node, index: Index) -> bool:
         if node.op in (CONCATENATE, EMBED) and index[next(pieces_of(node))[1]].terms:
             return True
-        if node not in self._kept:
+        if node not in self._kept and node not in self._totals:
             return False
         axis = lane_axis(node.static_shape)
         moves = any(i.terms for a, i in enumerate(index) if a != axis)
-        return moves or math.prod(inner_shape(node.static_shape)) > UNROLL_LIMIT
+        return moves or math.prod(inner_shape(node.static_shape)) > self.builder.unroll_limit
+
+    def start_keeping(self, node: Node) -> View:
+        """Return scratch memory for the caller's loops to fill. Until then, it is not read."""
+        self._kept.remove(node)
+        return self._new_scratch(node)
+
+    def store(self, node: Node, view: View, index: Index) -> None:
+        self.access.store(view, index, self.value(node, index))
+
+    def finish_keeping(self, views: dict[Node, View]) -> None:
+        self._kept.update(views)
+        self._scratch |= views
+
+    def _new_scratch(self, node: Node) -> View:
+        memory, shape = self.access.memory, node.static_shape
+        axis = lane_axis(shape)
+        if axis is None:
+            return memory.contiguous(shape, node.dtype, self._depth)
+        assert self.access.rows
+        view = memory.per_lane(
+            inner_shape(shape), node.dtype, self._depth, self.access.rows.vectors
+        )
+        view.buffer.is_tiled = True
+        return self._own(view)._replace(strides=(*view.strides[:axis], 0, *view.strides[axis:]))
 
     def _keep(self, node: Node) -> View:
         """Compute all of this iteration's elements of `node` into scratch memory."""
         if node in self._scratch:
             return self._scratch[node]
-        memory, shape = self.access.memory, node.static_shape
-        axis = lane_axis(shape)
-        if axis is None:
-            view = memory.contiguous(shape, node.dtype, self._depth)
-        else:
-            view = self._own(memory.per_lane(inner_shape(shape), node.dtype, self._depth))
-            view = view._replace(strides=(*view.strides[:axis], 0, *view.strides[axis:]))
+        view, shape = self._new_scratch(node), node.static_shape
         with self.builder.outside(self._depth):
             if node.op is not CONCATENATE:
                 for index in self.each_index(shape):
@@ -116,9 +175,17 @@ class Elements:
             if op is ops.wrap_index:
                 return self._wrap(*args)
             return self.builder.apply(op, *args, dtype=node.dtype)
+        if node in self._totals:
+            with self.builder.outside(self._depth):
+                return self.builder.read(self._totals[node][index])
         if isinstance(op, Reduction):
             return self._reduce(node, op, index)
         if op is GATHER:
+            if self.access.rows and has_list(node, self.access.memory.target):
+                at, indices = self.listed(node, index)
+                source, at = through_views(node.inputs[0], at)
+                if not source.is_data:
+                    return self.access.load_listed(source, at, indices)
             return self.value(node.inputs[0], self.indirect(node, index))
         for piece, axis, start, step in pieces_of(node):
             position, remainder = divmod(index[axis].constant - start, step)
@@ -131,6 +198,13 @@ class Elements:
         operands, start, end = index_operands(node, index)
         picked = [Affine.of(self.value(x, at)) for x, at in operands]
         return (*index[:start], *picked, *index[end:])
+
+    def listed(self, node: Node, index: Index) -> tuple[Index, Pointer]:
+        """Like `indirect`, with `LISTED` for the index that the pointer leads to."""
+        ((x, at),), start, end = index_operands(node, index)
+        x, at = through_views(x, at)
+        pointer = self.access.address(self.access.data_view(x, at), at).pointer
+        return (*index[:start], Affine.of(LISTED), *index[end:]), pointer
 
     def _wrap(self, position: Value, length: Value) -> Value:
         """A bad index is reported, and replaced by one that is safe to use until then."""
@@ -148,16 +222,22 @@ class Elements:
         b.effect("flag_bad_index", reported)
         return b.apply(ops.where, bad, zero, position)
 
+    def _reduced_indices(self, extents: Sequence[int]) -> tuple[bool, Iterator[Index]]:
+        """Say whether a reduction is unrolled, and yield its indices."""
+        return len(unrolled_axes(extents, self.builder.unroll_limit)) == len(
+            extents
+        ), self.builder.each_index(extents)
+
     def _reduce(self, node: Node, op: Reduction, index: Index) -> Value:
         b, x = self.builder, node.inputs[0]
         extents = [x.static_shape[axis] for axis in node.attr]
-        is_unrolled = len(unrolled_axes(extents)) == len(extents)
+        is_unrolled, indices = self._reduced_indices(extents)
         with b.outside(max([self._depth, *[v.depth for i in index for v, _ in i.terms]])):
             variable = total = None
             if not is_unrolled:
                 start = b.identity(op.identity, node.dtype)
                 variable = b.declare(b.splat(start) if self.access.rows else start)
-            for reduced in b.each_index(extents):
+            for reduced in indices:
                 inner, outer = iter(reduced), iter(index)
                 at = tuple([next(inner if axis in node.attr else outer) for axis in range(x.ndim)])
                 value = self.value(x, at)

@@ -4,34 +4,31 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
 
 from ppl_core import ops
 from ppl_core.graph.node import BOOL, FLOAT, INT, Node
 from ppl_core.loops.assembly import PUT, SCATTER_INTO, allocation_of
 from ppl_core.loops.builder import Builder
-from ppl_core.loops.elements import Elements, replace_at
+from ppl_core.loops.elements import Elements, has_list, replace_at
 from ppl_core.loops.indices import ZERO, Affine, Index, unrolled_axes
 from ppl_core.loops.ir import Step, Value
+from ppl_core.loops.jam import jam, later_rows, vectors_at_once
 from ppl_core.loops.memory import Access, Memory, Rows, View
-from ppl_core.loops.nests import looped_axes, written_shape
-from ppl_core.loops.schedule import Group, inner_shape, is_sink, reduces_rows, space_of
+from ppl_core.loops.nests import Rounds, looped_axes, written_shape
+from ppl_core.loops.schedule import Group, cost_of, inner_shape, is_sink, reduces_rows, space_of
 from ppl_core.ops.reduction import SUM_OF_LOGS, Reduction
+from ppl_core.ops.shape import CONCATENATE, EMBED
 from ppl_core.rewrite.lanes import lane_axis
 
 CHUNK_COST = 2**17
 """Operations in a chunk: far more than handing it to a thread, and its data stays in cache."""
 MIN_CHUNKS = 8
 MIN_CHUNK_ROWS = 64
-
-
-def cost_of(group: Group) -> float:
-    def unit_cost(node: Node) -> float:
-        if isinstance(node.op, ops.Elementwise):
-            return node.op.cost
-        return 1 if isinstance(node.op, Reduction) or node.op is PUT else 8
-
-    return sum(unit_cost(node) * math.prod(space_of(node)) for node in group.members)
+MIN_ROWS_PER_TARGET = 32
+_IN_PIECES = (CONCATENATE, EMBED)
 
 
 def folding_op(node: Node) -> ops.Elementwise:
@@ -62,6 +59,13 @@ def chunk_rows(group: Group, block: int) -> int | None:
     return math.ceil(group.rows / count / block) * block
 
 
+class Work(NamedTuple):
+    """Something to emit at each index of a shape."""
+
+    shape: tuple[int, ...]
+    emit: Callable[[Index], None]
+
+
 class _Accumulator:
     """A vector of partial results for each element of a reduction over rows."""
 
@@ -70,12 +74,14 @@ class _Accumulator:
         self.node, self.op, self.builder = node, node.op, emitter.builder
         b, space = self.builder, space_of(node)
         inner_axes = [axis for axis in range(len(space)) if axis != lane_axis(space)]
-        unrolled = {inner_axes[i] for i in unrolled_axes(inner_shape(space))}
+        unrolled = {inner_axes[i] for i in unrolled_axes(inner_shape(space), b.unroll_limit)}
         start = b.splat(b.identity(self.op.identity, node.dtype))
         self.variables: dict[Index, Value] = {}
         self.view = None
         if not all(axis in unrolled or axis in node.attr for axis in inner_axes):
-            self.view = emitter.own(emitter.memory.per_lane(node.static_shape, node.dtype, b.depth))
+            self.view = emitter.borrowed(
+                emitter.memory.per_lane(node.static_shape, node.dtype, b.depth)
+            )
         for index in b.each_index(node.static_shape):
             if self.view:
                 emitter.access.store(self.view, index, start)
@@ -90,9 +96,14 @@ class _Accumulator:
         return self.builder.read(self.variables[index])
 
     def add(self, access: Access, at: Index, value: Value) -> None:
+        with self.builder.update():
+            self._add(
+                access, tuple([i for a, i in enumerate(at) if a not in self.node.attr]), value
+            )
+
+    def _add(self, access: Access, index: Index, value: Value) -> None:
         assert access.rows
         b = self.builder
-        index = tuple([i for axis, i in enumerate(at) if axis not in self.node.attr])
         old = self._read(access, index)
         new = b.apply(ops.where, access.rows.active, b.apply(self.op.combine, old, value), old)
         if self.op is SUM_OF_LOGS:  # A running product, whose exponent is kept apart.
@@ -127,8 +138,10 @@ class GroupEmitter:
         self.access = Access(builder, memory)
         self.rows_per_chunk = rows_per_chunk
         self.chunk = Value(INT) if rows_per_chunk else None
+        self.seat = Value(INT) if self.chunk and not memory.target.lanes_are_threads else self.chunk
         self.chunk_count = -(-group.rows // rows_per_chunk) if group.rows and rows_per_chunk else 1
         self.accumulators: dict[Node, _Accumulator] = {}
+        self.lane_copies: dict[Node, View] = {}
         self.partials: dict[Node, View] = {}
         self.outputs = [x for x in group.members if x in group.exported or is_sink(x)]
         for node in self.outputs:
@@ -137,14 +150,18 @@ class GroupEmitter:
             else:
                 memory.views[node] = memory.by_rows(node.static_shape, node.dtype, builder.depth)
 
-    def own(self, view: View) -> View:
-        """Give each chunk a copy of a new buffer."""
-        if not self.chunk or view.buffer.is_private:
+    def _own(self, view: View, owner: Value | None) -> View:
+        """Give each chunk, or each seat, a copy of a new buffer."""
+        if not owner or view.buffer.is_private:
             return view
         stride = -(-view.buffer.size // self.memory.block) * self.memory.block
         view.buffer.size = stride * self.chunk_count
         view.buffer.is_addressed = True
-        return view._replace(offset=Affine(0, ((self.chunk, stride),)))
+        return view._replace(offset=Affine(0, ((owner, stride),)))
+
+    def borrowed(self, view: View) -> View:
+        """Place scratch memory. The chunks that a thread runs in turn reuse it, from its cache."""
+        return self._own(view, self.seat)
 
     def emit(self) -> None:
         b, total = self.builder, self.group.rows
@@ -158,50 +175,104 @@ class GroupEmitter:
             stop = b.apply(ops.minimum, b.apply(ops.add, start, length), stop)
         for node in folded(self.group):
             self._prepare_folding(node)
-        with b.loop(start, stop, "lanes") as first:
+        vectors = vectors_at_once(self.group, self.rows_per_chunk or total, self.memory.target)
+        with b.loop(start, stop, "lanes", vectors) as first:
             count = b.apply(ops.subtract, stop, first)
-            rows = Rows(first, count, b.pure("first", (count,), BOOL, True))
+            # Values of their own, so that jamming can tell what each vector needs anew.
+            base = b.here("read", (first,), INT, False) if vectors > 1 else first
+            copies = [later_rows(b, first, count, k) for k in range(1, vectors)]
+            header = len(b.scope)
+            rows = Rows(first, count, b.pure("first", (count,), BOOL, True), base, vectors)
             self._emit_rows(Access(b, self.memory, rows))
+            if copies:
+                b.scope[header:] = jam(b.scope[header:], copies)
         for node, accumulator in self.accumulators.items():
             accumulator.finish(self.access, self._target(node))
+        for node, copies_by_lane in self.lane_copies.items():
+            self._add_lane_copies(node, copies_by_lane)
+
+    def _add_lane_copies(self, node: Node, copies: View) -> None:
+        for index in self.builder.each_index(node.static_shape):
+            lanes = self.access.load(copies, index, FLOAT, changes=True)
+            total = self.builder.pure("reduce_add", (lanes,), FLOAT)
+            self.access.combine(self._target(node), index, total, ops.add)
 
     def _prepare_folding(self, node: Node) -> None:
         b, shape = self.builder, node.static_shape
         if self.chunk:
-            self.partials[node] = self.own(self.memory.contiguous(shape, node.dtype, b.depth))
+            self.partials[node] = self._own(
+                self.memory.contiguous(shape, node.dtype, b.depth), self.chunk
+            )
         if node.op is not SCATTER_INTO:
             self.accumulators[node] = _Accumulator(node, self)
         elif self.chunk:
             for index in b.each_index(shape):
                 self.access.store(self.partials[node], index, b.literal(0, node.dtype))
+        if node.op is SCATTER_INTO and self._is_crowded(node):
+            copies = self.lane_copies[node] = self.borrowed(
+                self.memory.per_lane(shape, FLOAT, b.depth)
+            )
+            for index in b.each_index(shape):
+                self.access.store(copies, index, b.splat(b.literal(0, FLOAT)))
+
+    def _is_crowded(self, scatter: Node) -> bool:
+        """Lanes that add to one element wait for each other, so each gets a small target's copy."""
+        values = scatter.inputs[1].static_size // self.chunk_count
+        return self._is_listed(scatter) and values >= MIN_ROWS_PER_TARGET * scatter.static_size
+
+    def _is_listed(self, scatter: Node) -> bool:
+        is_sum = scatter.attr.mode == "add" and scatter.dtype == FLOAT
+        return is_sum and has_list(scatter, self.memory.target)
 
     def _target(self, node: Node) -> View:
         return self.partials.get(node) or self.memory.views[node]
 
     def _emit_rows(self, access: Access) -> None:
-        self._emit_nest(self.outputs, Elements(self.group, access, self.steps, self.own), ())
+        rounds = Rounds(self.group)
+        elements = Elements(self.group, rounds.kept, access, self.steps, self.borrowed)
+        by_round: dict[int, list[Node]] = defaultdict(list)
+        for node in self.group.members:
+            by_round[rounds.of[node]].append(node)
+        outputs, late = set(self.outputs), list[Work]()
+        for number in range(max(by_round) + 2):
+            work, late, stored = late, [], {}
+            for node in by_round[number]:
+                if node in rounds.totals:
+                    elements.start_total(node)
+                    work.append(Work(space_of(node), partial(elements.add_to_total, node)))
+                elif node in rounds.kept and rounds.has_loops(node) and node.op not in _IN_PIECES:
+                    stored[node] = view = elements.start_keeping(node)
+                    work.append(Work(node.static_shape, partial(elements.store, node, view)))
+                if node in outputs:
+                    write = Work(written_shape(node), partial(self._write, elements, node))
+                    (late if node in rounds.totals else work).append(write)
+            self._emit_nest(work, elements, ())
+            elements.finish_keeping(stored)
 
-    def _emit_nest(self, nodes: list[Node], elements: Elements, opened: tuple[Value, ...]) -> None:
-        """Nodes whose next inner loops have one length share that loop."""
-        deeper: dict[int, list[Node]] = defaultdict(list)
-        for node in nodes:
-            shape = written_shape(node)
-            extents = inner_shape(shape)
-            if left := looped_axes(extents)[len(opened) :]:
-                deeper[extents[left[0]]].append(node)
+    def _emit_nest(self, work: list[Work], elements: Elements, opened: tuple[Value, ...]) -> None:
+        """Work whose next inner loops have one length shares that loop."""
+        deeper: dict[int, list[Work]] = defaultdict(list)
+        for each in work:
+            extents = inner_shape(each.shape)
+            if left := looped_axes(extents, self.group.unroll_limit)[len(opened) :]:
+                deeper[extents[left[0]]].append(each)
                 continue
             for inner in self.builder.each_index(extents, opened):
-                self._write(node, elements, elements.with_row(shape, inner))
+                each.emit(elements.with_row(each.shape, inner))
         for length, sharers in deeper.items():
             with self.builder.counting_to(length) as counter:
                 self._emit_nest(sharers, elements, (*opened, counter))
 
-    def _write(self, node: Node, elements: Elements, index: Index) -> None:
+    def _write(self, elements: Elements, node: Node, index: Index) -> None:
         access, target = elements.access, self._target(node)
         if node in self.accumulators:
             self.accumulators[node].add(access, index, elements.value(node.inputs[0], index))
         elif node.op is SCATTER_INTO:
             value = elements.value(node.inputs[1], index)
+            if self._is_listed(node):
+                at, indices = elements.listed(node, index)
+                access.add_listed(self.lane_copies.get(node, target), at, indices, value)
+                return
             at = elements.indirect(node, index)
             if access.rows and not _spreads_lanes(at, access.rows):
                 value = self._fold_lanes(value, folding_op(node), access.rows)
@@ -227,11 +298,11 @@ class GroupEmitter:
     def merge_chunks(self, builder: Builder) -> Step:
         """Fold the chunks' results in their order, whichever threads computed them."""
         access = Access(builder, self.memory)
-        for node, partial in self.partials.items():
+        for node, view in self.partials.items():
             target, op = self.memory.views[node], folding_op(node)
-            ((_, stride),) = partial.offset.terms
+            ((_, stride),) = view.offset.terms
             for chunk in self._chunks(builder, node):
-                source = partial._replace(offset=chunk.scaled(stride))
+                source = view._replace(offset=chunk.scaled(stride))
                 for index in builder.each_index(node.static_shape):
                     value = access.load(source, index, node.dtype)
                     if chunk.terms or node.op is SCATTER_INTO:

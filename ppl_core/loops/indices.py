@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -38,15 +39,19 @@ Index = tuple[Affine, ...]
 ZERO = Affine()
 
 
+def literal_indices(shape: Sequence[int]) -> Iterator[Index]:
+    return itertools.product(*[[Affine(i) for i in range(n)] for n in shape])
+
+
 def without_axis(shape: Sequence[int], axis: int | None) -> tuple[int, ...]:
     return tuple([n for i, n in enumerate(shape) if i != axis])
 
 
-def unrolled_axes(extents: Sequence[int]) -> set[int]:
+def unrolled_axes(extents: Sequence[int], limit: int) -> set[int]:
     chosen, copies = set(), 1
     for axis in sorted(range(len(extents)), key=lambda axis: (extents[axis], -axis)):
         copies *= extents[axis]
-        if copies <= UNROLL_LIMIT:
+        if copies <= limit:
             chosen.add(axis)
     return chosen
 
@@ -69,19 +74,21 @@ def source_of(node: Node) -> Node:
     return node
 
 
+def through_view(view: Node, index: Index) -> tuple[Node, Index]:
+    x = view.inputs[0]
+    if view.op is BROADCAST:
+        return x, broadcast_index(x.static_shape, index)
+    if view.op is REARRANGE:
+        order = view.attr
+        return x, tuple([index[order.index(a)] if a in order else ZERO for a in range(x.ndim)])
+    axis, step = view.attr
+    return x, (*index[:axis], index[axis].scaled(step, start_of(view)), *index[axis + 1 :])
+
+
 def through_views(node: Node, index: Index) -> tuple[Node, Index]:
     """Follow an element through views, which compute nothing, to the node that holds it."""
     while node.op in VIEWS:
-        x = node.inputs[0]
-        if node.op is BROADCAST:
-            index = broadcast_index(x.static_shape, index)
-        elif node.op is REARRANGE:
-            order = node.attr
-            index = tuple([index[order.index(a)] if a in order else ZERO for a in range(x.ndim)])
-        else:
-            axis, step = node.attr
-            index = (*index[:axis], index[axis].scaled(step, start_of(node)), *index[axis + 1 :])
-        node = x
+        node, index = through_view(node, index)
     return node, index
 
 

@@ -39,6 +39,8 @@ class Buffer:
     """Whether it needs real memory: a vector or a C function reads it."""
     is_private: bool = False
     """Whether each lane is a thread that keeps its own part, in registers if it can."""
+    is_tiled: bool = False
+    """Whether the vectors that one iteration of a lanes loop takes lie one after another."""
     row_size: int = 0
     """Of tiled data, the elements in each row, if that may be written in the source."""
 
@@ -56,9 +58,11 @@ class Instruction:
     fma(a, b, c), splat(x), first(count), any(mask), reduce_<name>(vector)
     mantissa(x), exponent(x)                         in base 2
     load(pointer), load_streaming(pointer), load_strided(pointer, stride, count)
-    gather(pointer, indices, mask)
+    gather(pointer, indices, mask), gather_listed(pointer, list, stride)
     store(pointer, x), store_first(pointer, x, count), store_strided(pointer, stride, x, count)
     scatter_<name>(pointer, indices, x, count)
+    scatter_listed(pointer, list, stride, lane stride, x)   adds; a list points to staged indices
+    lanes(count)                                     that many vectors, in rows
     declare(x), read(variable), assign(variable, x)  the only values that change
     flag_bad_index(condition)
     call(site, first routine, *operands)
@@ -67,6 +71,8 @@ class Instruction:
     op: Elementwise | str
     args: tuple[Any, ...]
     result: Value | None = None
+    update: object = None
+    """Shared by the instructions that read a running result, change it and write it back."""
 
 
 @dataclass(eq=False)
@@ -78,6 +84,8 @@ class For:
     stop: Value
     kind: Literal["lanes", "up", "down"]
     body: list[Statement] = field(default_factory=list)
+    vectors: int = 1
+    """How many an iteration of a lanes loop takes."""
 
 
 Statement = Instruction | For
@@ -103,6 +111,8 @@ class Step:
     chunk: Value | None = None
     """In a parallel step, the number of the chunk to run."""
     chunk_count: int = 1
+    seat: Value | None = None
+    """The number of a chunk whose scratch memory no other thread is using."""
 
 
 @dataclass

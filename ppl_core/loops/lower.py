@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Sequence
 
 from ppl_core import ops
 from ppl_core.graph.node import FLOAT, Node
+from ppl_core.graph.walk import is_data, toposort
 from ppl_core.kernel import Routine
 from ppl_core.loops import warps
 from ppl_core.loops.assembly import (
@@ -16,32 +19,41 @@ from ppl_core.loops.assembly import (
     is_c_ordered,
 )
 from ppl_core.loops.builder import Builder
-from ppl_core.loops.groups import GroupEmitter, chunk_rows, cost_of
-from ppl_core.loops.indices import ZERO, Affine, Index, through_views
+from ppl_core.loops.groups import GroupEmitter, chunk_rows
+from ppl_core.loops.indices import UNROLL_LIMIT, ZERO, Index, literal_indices, through_views
 from ppl_core.loops.ir import LoopProgram, Pointer, Step, Value
-from ppl_core.loops.memory import Access, Memory, View, c_strides, is_small
-from ppl_core.loops.schedule import Group, schedule
-from ppl_core.loops.target import Target
-from ppl_core.ops.loop import HISTORY, LOOP, STEP, parts_of
+from ppl_core.loops.memory import Access, Memory, View, c_strides
+from ppl_core.loops.schedule import Group, cost_of, schedule
+from ppl_core.loops.states import State
+from ppl_core.loops.target import CPU, Target
+from ppl_core.loops.unrolled import StepElements, Unrolled
+from ppl_core.ops.loop import HISTORY, LOOP, STEP, Loop, parts_of
 from ppl_core.ops.shape import RESHAPE
 
 SEQUENTIAL_PENALTY = 8
 """How much slower an operation is as a scalar that waits for the last step than in a vector."""
+LOOP_COST = 300
+"""Of starting a loop over rows, and waiting for its results."""
 
 
 class Lowering:
     """Lowers a graph on construction; `program`, `memory` and `routines` hold the result."""
 
-    def __init__(self, inputs: Sequence[Node], outputs: Sequence[Node], target: Target) -> None:
+    def __init__(
+        self, inputs: Sequence[Node], outputs: Sequence[Node], target: Target, unrolled: Unrolled
+    ) -> None:
         self.program = LoopProgram()
         self.memory = Memory(target)
         self.routines: list[Routine] = []
         self._steps: dict[Node, Value] = {}
-        self._histories: dict[Node, list[View]] = {}
+        self._histories: dict[Node, View] = {}
         self._placed: dict[Node, View] = {}
         self._repeats = 1.0
 
-        results = assemble(outputs)
+        results, new = assemble(outputs, frozenset(unrolled.costs))
+        self._costs = unrolled.costs
+        self._patterns = {new.get(x, x): pattern for x, pattern in unrolled.patterns.items()}
+        self._read = {x for x in toposort(results, is_data) if x.op is HISTORY}
         for number, node in enumerate(inputs):
             self.memory.views[node] = self.memory.io(number, node)
         for number, node in enumerate(results, len(inputs)):
@@ -50,10 +62,12 @@ class Lowering:
         merge = warps.merge_chunks if target.lanes_are_threads else GroupEmitter.merge_chunks
         for item in schedule([node for node in results if node.static_size]):
             builder = Builder(self.program.sizes, target.longest_literal)
-            rows_per_chunk = split(item, target.block) if isinstance(item, Group) else None
+            rows_per_chunk = split(item, target.tile) if isinstance(item, Group) else None
             if isinstance(item, Group) and rows_per_chunk:
                 emitter = self._emit_group(item, builder, rows_per_chunk)
-                self.program.steps.append(Step(builder.body, emitter.chunk, emitter.chunk_count))
+                self.program.steps.append(
+                    Step(builder.body, emitter.chunk, emitter.chunk_count, emitter.seat)
+                )
                 step = merge(emitter, Builder(self.program.sizes, target.longest_literal))
             else:
                 self._emit(item, builder)
@@ -62,11 +76,16 @@ class Lowering:
                 self.program.steps.append(step)
 
     def _emit_group(self, group: Group, b: Builder, rows_per_chunk: int | None) -> GroupEmitter:
-        self.program.cost += (
-            self._repeats * cost_of(group) * (1 if group.rows else SEQUENTIAL_PENALTY)
-        )
+        if group.rows:
+            vectors = math.ceil(group.rows / CPU.block)
+            cost = LOOP_COST + cost_of(group) * vectors * CPU.block / group.rows
+        else:
+            cost = SEQUENTIAL_PENALTY * cost_of(group)
+        self.program.cost += self._repeats * cost
         emitter = GroupEmitter(group, b, self.memory, self._steps, rows_per_chunk)
+        b.unroll_limit = group.unroll_limit
         emitter.emit()
+        b.unroll_limit = UNROLL_LIMIT
         return emitter
 
     def _emit(self, item: Group | Node, b: Builder) -> None:
@@ -83,9 +102,9 @@ class Lowering:
         elif item.op is LOOP:
             self._emit_loop(item, b)
         elif item.op is HISTORY:
-            views[item] = self._histories[item.inputs[0]][item.attr]
+            views[item] = self._histories[item]
         elif isinstance(item.op, ops.Call):
-            self._emit_call(item, item.op.site(item), b)
+            views[item] = self._emit_call(item, [self._start_of(x) for x in item.inputs], b)
         else:
             raise NotImplementedError(f"`{item.op.name}` cannot run in a kernel")
 
@@ -105,60 +124,86 @@ class Lowering:
             view = view.row(i)
         return view
 
-    def _emit_call(self, node: Node, site: ops.CallSite, b: Builder) -> None:
+    def _emit_call(self, node: Node, operands: Sequence[View], b: Builder) -> View:
         def pointer(view: View) -> Pointer:
             view.buffer.is_addressed = True
             return access.address(view._replace(strides=()), ()).pointer
 
+        assert isinstance(node.op, ops.Call)
+        site = node.op.site(node)
         if site.routines and self.memory.target.lanes_are_threads:
             raise NotImplementedError(warps.refusal(node, site))
         access = Access(b, self.memory)
-        result = self.memory.views[node] = self._allocate(node, b)
+        result = self._allocate(node, b)
         scratch = self.memory.contiguous([site.scratch], FLOAT, b.depth)
         scratch.buffer.is_fixed = False
-        arrays = [pointer(view) for view in (result, *map(self._start_of, node.inputs), scratch)]
+        arrays = [pointer(view) for view in (result, *operands, scratch)]
         sizes = [b.size(n, (node, i)) for i, n in enumerate(site.sizes)]
         b.effect("call", site, len(self.routines), *arrays, *map(b.literal, site.literals), *sizes)
         self.routines += site.routines
         self.program.cost += self._repeats * site.cost
+        return result
 
     def _element(self, access: Access, node: Node, index: Index) -> Value:
         node, index = through_views(node, index)
         return self._steps[node] if node.op is STEP else access.element(node, index)
 
     def _emit_loop(self, node: Node, b: Builder) -> None:
-        """A large state is read and written in its history; a small one stays in registers."""
-        loop, memory, access = node.attr, self.memory, Access(b, self.memory)
+        loop, access = node.attr, Access(b, self.memory)
         (length,), (_, initials, updates) = node.static_shape, parts_of(node)
-        histories, registers = [], {}
+        carries = {carry.attr.number: carry for carry in loop.carries_in(updates)}
+        states: dict[int, State] = {}
         for number, initial in enumerate(initials):
-            like = HISTORY(node, attr=number)
-            histories.append(self._allocate(like, b))
-            targets = [histories[-1].row(Affine(length if loop.reverse else 0))]
-            if is_small(initial.static_shape):
-                registers[number] = memory.contiguous(initial.static_shape, like.dtype, b.depth + 1)
-                targets.append(registers[number])
+            history = HISTORY(node, attr=number)
+            if history not in self._read and number not in carries:
+                continue
+            state = states[number] = State(
+                history, history in self._read, number in carries, loop in self._costs, access
+            )
+            if state.history:
+                self._histories[history] = state.history
             for index in b.each_index(initial.static_shape):
-                for target in targets:
-                    access.store(target, index, self._element(access, initial, index))
-        self._histories[node] = histories
+                state.start(index, self._element(access, initial, index))
 
         self._repeats *= length
         with b.loop(b.literal(0), b.size(length, node), "down" if loop.reverse else "up") as step:
             self._steps[loop.step()] = step
-            before = Affine.of(step).scaled(1, int(loop.reverse))
-            after = Affine.of(step).scaled(1, int(not loop.reverse))
-            for carry in loop.carries_in(updates):
-                number = carry.attr.number
-                memory.views[carry] = registers.get(number) or histories[number].row(before)
-            for number, update in enumerate(updates):
-                if number not in registers:
-                    self._placed[allocation_of(update)] = histories[number].row(after)
-            for item in schedule([x for x in updates if x.static_size], loop):
-                self._emit(item, b)
-            for number, register in registers.items():
-                for index in b.each_index(updates[number].static_shape):
-                    value = access.element(updates[number], index)
-                    access.store(register, index, value)
-                    access.store(histories[number].row(after), index, value)
+            for number, carry in carries.items():
+                self.memory.views[carry] = states[number].before(step)
+            pairs = [(updates[number], state) for number, state in states.items()]
+            if loop in self._costs:
+                self._emit_unrolled_step(loop, pairs, access)
+            else:
+                self._emit_step(loop, pairs, access)
         self._repeats /= length
+
+    def _emit_step(self, loop: Loop, states: Sequence[tuple[Node, State]], access: Access) -> None:
+        b, step = access.builder, self._steps[loop.step()]
+        for update, state in states:
+            if not state.is_small:
+                (self._placed[allocation_of(update)],) = state.after(step)
+        for item in schedule([update for update, _ in states if update.static_size], loop):
+            self._emit(item, b)
+        for update, state in states:
+            for index in b.each_index(update.static_shape) if state.is_small else ():
+                value = access.element(update, index)
+                for target in state.after(step):
+                    access.store(target, index, value)
+
+    def _emit_unrolled_step(
+        self, loop: Loop, states: Sequence[tuple[Node, State]], access: Access
+    ) -> None:
+        call = functools.partial(self._emit_call, b=access.builder)
+        elements = StepElements(loop, access, self._steps, self._patterns, call)
+        step, delayed = self._steps[loop.step()], []
+        for update, state in states:
+            for index in literal_indices(update.static_shape):
+                value = elements.value(update, index)
+                for target in state.after(step):
+                    if target is state.registers:  # Other elements may still read the old one.
+                        delayed.append((target, index, value))
+                    else:
+                        access.store(target, index, value)
+        for store in delayed:
+            access.store(*store)
+        self.program.cost += self._repeats * self._costs[loop]

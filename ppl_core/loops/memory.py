@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ppl_core import ops
 from ppl_core.graph.node import BOOL, FLOAT, INT, Node, scalar_of
 from ppl_core.loops.builder import Builder
-from ppl_core.loops.indices import ZERO, Affine, Index
+from ppl_core.loops.indices import UNROLL_LIMIT, ZERO, Affine, Index
 from ppl_core.loops.ir import Buffer, Pointer, Value
 from ppl_core.loops.target import Target
 from ppl_core.rewrite.lanes import lane_axis
@@ -22,6 +22,9 @@ _LITERALS = (0, 1, -1, 0.5, -0.5, 2, math.inf, -math.inf)
 
 STREAMED_SIZE = 2**18
 
+LISTED = Value(INT)
+"""Stands for each lane's entry in a list of indices."""
+
 
 class View(NamedTuple):
     buffer: Buffer
@@ -31,6 +34,9 @@ class View(NamedTuple):
     """Whether each element is a vector, with the lane axis given a stride of 0."""
     is_padded: bool = False
     """Whether a whole vector may be stored at the end of the lane axis."""
+
+    is_fixed: bool = False
+    """Whether its strides are written in the source, although its offset is not."""
 
     def row(self, index: Affine) -> View:
         offset = self.offset.plus(index.scaled(self.strides[0]))
@@ -43,6 +49,9 @@ class Rows(NamedTuple):
     first: Value
     remaining: Value
     active: Value
+    base: Value
+    """The same as `first`, but also for the later vectors of a jammed loop."""
+    vectors: int = 1
 
 
 class Address(NamedTuple):
@@ -83,9 +92,11 @@ class Memory:
         buffer = Buffer("work", _storage(dtype), size, depth=depth, is_fixed=is_small(shape))
         return View(buffer, c_strides(shape))
 
-    def by_rows(self, shape: Sequence[int], dtype: str, depth: int) -> View:
+    def by_rows(
+        self, shape: Sequence[int], dtype: str, depth: int, axis: int | None = None
+    ) -> View:
         """Allocate with the lane axis last, and padded, so that its loops move whole vectors."""
-        axis = lane_axis(shape)
+        axis = lane_axis(shape) if axis is None else axis
         if axis is None:
             return self.contiguous(shape, dtype, depth)
         padded = -(-shape[axis] // self.block) * self.block
@@ -94,13 +105,13 @@ class Memory:
         buffer = Buffer("work", _storage(dtype), padded * math.prod(inner), depth=depth)
         return View(buffer, tuple(strides), is_padded=True)
 
-    def per_lane(self, shape: Sequence[int], dtype: str, depth: int) -> View:
-        """Allocate a vector for each element of `shape`."""
-        size = math.prod(shape)
-        buffer = Buffer("work", _storage(dtype), size * self.block, depth=depth)
+    def per_lane(self, shape: Sequence[int], dtype: str, depth: int, vectors: int = 1) -> View:
+        """Allocate some vectors for each element of `shape`."""
+        size, unit = math.prod(shape), vectors * self.block
+        buffer = Buffer("work", _storage(dtype), size * unit, depth=depth)
         buffer.is_fixed = size <= self.target.longest_literal
         buffer.is_private = buffer.is_fixed and self.target.lanes_are_threads
-        return View(buffer, c_strides(shape, self.block), has_lanes=True)
+        return View(buffer, c_strides(shape, unit), has_lanes=True)
 
     def io(self, number: int, node: Node) -> View:
         shape = node.static_shape
@@ -114,17 +125,18 @@ class Memory:
         return Buffer("array", dtype, size, len(self.recipes) - 1, is_fixed=is_fixed)
 
     def staged(self, node: Node, tiled_axis: int | None = None) -> View:
-        """Stage data in C order, or in tiles of `block` rows that a loop reads front to back."""
+        """Stage data in C order, or in tiles of rows that a loop reads front to back."""
         shape = [1 if axis == tiled_axis else n for axis, n in enumerate(node.static_shape)]
         is_tiled = tiled_axis is not None
         if (node, tiled_axis) not in self._staged:
-            layout = Layout(tiled_axis, self.block)
+            layout = Layout(tiled_axis, self.target.tile if is_tiled else self.block)
             row_size = math.prod(shape)
             is_fixed = row_size <= self.target.longest_literal if is_tiled else is_small(shape)
             buffer = self._stage([node], layout, node.static_size, is_fixed)
             buffer.row_size = row_size if is_tiled and is_fixed else 0
+            buffer.is_tiled = is_tiled
             self._staged[node, tiled_axis] = buffer
-        strides = c_strides(shape, self.block if is_tiled else 1)
+        strides = c_strides(shape, self.target.tile if is_tiled else 1)
         strides = tuple([0 if axis == tiled_axis else s for axis, s in enumerate(strides)])
         return View(self._staged[node, tiled_axis], strides, has_lanes=is_tiled)
 
@@ -158,19 +170,32 @@ class Access:
 
     def address(self, view: View, index: Index) -> Address:
         b, buffer = self.builder, view.buffer
-        total = view.offset
+        total, within = view.offset, 0
+        # The least stride between vectors is the same for any data.
+        least = min(filter(None, view.strides), default=0) if view.has_lanes else 0
         for i, stride in zip(index, view.strides, strict=True):
-            total = total.plus(i.scaled(stride))
+            if not i.terms and (view.is_fixed or (stride == least and i.constant < UNROLL_LIMIT)):
+                within += i.constant * stride
+            else:
+                total = total.plus(i.scaled(stride))
         factors: dict[Value, int] = defaultdict(int)
         for value, factor in total.terms:
             factors[value] += factor
         offset, indices = self._number(total.constant, buffer), None
+        counters = {value for i in index for value, _ in i.terms}
         for value in sorted(factors, key=lambda value: value.depth):
-            term = b.apply(ops.multiply, value, self._number(factors[value], buffer))
+            factor = factors[value]
+            is_literal = factor == least and value in counters
+            term = b.apply(
+                ops.multiply,
+                value,
+                b.literal(factor) if is_literal else self._number(factor, buffer),
+            )
             if value.is_vector:
                 indices = b.apply(ops.add, indices, term) if indices else term
             else:
                 offset = b.apply(ops.add, offset, term)
+        offset = b.apply(ops.add, offset, b.literal(within))
         lane_stride = factors.get(self.rows.first, 0) if self.rows else 0
         address = Address(Pointer(buffer, offset), 1 if view.has_lanes else lane_stride, indices)
         buffer.is_addressed |= bool(address.lane_stride or indices)
@@ -219,8 +244,29 @@ class Access:
             assert self.rows
             b.effect(f"scatter_{op.name}", pointer, indices, b.splat(value), self.rows.remaining)
         else:
-            old = self.load(view, index, value.dtype, changes=True)
-            self.store(view, index, b.apply(op, old, value))
+            with b.update():
+                old = self.load(view, index, value.dtype, changes=True)
+                self.store(view, index, b.apply(op, old, value))
+
+    def _listed(self, view: View, index: Index, indices: Pointer) -> tuple[Pointer, Pointer, Value]:
+        """Return the pointer for an entry of 0, the list, and the step between entries."""
+        pairs = zip(index, view.strides, strict=True)
+        step = sum(k * stride for i, stride in pairs for x, k in i.terms if x is LISTED)
+        rest = [i._replace(terms=tuple([t for t in i.terms if t[0] is not LISTED])) for i in index]
+        view.buffer.is_addressed = True
+        return self.address(view, tuple(rest)).pointer, indices, self._number(step, view.buffer)
+
+    def load_listed(self, node: Node, index: Index, indices: Pointer) -> Value:
+        b, view = self.builder, self.memory.views[node]
+        value = b.pure("gather_listed", self._listed(view, index, indices), view.buffer.dtype, True)
+        return b.compare(ops.not_equal, value, b.literal(0)) if node.dtype == BOOL else value
+
+    def add_listed(self, view: View, index: Index, indices: Pointer, value: Value) -> None:
+        assert self.rows
+        b = self.builder
+        value = b.apply(ops.where, self.rows.active, value, b.literal(0, FLOAT))
+        lane_stride = b.literal(view.has_lanes)
+        b.effect("scatter_listed", *self._listed(view, index, indices), lane_stride, value)
 
     def element(self, node: Node, index: Index) -> Value:
         """Read an element of a node that is in memory, or of data."""
@@ -232,12 +278,17 @@ class Access:
             return b.literal(number, node.dtype)
         if node.static_size == 1:
             return self.load(memory.staged_scalar(node), index, node.dtype)
+        return self.load(self.data_view(node, index), index, node.dtype)
+
+    def data_view(self, node: Node, index: Index) -> View:
+        """Stage data in the layout that suits reading it at `index`."""
+        b, memory = self.builder, self.memory
         row = Affine.of(self.rows.first) if self.rows else None
         if row not in index or node.static_size == node.shape[index.index(row)]:
-            return self.load(memory.staged(node), index, node.dtype)
+            return memory.staged(node)
         assert self.rows
         axis = index.index(row)
-        tile = b.apply(ops.bit_and, self.rows.first, b.literal(-memory.block))
-        lane = b.apply(ops.subtract, self.rows.first, tile)
+        tile = b.apply(ops.bit_and, self.rows.base, b.literal(-memory.target.tile))
+        lane = b.apply(ops.subtract, self.rows.base, tile)
         offset = Affine(0, ((tile, node.static_size // node.static_shape[axis]), (lane, 1)))
-        return self.load(memory.staged(node, axis)._replace(offset=offset), index, node.dtype)
+        return memory.staged(node, axis)._replace(offset=offset)

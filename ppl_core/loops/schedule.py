@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -20,6 +21,7 @@ from ppl_core.loops.indices import (
     broadcast_index,
     source_of,
     through_views,
+    unrolled_axes,
     without_axis,
 )
 from ppl_core.loops.ir import Value
@@ -27,11 +29,15 @@ from ppl_core.ops.indexing import GATHER
 from ppl_core.ops.loop import CARRY, HISTORY, LOOP, STEP, Loop, invariants_of, parts_of
 from ppl_core.ops.reduction import Reduction
 from ppl_core.ops.shape import CONCATENATE, EMBED, RESHAPE
-from ppl_core.rewrite.lanes import lane_axis
+from ppl_core.rewrite.lanes import MIN_ROWS, lane_axis
 
 # Compilers are slower than linear in a function's length, and emitting a group recurses.
 MAX_GROUP_SIZE = 600
 MAX_GROUP_DEPTH = 90
+MANY_ROWS = 64
+MAX_UNROLLED_SIZE = (160, 400)
+"""Instructions in a loop over few rows, and over many."""
+_SIZE_OF_CALL, _SIZE_BY_LANE = 24, 32
 MAX_DELAYS = 8
 """Two families can each wait for a part of the other, and would be delayed for ever."""
 
@@ -46,6 +52,15 @@ class Group:
     members: list[Node] = field(default_factory=list)
     exported: set[Node] = field(default_factory=set)
     """Members that later steps read."""
+
+    @functools.cached_property
+    def unroll_limit(self) -> int:
+        """Unrolling multiplies the time to compile, which only many rows repay."""
+        most = MAX_UNROLLED_SIZE[(self.rows or 0) >= MANY_ROWS]
+        for limit in (UNROLL_LIMIT, MIN_ROWS - 1):
+            if not self.rows or code_size(self, limit) <= most:
+                return limit
+        return 1
 
 
 class Edge(NamedTuple):
@@ -62,6 +77,34 @@ def space_of(node: Node) -> tuple[int, ...]:
 
 def inner_shape(shape: Sequence[int]) -> tuple[int, ...]:
     return without_axis(shape, lane_axis(shape))
+
+
+def _unit_cost(node: Node) -> float:
+    if isinstance(node.op, ops.Elementwise):
+        return node.op.cost
+    return 1 if isinstance(node.op, Reduction) or node.op is PUT else 8
+
+
+def cost_of(group: Group) -> float:
+    return sum(_unit_cost(node) * math.prod(space_of(node)) for node in group.members)
+
+
+def code_size(group: Group, unroll_limit: int) -> float:
+    """Roughly, in machine instructions. The costliest functions are called."""
+    size = 0.0
+    for node in group.members:
+        extents = inner_shape(space_of(node))
+        copies = math.prod(extents[axis] for axis in unrolled_axes(extents, unroll_limit))
+        by_lane = node.op in (GATHER, SCATTER_INTO) or any(map(_is_strided, node.inputs))
+        size += copies * (_SIZE_BY_LANE if by_lane else min(_unit_cost(node), _SIZE_OF_CALL))
+    return size
+
+
+def _is_strided(x: Node) -> bool:
+    """Whether the lanes run over the steps of a history that holds a vector for each."""
+    source = source_of(x)
+    is_wide = source.op is HISTORY and lane_axis(source.static_shape[1:]) is not None
+    return is_wide and lane_axis(source.static_shape) == 0
 
 
 def reduces_rows(node: Node) -> bool:

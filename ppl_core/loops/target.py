@@ -11,15 +11,17 @@ from ppl_core.loops.indices import UNROLL_LIMIT
 @dataclass(frozen=True)
 class Target:
     block: int
-    """Rows to a tile: a multiple of the number of lanes."""
+    """A multiple of the number of lanes, to which the workspace's rows are padded."""
+    tile: int
+    """Rows of data that lie side by side: a multiple of the most that an iteration takes."""
     longest_literal: int
     """Inner extents up to this are written in the source."""
     lanes_are_threads: bool
     """If so, each has registers of its own, and none can call BLAS or Python."""
 
 
-CPU = Target(block=8, longest_literal=UNROLL_LIMIT, lanes_are_threads=False)
-CUDA = Target(block=32, longest_literal=64, lanes_are_threads=True)
+CPU = Target(block=8, tile=32, longest_literal=UNROLL_LIMIT, lanes_are_threads=False)
+CUDA = Target(block=32, tile=32, longest_literal=64, lanes_are_threads=True)
 
 
 def target_of(device: str) -> Target:

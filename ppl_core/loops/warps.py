@@ -9,11 +9,11 @@ from ppl_core import ops
 from ppl_core.graph.node import BOOL, INT, Node
 from ppl_core.loops.assembly import SCATTER_INTO, allocation_of
 from ppl_core.loops.builder import Builder
-from ppl_core.loops.groups import GroupEmitter, can_split, cost_of, folded, folding_op
+from ppl_core.loops.groups import GroupEmitter, can_split, folded, folding_op
 from ppl_core.loops.indices import Affine, Index, without_axis
 from ppl_core.loops.ir import Step, Value
 from ppl_core.loops.memory import Access, Rows, View
-from ppl_core.loops.schedule import Group
+from ppl_core.loops.schedule import Group, cost_of
 from ppl_core.ops.linalg import LARGEST_INLINE
 from ppl_core.ops.reduction import Reduction
 from ppl_core.rewrite.lanes import lane_axis
@@ -95,7 +95,7 @@ class _Merge:
 
     def _rows(self, first: Value, stop: Value) -> Rows:
         count = self.builder.apply(ops.subtract, stop, first)
-        return Rows(first, count, self.builder.pure("first", (count,), BOOL, True))
+        return Rows(first, count, self.builder.pure("first", (count,), BOOL, True), first)
 
     def _of_chunk(self, chunk: Value) -> View:
         ((_, stride),) = self.partial.offset.terms

@@ -219,10 +219,7 @@ cos: Elementwise = elementwise("cos", np.cos, lambda _, x: -sin(x), cost=30)
 tan = elementwise("tan", np.tan, lambda out, _: 1.0 + out * out, cost=60)
 sinh = elementwise("sinh", np.sinh, lambda _, x: cosh(x), cost=40)
 cosh: Elementwise = elementwise("cosh", np.cosh, lambda _, x: sinh(x), cost=40)
-# 1 - tanh² would round to 0 in the tails.
-tanh = elementwise(
-    "tanh", np.tanh, lambda _, x: 4.0 * sigmoid(2.0 * x) * sigmoid(-(2.0 * x)), cost=30
-)
+tanh: Elementwise = elementwise("tanh", np.tanh, lambda _, x: tanh_slope(x), cost=30)
 arcsin = elementwise("arcsin", np.arcsin, lambda _, x: 1.0 / sqrt((1.0 - x) * (1.0 + x)), cost=99)
 arccos = elementwise("arccos", np.arccos, lambda _, x: -1.0 / sqrt((1.0 - x) * (1.0 + x)), cost=99)
 arctan = elementwise("arctan", np.arctan, lambda _, x: 1.0 / (1.0 + x * x), cost=99)
@@ -273,6 +270,32 @@ logaddexp = elementwise(
     masks=True,
     cost=44,
 )
+
+
+def _expand_tanh_slope(x: Node) -> Node:
+    decay = _decay(2.0 * x)
+    return (decay * (1.0 / (1.0 + decay))) * (4.0 * (1.0 / (1.0 + decay)))
+
+
+tanh_slope: Elementwise = elementwise(
+    "tanh_slope",
+    lambda x: 4 * _sigmoid(2 * x) * _sigmoid(-2 * x),
+    lambda out, x: -2.0 * out * tanh(x),
+    expand=_expand_tanh_slope,
+    cost=28,
+)
+"""1 - tanh², which as written would round to 0 in the tails."""
+
+
+def tanh_beside_slope(x: Node) -> Node:
+    """tanh to a few ulp, from the exponential and the reciprocal that its slope needs."""
+    size = absolute(2.0 * x)
+    decay = _decay(2.0 * x)
+    series = 1 / math.factorial(9) - size * (1 / math.factorial(10))
+    for k in range(8, 0, -1):
+        series = 1 / math.factorial(k) - size * series
+    rise = where(less(size, 0.125), size * series, 1.0 - decay) * (1.0 / (1.0 + decay))
+    return where(less(x, 0.0), -rise, rise)
 
 
 def _log1mexp(x: np.ndarray) -> np.ndarray:

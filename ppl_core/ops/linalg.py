@@ -25,7 +25,7 @@ LARGEST_UNROLLED = 12
 """Up to this order a matrix gets straight-line code; past it, that is too slow to compile."""
 LARGEST_INLINE = 64
 """Past this order LAPACK takes over."""
-LARGEST_INLINE_CHOLESKY = 128
+LARGEST_INLINE_CHOLESKY = 512
 LARGEST_ORDER = 32_000
 """LAPACK counts the elements of a workspace in 32 bits."""
 _BLOCK = 32
@@ -104,13 +104,18 @@ def _cholesky(_: None, a: np.ndarray) -> np.ndarray:
     return np.where(np.isfinite(factor).all((-2, -1), keepdims=True), factor, np.nan)
 
 
+def _padded_size(order: int) -> int:
+    """Of a matrix in whole blocks, with padded rows."""
+    return (order + 8) * (order + 16)
+
+
 def _cholesky_site(node: Node) -> CallSite:
     n = node.static_shape[-1]
     return matrix_site(
         "ppl_cholesky",
         node,
         (lapack("dpotrf"),),
-        scratch=0 if n > LARGEST_INLINE_CHOLESKY else 2 * n * (n + 8),
+        scratch=0 if n > LARGEST_INLINE_CHOLESKY else _padded_size(n),
         largest_inline=LARGEST_INLINE_CHOLESKY,
         cost=n**3 / 3 + 30 * n,
     )
@@ -154,7 +159,7 @@ def _adjoint_site(node: Node) -> CallSite:
         node,
         (blas("dgemm"), blas("dtrsm")),
         sizes=(_BLOCK,) if is_blocked else (),
-        scratch=(m + 1) * (m + 8) + (3 * m * m if is_blocked else 0),
+        scratch=_padded_size(m) + (3 * m * m if is_blocked else 0),
         largest_inline=LARGEST_INLINE_CHOLESKY,
         cost=2 * n**3 / 3,
     )
@@ -169,6 +174,37 @@ CHOLESKY_ADJOINT: Call = Call(
     site=_adjoint_site,
 )
 """`(factor, its cotangent)` to the cotangent of the matrix."""
+
+
+def _unpack(order: int, packed: np.ndarray) -> np.ndarray:
+    matrix = np.zeros((order, order))
+    matrix[np.tril_indices(order)] = packed
+    return matrix
+
+
+def _packing_site(node: Node) -> CallSite:
+    return CallSite(f"ppl_{node.op.name}", HEADER, sizes=(node.attr,), cost=node.attr**2)
+
+
+UNPACK_LOWER: Call = Call(
+    "unpack_lower",
+    lambda order, _: ((order, order), FLOAT),
+    _unpack,
+    lambda node, g: [PACK_LOWER(g, attr=node.attr)],
+    site=_packing_site,
+    case_ndim=0,
+    linear=True,
+)
+"""One matrix, whose order is its attribute, from the rows of its lower triangle."""
+PACK_LOWER: Call = Call(
+    "pack_lower",
+    lambda order, _: ((order * (order + 1) // 2,), FLOAT),
+    lambda order, matrix: matrix[np.tril_indices(order)],
+    lambda node, g: [UNPACK_LOWER(g, attr=node.attr)],
+    site=_packing_site,
+    case_ndim=0,
+    linear=True,
+)
 
 
 def _infer_solve(_: object, a: Node, b: Node) -> tuple[Shape, str]:

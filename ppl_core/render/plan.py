@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from ppl_core.kernel import SLACK
 from ppl_core.loops.ir import Buffer, LoopProgram, Statement, Value, buffers_in, instructions_in
+from ppl_core.loops.target import Target
 
 FUNCTION_SIZE = 1200
 """Instructions after which a new function starts, so that compile time grows linearly."""
@@ -16,6 +17,7 @@ FUNCTION_SIZE = 1200
 class Function:
     body: list[Statement] = field(default_factory=list)
     chunk: Value | None = None
+    seat: Value | None = None
     size: int = 0
     buffers: dict[Buffer, None] = field(default_factory=dict)
 
@@ -31,7 +33,7 @@ class Phase:
 
 
 class Plan:
-    def __init__(self, program: LoopProgram, block: int) -> None:
+    def __init__(self, program: LoopProgram, target: Target) -> None:
         self.phases = _phases(program)
         self.sizes = list(program.sizes)
         self.locals: set[Buffer] = set()
@@ -40,9 +42,12 @@ class Plan:
         self.offset_slots: dict[Buffer, int] = {}
         """Where in `sizes` an offset is, if other data would change it."""
         self.workspace_size = 0
-        self._place_buffers(block)
+        lifetimes = _lifetimes(program)
+        if target.lanes_are_threads:  # They wait for each other only where they share a buffer.
+            lifetimes = dict.fromkeys(lifetimes, range(len(program.steps)))
+        self._place_buffers(target.block, lifetimes)
 
-    def _place_buffers(self, block: int) -> None:
+    def _place_buffers(self, block: int, lifetimes: dict[Buffer, range]) -> None:
         users = Counter(b for p in self.phases for f in p.functions for b in f.buffers)
         work = [buffer for buffer in users if buffer.space == "work"]
         self.locals.update(buffer for buffer in work if buffer.is_private)
@@ -53,12 +58,37 @@ class Plan:
             else:
                 self.offsets[buffer] = self.workspace_size
                 self.workspace_size += buffer.size
+        first = _rounded_up(self.workspace_size, block)
+        alive: list[tuple[int, int, int]] = []
+        """The start, the end and the last step of each."""
         for buffer in work:
-            if buffer not in self.locals and buffer not in self.offsets:
-                self.offsets[buffer] = -(-self.workspace_size // block) * block
-                self.workspace_size = self.offsets[buffer] + buffer.size + max(block, SLACK)
-                self.offset_slots[buffer] = len(self.sizes)
-                self.sizes.append(self.offsets[buffer])
+            if buffer in self.locals or buffer in self.offsets:
+                continue
+            steps, start = lifetimes[buffer], first
+            size = _rounded_up(buffer.size + max(block, SLACK), block)
+            alive = sorted(x for x in alive if x[2] >= steps[0])
+            for taken, end, _ in alive:
+                if start + size <= taken:
+                    break
+                start = end
+            alive.append((start, start + size, steps[-1]))
+            self.workspace_size = max(self.workspace_size, start + size)
+            self.offsets[buffer], self.offset_slots[buffer] = start, len(self.sizes)
+            self.sizes.append(start)
+
+
+def _rounded_up(size: int, block: int) -> int:
+    return -(-size // block) * block
+
+
+def _lifetimes(program: LoopProgram) -> dict[Buffer, range]:
+    """Find the steps from each buffer's first use to its last. Then another can take its place."""
+    lifetimes: dict[Buffer, range] = {}
+    for number, step in enumerate(program.steps):
+        for buffer in buffers_in(step.body):
+            first = lifetimes[buffer].start if buffer in lifetimes else number
+            lifetimes[buffer] = range(first, number + 1)
+    return lifetimes
 
 
 def _phases(program: LoopProgram) -> list[Phase]:
@@ -66,7 +96,7 @@ def _phases(program: LoopProgram) -> list[Phase]:
     for step in program.steps:
         instructions = list(instructions_in(step.body))
         if step.chunk or not phases or phases[-1].is_parallel:
-            phases.append(Phase([Function(chunk=step.chunk)], step.chunk_count))
+            phases.append(Phase([Function(chunk=step.chunk, seat=step.seat)], step.chunk_count))
         elif phases[-1].functions[-1].size + len(instructions) > FUNCTION_SIZE:
             phases[-1].functions.append(Function())
         function = phases[-1].functions[-1]

@@ -64,6 +64,8 @@ class FunctionText:
         chunk = ""
         if function.chunk:
             self.names[function.chunk], chunk = "chunk", ", ppl_int chunk"
+        if function.seat and function.seat is not function.chunk:
+            self.names[function.seat], chunk = "seat", f"{chunk}, ppl_int seat"
         yield f"PPL_FUNCTION int {name}({PARAMETERS}{chunk}) {{"
         yield "  const ppl_int *const sizes = kernel->sizes;"
         yield "  int status = PPL_OK;"
@@ -116,7 +118,8 @@ class FunctionText:
         start, stop = self._operand(loop.start), self._operand(loop.stop)
         if loop.kind == "down":
             return f"for (ppl_int {i} = {stop} - 1; {i} >= {start}; {i}--)"
-        advance = f"{i} += PPL_LANES" if loop.kind == "lanes" else f"{i}++"
+        rows = "PPL_LANES" + f" * {loop.vectors}" * (loop.vectors > 1)
+        advance = f"{i} += {rows}" if loop.kind == "lanes" else f"{i}++"
         return f"for (ppl_int {i} = {start}; {i} < {stop}; {advance})"
 
     def _operand(self, x: Value | Pointer) -> str:
@@ -132,6 +135,8 @@ class FunctionText:
         op, args, result = instruction.op, instruction.args, instruction.result
         if op == "size":
             return f"sizes[{args[0]}]"
+        if op == "lanes":
+            return f"PPL_LANES * {args[0]}"
         if op == "call":
             return self._call(*args)
         texts = [self._operand(x) for x in args]
@@ -195,10 +200,10 @@ def render(plan: Plan) -> str:
     whole, cases = [], []
     for number, (phase, parts) in enumerate(zip(plan.phases, names, strict=True)):
         if phase.is_parallel:
-            call = f"status |= {parts[0]}({ARGUMENTS}, chunk);"
+            call = f"status |= {parts[0]}({ARGUMENTS}, chunk"
             count = f"kernel->chunk_counts[{number}]"
-            whole.append(f"  for (ppl_int chunk = 0; chunk < {count}; chunk++) {call}")
-            cases.append(f"    if (phase == {number}) {call}")
+            whole.append(f"  for (ppl_int chunk = 0; chunk < {count}; chunk++) {call}, 0);")
+            cases.append(f"    if (phase == {number}) {call}, first);")
         else:
             calls = [f"status |= {name}({ARGUMENTS});" for name in parts]
             whole += [f"  {call}" for call in calls]

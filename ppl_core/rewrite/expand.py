@@ -11,6 +11,7 @@ from ppl_core import ops
 from ppl_core.graph.node import FLOAT, Node, scalar_of
 from ppl_core.graph.walk import is_data, rebuild, toposort, use_counts
 from ppl_core.ops.axes import REARRANGE
+from ppl_core.ops.elementwise import tanh_beside_slope
 from ppl_core.ops.linalg import GEMM
 from ppl_core.ops.reduction import MATMUL, SUM, SUM_OF_LOGS
 from ppl_core.rewrite.engine import Rules
@@ -62,6 +63,7 @@ RULES: Rules = [
     (ops.Elementwise, _composite),
     (MATMUL, _matmul),
 ]
+FOR_DENSITIES: Rules = [(ops.tanh, lambda x: None if x.is_data else tanh_beside_slope(*x.inputs))]
 RULES_WITHOUT_BLAS: Rules = [(MATMUL, _sum_of_products), *RULES]
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ppl_core.graph.node import Node
+from ppl_core.graph.node import FLOAT, Node
 from ppl_core.kernel import aligned_copy, aligned_zeros
 
 
@@ -28,7 +28,10 @@ class ArrayRecipe(NamedTuple):
         if len(values) != 1:
             return aligned_copy(np.array([x.item() for x in values], self.dtype), self.dtype)
         if self.layout.tiled_axis is None:
-            return aligned_copy(values[0], self.dtype)
+            if self.dtype == FLOAT or not values[0].size:
+                return aligned_copy(values[0], self.dtype)
+            # Kernels follow a list of indices to the end of its tile.
+            return _tile(values[0].reshape(-1), self.layout.block, self.dtype)
         return _tile(
             np.moveaxis(values[0], self.layout.tiled_axis, 0), self.layout.block, self.dtype
         )

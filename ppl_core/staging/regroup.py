@@ -8,8 +8,11 @@ import numpy as np
 
 from ppl_core import ops
 from ppl_core.graph.node import FLOAT, Node, as_node, scalar_of
+from ppl_core.graph.walk import toposort
 from ppl_core.ops.indexing import GATHER
+from ppl_core.ops.linalg import CHOLESKY, PACK_LOWER, UNPACK_LOWER
 from ppl_core.ops.reduction import MATMUL, SUM
+from ppl_core.ops.shape import BROADCAST
 from ppl_core.rewrite.algebra import both_orders
 from ppl_core.rewrite.engine import Rules
 from ppl_core.staging.bounds import always_holds
@@ -17,6 +20,7 @@ from ppl_core.staging.magnitudes import MODERATE, Magnitudes
 from ppl_core.staging.peek import Peek
 
 MAX_CHOICES = 32
+MIN_PACKED_ORDER = 24
 
 
 def _is_per_row(node: Node) -> bool:
@@ -39,9 +43,23 @@ def _scalars_outermost(magnitudes: Magnitudes, node: Node) -> Node | None:
             scale, rest = split
             if b.static_size == 1:
                 return (scale * b) * rest if magnitudes.fit(scale, b) else None
+            if node.loops and rest.static_size < node.static_size:
+                return None
             if magnitudes.fit(rest, b) or (scale.is_data and magnitudes(scale) <= MODERATE):
                 return scale * (rest * b)
     return None
+
+
+def _scale_one_side(magnitudes: Magnitudes, node: Node) -> Node | None:
+    """In a recurrence, no sum takes a scalar off an outer product, so it goes on one factor."""
+    if not (node.loops and (split := _scale_of(node))):
+        return None
+    scale, product = split
+    if product.op is not ops.multiply:
+        return None
+    a, b = product.inputs
+    is_outer = max(a.static_size, b.static_size) < product.static_size
+    return (scale * a) * b if is_outer and magnitudes.fit(scale, a) else None
 
 
 def _divide(magnitudes: Magnitudes, node: Node) -> Node | None:
@@ -94,7 +112,8 @@ def _before_gathering(node: Node) -> Node | None:
         return None
     first = arrays[0]
     source, *indices = first.inputs
-    if source.static_size >= first.static_size:
+    # Where only data is gathered, the kernel has no gather yet, and gains one.
+    if source.static_size * (4 if all(x.is_data for x in arrays) else 1) >= first.static_size:
         return None
     for x in arrays:
         is_alike = x.op is GATHER and x.attr == first.attr and list(x.inputs[1:]) == indices
@@ -102,6 +121,46 @@ def _before_gathering(node: Node) -> Node | None:
             return None
     per_group = node.with_inputs([x.inputs[0] if x.shape else x for x in node.inputs])
     return ops.gather(per_group, indices, first.attr)
+
+
+def _gather_before_broadcasting(node: Node) -> Node | None:
+    x, index, *others = node.inputs
+    if others or node.is_data or index.op is not BROADCAST:
+        return None
+    index = index.inputs[0]
+    return ops.gather(x, [ops.insert_axes(index, 0, node.inputs[1].ndim - index.ndim)], node.attr)
+
+
+def _lower_triangle_alone(node: Node) -> Node | None:
+    """A factorisation reads half of a covariance, so compute no more of it."""
+    (matrix,) = node.inputs
+    order = matrix.static_shape[-1]
+    if node.is_data or node.loops or matrix.ndim != 2 or order < MIN_PACKED_ORDER:
+        return None
+
+    def is_leaf(x: Node) -> bool:
+        is_entrywise = isinstance(x.op, ops.Elementwise) or x.op is BROADCAST
+        return x.is_data or x.static_size == 1 or not is_entrywise
+
+    def packed(x: Node) -> Node:
+        if x.static_size == 1:
+            return ops.rearrange(x, [])
+        return ops.cast(
+            PACK_LOWER(ops.broadcast_to(ops.as_float(x), matrix.shape), attr=order), x.dtype
+        )
+
+    nodes = toposort([matrix], is_leaf)
+    leaves = [x for x in nodes if is_leaf(x)]
+    if is_leaf(matrix) or not all(x.is_data or x.static_size == 1 for x in leaves):
+        return None
+    new = {x: packed(x) for x in leaves}
+    for x in nodes:
+        if x not in new:
+            new[x] = (
+                new[x.inputs[0]] if x.op is BROADCAST else x.with_inputs([new[y] for y in x.inputs])
+            )
+    entries = ops.broadcast_to(new[matrix], [order * (order + 1) // 2])
+    return CHOLESKY(UNPACK_LOWER(entries, attr=order))
 
 
 def rules(peek: Peek, magnitudes: Magnitudes) -> Rules:
@@ -129,8 +188,11 @@ def rules(peek: Peek, magnitudes: Magnitudes) -> Rules:
         (ops.Elementwise, _before_gathering),
         (ops.multiply, partial(_square_of_root, magnitudes)),
         (ops.multiply, partial(_scalars_outermost, magnitudes)),
+        (ops.multiply, partial(_scale_one_side, magnitudes)),
         (ops.divide, partial(_divide, magnitudes)),
         (SUM, _factor_out_of_sum),
+        (CHOLESKY, _lower_triangle_alone),
         (MATMUL, _inner_product),
+        (GATHER, _gather_before_broadcasting),
         (GATHER, choice_per_row),
     ]

@@ -21,6 +21,7 @@ from ppl_core.ops.reduction import MATMUL, SUM
 from ppl_core.ops.shape import BROADCAST, CONCATENATE, RESHAPE
 from ppl_core.rewrite.algebra import both_orders
 from ppl_core.rewrite.engine import Rewriter
+from ppl_core.rewrite.lanes import lane_axis
 from ppl_core.staging.bounds import always_holds
 from ppl_core.staging.magnitudes import LIMIT, MODERATE, Magnitudes
 from ppl_core.staging.peek import Peek
@@ -42,13 +43,42 @@ class Term(NamedTuple):
     """A scalar that is not data."""
     is_check: bool = False
     """Whether it counts failed validity checks, and is not part of the value."""
+    real: Node | None = None
+    """Data that says which elements of the body count, if others are padding."""
+    has_copies: bool = False
+    """Whether the padding repeats real rows, and so is finite wherever the density is."""
+
+    @property
+    def row_count(self) -> int:
+        return max(self.body.static_shape, default=1)
+
+    @property
+    def axis(self) -> int:
+        """That of its rows."""
+        axis = lane_axis(self.body.static_shape)
+        assert axis is not None
+        return axis
+
+    @property
+    def full_weight(self) -> Node:
+        return ops.broadcast_to(self.weight, self.body.shape)
 
     def total(self) -> Node:
-        if self.weight.shape:
-            total = ops.sum(ops.mul0(self.weight, self.body))
-        else:
-            total = ops.mul0(self.weight, ops.sum(self.body))
+        body, weight = self.body, self.weight
+        if self.real is not None and weight.shape:
+            weight = ops.where(self.real, weight, 0.0)
+        elif self.real is not None:
+            body = ops.where(self.real, body, 0.0)
+        total = ops.sum(ops.mul0(weight, body if weight.shape else ops.sum(body)))
         return total if self.scale is None else self.scale * total
+
+    def unmasked(self, peek: Peek) -> Term:
+        """The same term wherever it is finite, with a gradient that needs no masks."""
+        if self.real is None or not self.has_copies or not peek(self.weight).all():
+            return self
+        weight = ops.where(self.real, self.weight if self.weight.shape else 1.0, 0.0)
+        outside = ops.as_float(1.0) if self.weight.shape else self.weight
+        return Term(weight * self.body, outside, self.scale)
 
 
 def _in_pairs(totals: list[Node]) -> Node:
@@ -111,7 +141,7 @@ class _Splitter:
 
     def _pieces(self, term: Term) -> Iterator[Term]:
         """Split an elementwise op. The pieces' weights still have the shape of its result."""
-        node, weight, scale, _ = term
+        node, weight, scale, *_ = term
         if node.is_data:
             return
         if node.op in (ops.add, ops.subtract):
@@ -131,7 +161,7 @@ class _Splitter:
             yield from self._branches(term)
 
     def _factor(self, term: Term) -> Iterator[Term]:
-        node, weight, scale, _ = term
+        node, weight, scale, *_ = term
         for factor, rest in both_orders(node):
             if factor.is_data and (node.op is ops.multiply or factor is node.inputs[0]):
                 if self._may_weigh(weight, factor):
@@ -149,7 +179,7 @@ class _Splitter:
         return self.magnitudes(weight) + self.magnitudes(factor) <= MAX_WEIGHT
 
     def _branches(self, term: Term) -> Iterator[Term]:
-        node, weight, scale, _ = term
+        node, weight, scale, *_ = term
         condition, a, b = node.inputs
         if condition.is_data:
             yield Term(a, ops.where(condition, weight, 0.0), scale)
@@ -177,7 +207,7 @@ class _Splitter:
     def _through_linear_op(
         self, term: Term, weights: dict[Node, dict[Node | None, list[Node]]]
     ) -> bool:
-        node, weight, scale, _ = term
+        node, weight, scale, *_ = term
         operands = [x for x in node.inputs if not x.is_data]
         if node.is_data or not _is_linear(node, operands):
             return False

@@ -14,6 +14,7 @@ from ppl_core.graph.node import BOOL, FLOAT, INT, Extent, Node, ShapeError
 from ppl_core.graph.walk import describe
 from ppl_core.tensor.convert import as_integer, as_tensor, holds_tensor, is_sparse, smaller
 from ppl_core.tensor.values import random_leaves
+from ppl_core.transforms.steps import products_to_record
 from ppl_core.transforms.vectorize import vectorize
 
 _WIDTHS = (BOOL, INT, FLOAT)
@@ -101,6 +102,8 @@ def scan(
 
     initials = [initial for initial, _ in body.states.values()]
     updates = [_like(update, initial) for initial, update in body.states.values()]
+    products = products_to_record(loop, updates)
+    initials, updates = initials + [ops.zeros(x.shape) for x in products], updates + products
     histories = loop.run(steps, initials, updates) if initials else []
     outputs = [
         _like(x, state.past[0]) if state else x
@@ -112,7 +115,7 @@ def scan(
     for update, history in zip(updates, histories, strict=True):
         if loop in update.loops:
             stacks.setdefault(update, ops.slice_axis(history, 0, 1, steps))
-    for carry, history in zip(body.states, histories, strict=True):
+    for carry, history in zip(body.states, histories, strict=False):
         stacks[carry] = ops.slice_axis(history, 0, 0, steps)
     results = vectorize(outputs, stacks, steps)
     result = results if return_list or len(results) != 1 else results[0]

@@ -7,13 +7,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from ppl_core import ops
+from ppl_core.graph.extents import is_same_shape
 from ppl_core.graph.node import FLOAT, Node, scalar_of
 from ppl_core.graph.variables import variable
 from ppl_core.graph.walk import substitute, toposort
-from ppl_core.ops.axes import LABEL
+from ppl_core.ops.axes import LABEL, REARRANGE
 from ppl_core.ops.elementwise import Elementwise
 from ppl_core.ops.loop import HISTORY, Loop, invariants_of, parts_of
 from ppl_core.ops.shape import BROADCAST
+from ppl_core.transforms.steps import entries_of, small_inputs
 from ppl_core.transforms.vectorize import vectorize
 
 Pairs = Iterable[tuple[Node, Node | None]]
@@ -76,6 +78,8 @@ def _through(node: Node, cotangent: Node, masked: bool, live: set[Node]) -> Pair
         pulled = op.gradient(node, cotangent) if op.gradient else None
         if pulled is None:
             partials = op.derivatives(node)
+            if masked and _is_outer_product(node):
+                scale, partials = ops.multiply, [_finite(x) for x in node.inputs[::-1]]
             pulled = [
                 scale(cotangent, d) if d is not None and x in live else None
                 for x, d in zip(node.inputs, partials, strict=True)
@@ -109,6 +113,13 @@ def _through(node: Node, cotangent: Node, masked: bool, live: set[Node]) -> Pair
     return zip(node.inputs, pulled, strict=False)
 
 
+def _is_outer_product(node: Node) -> bool:
+    """Whether it is a matrix product in all but name, and can be masked as cheaply."""
+    return node.op is ops.multiply and not any(
+        is_same_shape(x.shape, node.shape) for x in node.inputs
+    )
+
+
 def _through_composition(node: Node, cotangent: Node) -> Sequence[Node | None]:
     assert node.op.composition
     given = [*node.inputs, cotangent]
@@ -137,56 +148,89 @@ def _finite(x: Node) -> Node:
     return ops.where(ops.isfinite(x), x, 0.0)
 
 
+def _without_unit_axes(x: Node) -> Node:
+    while x.op is REARRANGE and (axes := [a for a in x.attr if a is not None]) == sorted(axes):
+        x = x.inputs[0]
+    return x
+
+
 def _through_loop(node: Node, cotangents: dict[int, Node], live: set[Node]) -> Pairs:
     """Run the adjoint of the state in the other direction, then do all else for all steps at once.
 
     Only the adjoint is sequential. Its coefficients come from the stored history, so they can be
-    hoisted out of the loop and vectorised over steps, like the gradients of the invariants.
+    hoisted out of the loop and vectorised over steps, like the gradients of the invariants. A heavy
+    step is not done a second time for those: it records the cotangents of its inputs.
     """
     loop: Loop = node.attr
     count, initials, updates = parts_of(node)
     steps = ops.extent(count)
     # The body is cut off from its surroundings, so that no gradient is counted twice.
-    invariants = [x for x in invariants_of(node) if x in live and x.dtype == FLOAT]
+    arrays = [x for x in invariants_of(node) if x in live and x.dtype == FLOAT]
+    invariants = list(dict.fromkeys(entry for x in arrays for entry in entries_of(x, live)))
     stand_ins = [variable(None, x.shape) for x in invariants]
     states = [variable(None, x.shape, x.dtype) for x in initials]
     step = variable(None, (), count.dtype)
+    carries = loop.carries_in(updates)
     cut = dict(zip(invariants, stand_ins, strict=True)) | {loop.step(): step}
-    cut |= {carry: states[carry.attr.number] for carry in loop.carries_in(updates)}
-    body = substitute(updates, cut)
+    body = substitute(updates, cut | {carry: states[carry.attr.number] for carry in carries})
     restore = dict(zip(stand_ins, invariants, strict=True))
 
-    before, after = (1, 0) if loop.reverse else (0, 1)
-    tapes = [ops.slice_axis(HISTORY(node, attr=k), 0, before, steps) for k in range(len(states))]
-    floats = [k for k, x in enumerate(initials) if x.dtype == FLOAT]
+    def before(history: Node) -> Node:
+        return ops.slice_axis(history, 0, int(loop.reverse), steps)
+
+    def after(history: Node) -> Node:
+        return ops.slice_axis(history, 0, int(not loop.reverse), steps)
+
+    histories = [HISTORY(node, attr=k) for k in range(len(states))]
+    read = {carry.attr.number for carry in carries}
+    floats = [k for k, x in enumerate(initials) if x.dtype == FLOAT and k in read]
+    records = [k for k in range(len(states)) if k not in read]
+    seeded = floats + [k for k in records if k in cotangents]
 
     back = Loop(reverse=not loop.reverse)
+
+    def row(tape: Node) -> Node:
+        return ops.gather(tape, [back.step()])
+
+    inputs = small_inputs([body[k] for k in seeded], states, stand_ins)
+    feeds = {x: variable(None, x.shape) for x in inputs or ()}
+    fed = substitute(body, feeds)
     adjoints = [back.carry(i, initials[k]) for i, k in enumerate(floats)]
-    seeds = [(body[k], adjoint) for k, adjoint in zip(floats, adjoints, strict=True)]
-    pulled = backpropagate(seeds, [states[k] for k in floats], masked=True)
-    rows = {x: ops.gather(tape, [back.step()]) for x, tape in zip(states, tapes, strict=True)}
+    seeds = adjoints + [row(after(cotangents[k])) for k in seeded[len(floats) :]]
+    pulled = backpropagate(
+        [(fed[k], seed) for k, seed in zip(seeded, seeds, strict=True)],
+        [*[states[k] for k in floats], *feeds.values()],
+        masked=True,
+    )
+    recorded = {k: _without_unit_axes(fed[k]) for k in records}
+    known = {
+        x: ops.reshape(row(after(histories[k])), x.shape) for k, x in recorded.items() if x.inputs
+    }
+    pulled = substitute(pulled, known | {feed: x for x, feed in feeds.items()})
+    rows = {x: row(before(history)) for x, history in zip(states, histories, strict=True)}
     pulled = substitute(pulled, rows | restore | {step: back.step()})
-    starts = []
+    starts = [ops.zeros(x.shape) for x in (*[initials[k] for k in floats], *feeds)]
     for i, k in enumerate(floats):
         if k in cotangents:
-            direct = ops.slice_axis(cotangents[k], 0, before, steps)
-            pulled[i] += ops.gather(direct, [back.step()])
-            starts.append(ops.take_at(cotangents[k], 0 if loop.reverse else steps))
-        else:
-            starts.append(ops.zeros(initials[k].shape))
-    adjoint_histories = back.run(steps, starts, pulled)
+            pulled[i] += row(before(cotangents[k]))
+            starts[i] = ops.take_at(cotangents[k], 0 if loop.reverse else steps)
+    results = back.run(steps, starts, pulled) if starts else []
+    adjoint_histories = cotangents | dict(zip(floats, results, strict=False))
 
+    if inputs is None:
+        outputs, arrivals = [body[k] for k in seeded], [after(adjoint_histories[k]) for k in seeded]
+    else:
+        outputs, arrivals = inputs, [before(history) for history in results[len(floats) :]]
+    tapes = [before(history) for history in histories]
     held = [variable(None, tape.shape, tape.dtype) for tape in tapes]
     stacks = dict(zip(states, held, strict=True)) | {step: ops.arange(steps)}
-    all_steps = vectorize([body[k] for k in floats], stacks, steps)
+    all_steps = vectorize(outputs, stacks, steps)
     arriving = [variable(None, x.shape) for x in all_steps]
     gradients = backpropagate(list(zip(all_steps, arriving, strict=True)), stand_ins, masked=True)
-    restore |= dict(zip(held, tapes, strict=True))
-    for x, history in zip(arriving, adjoint_histories, strict=True):
-        restore[x] = ops.slice_axis(history, 0, after, steps)
+    restore |= dict(zip(held + arriving, tapes + arrivals, strict=True))
 
     first = steps if loop.reverse else 0
     return [
-        *[(initials[k], ops.take_at(h, first)) for k, h in zip(floats, adjoint_histories)],  # noqa: B905
+        *[(initials[k], ops.take_at(adjoint_histories[k], first)) for k in seeded],
         *zip(invariants, substitute(gradients, restore), strict=True),
     ]

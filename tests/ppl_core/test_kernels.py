@@ -27,7 +27,8 @@ def test_a_likelihood_and_its_gradient_are_one_loop_with_no_temporary():
     q, term = logistic(3000, 2)
     kernel = compile_density(q, [term]).template
     assert kernel.source.count("+= PPL_LANES") == 1
-    assert kernel.source.count("ppl_vexp(") == 1
+    assert kernel.source.count("+= PPL_LANES * 4") == 1
+    assert kernel.source.count("ppl_vexp(") == 4
     assert kernel.workspace_size < 100
 
 
@@ -126,3 +127,88 @@ def test_work_that_needs_no_state_leaves_a_recurrence():
     assert source == recurrence(777).source
     assert "ppl_vexp(" in source
     assert "ppl_exp(" not in source
+
+
+def assert_density_is_right(q, term, lanes=None):
+    point, total = np.linspace(-0.4, 0.5, q.shape[0]), ops.sum(term)
+    kernel = compile_density(q, [term]).bind()
+    plain = evaluate([total, *gradient(total, [q])], {q: point})
+    for actual, expected in zip(kernel.load(lanes)(point), plain, strict=True):
+        np.testing.assert_allclose(actual, expected, rtol=1e-10, atol=1e-11, equal_nan=False)
+    return kernel
+
+
+@pytest.mark.parametrize("lanes", [2, 8])
+def test_several_vectors_at_once_leave_any_number_of_rows_right(lanes):
+    """It has scratch memory, running sums, a scatter, and a value that a later loop reads."""
+    rng = np.random.default_rng(0)
+    for rows in [97, 104, 113, 128]:
+        q = variable("q", [rows + 11 + 10])
+        hidden = ops.exp(rng.normal(size=(rows, 11)) * q[:11] + q[21:, None])
+        level = hidden.sum(1) + q[11:21][rng.integers(10, size=rows)]
+        term = ops.log((hidden / level[:, None]).sum(1)) * level.mean()
+        assert "PPL_LANES * 4" in assert_density_is_right(q, term, lanes).source
+
+
+def test_a_sum_along_a_row_shares_its_loop_with_the_sums_across_rows():
+    q = variable("q", [200 + 12])
+    term = ops.softplus(np.random.default_rng(0).normal(size=(12, 200)) * q[:200] + q[200:, None])
+    assert assert_density_is_right(q, term).workspace_size < 250
+
+
+def test_arrays_that_are_done_with_make_room_for_others():
+    x = y = variable("x", [1000])
+    for _ in range(10):
+        y = ops.sin(y / y.sum())
+    kernel = compile_graph([x], [y]).bind()
+    assert kernel.workspace_size < 2200
+    value = np.linspace(1, 2, 1000)
+    np.testing.assert_allclose(kernel.load()(value), evaluate([y], {x: value}), rtol=1e-12)
+
+
+def test_short_axes_do_not_multiply_the_source():
+    def source(n):
+        q = variable("q", [n**3])
+        z = q.reshape((n, n, n))
+        shares = sum(tensor.softmax(z * (axis + 2.5), axis=axis) for axis in range(3))
+        return compile_density(q, [ops.log(shares)]).source
+
+    assert len(source(8)) < 1.5 * len(source(16))
+
+
+def filtered(q, move, see, steps=20):
+    """A Kalman filter's terms. One series gives a scalar variance, and more give a matrix."""
+    n, series = len(move), np.sin(np.arange(steps * len(see))).reshape(steps, -1)
+    shocks = tensor.diag(tensor.concatenate([ops.exp(q[:2]), np.zeros(n - 2)]))
+    move = tensor.as_tensor(move)[0, 0].set(q[2])
+
+    def step(y, mean, cov):
+        error, shared = y - see @ mean, cov @ see.T
+        variance = see @ shared + ops.exp(q[3]) * np.eye(len(see))
+        gain = shared / variance if len(see) == 1 else tensor.solve(variance, shared.T).T
+        mean, cov = move @ (mean + gain @ error), move @ (cov - gain @ shared.T) @ move.T + shocks
+        return mean, cov, -(error**2).sum() - ops.log(tensor.diag(variance)).sum()
+
+    starts = [q[4] * np.ones(n), np.eye(n), None]
+    return tensor.scan(step, series + q[5], starts, return_updates=False)[2]
+
+
+@pytest.mark.parametrize("series", [1, 2])
+def test_zeros_and_ones_cost_nothing_in_a_recurrence(series):
+    q, see = variable("q", [6]), np.eye(6)[:series] + np.eye(6)[3]
+    move = np.eye(6, k=-1) - np.eye(6)[1, :, None]
+    sparse = assert_density_is_right(q, filtered(q, move, see))
+    dense = compile_density(q, [filtered(q, move + 0.01, see + 0.01)]).template
+    assert sparse.cost < 0.75 * dense.cost
+    assert sparse.source == compile_density(q, [filtered(q, move, see, steps=31)]).source
+
+
+def test_a_recurrence_over_many_rows_of_a_few_states():
+    q, y = variable("q", [12]), np.sin(np.arange(7 * 21.0)).reshape(7, 21, 1)
+
+    def step(emission, forward):
+        return emission + tensor.logsumexp(forward[:, :, None] + q[:9].reshape((3, 3)), axis=1)
+
+    emissions = -((y - q[9:]) ** 2)
+    forward = tensor.scan(step, emissions[1:], emissions[0], return_updates=False)
+    assert_density_is_right(q, tensor.logsumexp(forward[-1], axis=1))

@@ -155,3 +155,52 @@ def test_scalar_terms_of_one_form_become_a_loop():
     expected = evaluate([total, *gradient(total, [position])], {position: point})
     for actual, plain in zip(program.bind().load()(point), expected, strict=True):
         np.testing.assert_allclose(actual, plain, rtol=1e-12)
+
+
+def has_long_index(kernel, rows):
+    return any(x.dtype == np.int64 and len(x) > rows / 4 and x.max() > 1 for x in kernel.arrays)
+
+
+@pytest.mark.parametrize("kept", [1.0, 0.9], ids=["whole", "with holes"])
+def test_crossed_groups_that_fill_a_table_are_not_gathered_by_row(kept):
+    position = variable("position", [200 + GROUPS])
+    cells = np.random.default_rng(1).permutation(200 * GROUPS)[: int(kept * 200 * GROUPS)]
+    person, item = np.divmod(cells, GROUPS)
+    gap = position[:200][person] - position[200:][item]
+    point = np.r_[np.linspace(2, 3, 200), np.linspace(0, 1, GROUPS)]
+    if kept < 1:  # One cell that is missing would be NaN.
+        point[0], point[200 + np.setdiff1d(range(GROUPS), item[person == 0])[0]] = 1.2, 1.5
+    total = ops.sum(term := bernoulli(cells % 3 == 0, ops.sqrt(gap)))
+    kernel = compile_density(position, [term]).bind()
+    plain = evaluate([total, *gradient(total, [position])], {position: point})
+    for actual, expected in zip(kernel.load()(point), plain, strict=True):
+        np.testing.assert_allclose(actual, expected, rtol=1e-11, equal_nan=False)
+    assert not has_long_index(kernel, len(cells))
+
+
+def test_the_indicators_in_a_design_matrix_become_a_gather():
+    indicators = np.eye(2 * GROUPS)[2 * group + coin]
+    staged, _ = staged_and_plain(bernoulli(rare, np.c_[x, indicators, X, y**2] @ q))
+    assert sum(array.size for array in staged.arrays) < 10 * ROWS
+
+
+def test_data_plus_an_unknown_is_not_gathered_when_rows_are_moved():
+    staged, _ = staged_and_plain((counts + s) * ops.softplus(a[group] + b[group] * x))
+    assert not has_long_index(staged, ROWS)
+
+
+def test_half_of_a_covariance_is_computed():
+    distances, jitter = abs(x[:40, None] - x[:40]), 0.1 * np.eye(40)
+    factor = tensor.cholesky(ops.exp(c - distances / s) + jitter)
+    staged, _ = staged_and_plain(ops.tanh(factor @ y[:40]))
+    assert max(map(len, staged.arrays)) == 40 * 41 / 2
+    assert "ppl_unpack_lower" in staged.source
+
+
+def test_tanh_beside_its_slope_is_accurate_near_zero_and_in_the_tails():
+    position = variable("position", [1])
+    kernel = compile_density(position, [ops.tanh(position)]).bind().load()
+    for point in [0, 1e-300, -1e-9, 0.03, 0.0624, -0.0626, 0.4, -3, 25, 400]:
+        value, slope = kernel([point])
+        assert value == pytest.approx(math.tanh(point), rel=2e-15, abs=0)
+        assert slope[0] == pytest.approx(float(mpmath.sech(point) ** 2), rel=2e-15, abs=0)

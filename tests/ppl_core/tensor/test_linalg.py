@@ -11,11 +11,11 @@ from ppl_core.derivatives import grad
 from ppl_core.function import function
 from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.node import ShapeError
-from ppl_core.ops.linalg import GEMM, LARGEST_INLINE_CHOLESKY, LARGEST_UNROLLED
+from ppl_core.ops.linalg import GEMM, LARGEST_INLINE, LARGEST_INLINE_CHOLESKY, LARGEST_UNROLLED
 from ppl_core.transforms.gradient import gradient
 from tests.support.expressions import check
 
-ORDERS = [3, LARGEST_UNROLLED + 5, LARGEST_INLINE_CHOLESKY + 3]
+ORDERS = [3, LARGEST_UNROLLED + 5, LARGEST_INLINE + 3]
 """One for each kind of code: unrolled, loops over lanes, and LAPACK."""
 
 
@@ -48,6 +48,21 @@ def test_factorisations_and_solves(n):
         "m.stack(m.linalg.slogdet(g))",
     ]
     check(cases, scope={"symmetric": symmetric}, **matrices(n))
+
+
+@pytest.mark.parametrize("lanes", [1, 4, 8])
+def test_cholesky_and_its_reverse_pass_in_blocks(lanes):
+    for n in [16, 25, 71] + [LARGEST_INLINE_CHOLESKY + 3] * (lanes == 8):
+        a, values = pt.matrix("a", shape=(n, n)), matrices(n, ())
+        factor = pt.cholesky(a)
+        outputs = [factor, *gradient((factor * values["g"]).sum(), [a])]
+        kernel = compile_graph([a], outputs).bind().load(lanes)
+        for actual, expected in zip(
+            kernel(values["a"]), evaluate(outputs, {a: values["a"]}), strict=True
+        ):
+            np.testing.assert_allclose(actual, expected, atol=1e-12)
+        values["a"][-1, -1] = 0
+        assert np.isnan(kernel(values["a"])[0]).all()
 
 
 def test_derived_functions():

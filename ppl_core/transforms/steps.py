@@ -1,0 +1,76 @@
+"""What a recurrence's step takes from outside, and what is worth recording of it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from ppl_core import ops
+from ppl_core.graph.extents import current_shape
+from ppl_core.graph.node import FLOAT, Node
+from ppl_core.graph.walk import toposort
+from ppl_core.ops.loop import CARRY, Loop
+from ppl_core.ops.reduction import MATMUL, Reduction
+
+SMALL_INPUT = 64
+"""Elements whose cotangent may be recorded at each step, however small the state is."""
+
+_FILLING = (ops.where, ops.add, ops.subtract, ops.negative)
+
+
+def _size(x: Node) -> float:
+    return math.prod([math.inf if n is None else n for n in current_shape(x)])
+
+
+def products_to_record(loop: Loop, updates: Sequence[Node]) -> list[Node]:
+    """List the products that shrink a state, which are cheaper to keep than to compute again."""
+    on_state: set[Node] = set()
+    found = []
+    for x in loop.body_of(updates):
+        operands = [y for y in x.inputs if y in on_state]
+        if operands or (x.op is CARRY and x.attr.loop is loop):
+            on_state.add(x)
+        is_own = x.op is MATMUL and x.dtype == FLOAT and x.loops <= _loops_of(updates)
+        if is_own and operands and _size(x) < max(map(_size, operands)) and x not in updates:
+            found.append(x)
+    return found
+
+
+def _loops_of(nodes: Sequence[Node]) -> frozenset[object]:
+    return frozenset().union(*[x.loops for x in nodes])
+
+
+def entries_of(x: Node, live: set[Node]) -> list[Node]:
+    """Return the few unknowns that fill an array of constants, or else the array."""
+
+    def is_entry(y: Node) -> bool:
+        unknowns = [z for z in y.inputs if z in live and z.dtype == FLOAT]
+        fills = (y.op.moves or y.op in _FILLING) and all(_size(z) <= _size(y) for z in unknowns)
+        return y not in live or y.dtype != FLOAT or not (fills and unknowns)
+
+    entries = [y for y in toposort([x], is_entry) if y in live and y.dtype == FLOAT and is_entry(y)]
+    return entries if 2 * sum(map(_size, entries)) < _size(x) else [x]
+
+
+def small_inputs(
+    body: Sequence[Node], states: Sequence[Node], unknowns: Sequence[Node]
+) -> list[Node] | None:
+    """List the values through which `unknowns` reach the work on the `states`.
+
+    Return None if one is too large to record its cotangent at each step, or if that work is so
+    light that it is better done again, for all steps at once.
+    """
+    outer = _loops_of(body)
+    inside, live = set(states), set(unknowns)
+    is_heavy, used = False, list(body)
+    for x in toposort(body, lambda x: x.is_data):
+        if not x.loops <= outer or not inside.isdisjoint(x.inputs):
+            inside.add(x)
+            used += x.inputs
+            is_heavy |= x.op is MATMUL or isinstance(x.op, Reduction | ops.Call)
+        elif not live.isdisjoint(x.inputs):
+            live.add(x)
+    arrays = [x for x in used if x in live and x.dtype == FLOAT]
+    inputs = list(dict.fromkeys(entry for x in arrays for entry in entries_of(x, live)))
+    limit = max(SMALL_INPUT, *map(_size, states))
+    return inputs if is_heavy and all(_size(x) <= limit for x in inputs) else None
