@@ -1,4 +1,4 @@
-"""R-hat and ESS of many series of draws, by ArviZ's definitions, in a few nanoseconds a draw."""
+"""R-hat and ESS of many series of draws, by ArviZ's definitions, in native code."""
 
 from __future__ import annotations
 

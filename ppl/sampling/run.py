@@ -76,11 +76,8 @@ class Run:
     def sample(self, target: Target | None, **how: Any) -> Any:
         """Run the chains, and return their draws as an ArviZ result."""
         plan, attrs = self._plan, {"random_seed": str(self._settings.seed)}
-        length = (
-            target.rule(self._posterior_of, self._check_size, cores=how["cores"])
-            if target
-            else None
-        )
+        checking = {name: how[name] for name in ("cores", "progressbar")}
+        length = target.rule(self._posterior_of, self._check_size, **checking) if target else None
         started = time.perf_counter()
         try:
             result = samplers.sample(self._job, checkpoint=self._checkpoint, length=length, **how)
