@@ -61,6 +61,7 @@ install: $(VENV)/installed-dev
 
 clean:
 	rm -rf .venv* build dist *.egg-info .hypothesis .mypy_cache .pytest_cache .ruff_cache
+	rm -rf ppl_core/native/prebuilt
 
 $(BIN)/pip:
 	$(or $(PYTHON),$(error ppl needs Python 3.11 or later: make PYTHON=/path/to/python)) -m venv $(VENV)

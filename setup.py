@@ -21,7 +21,7 @@ def prebuild(root: Path) -> bool:
         from samplers import library
 
         library.prebuild(folder)
-    except (ImportError, RuntimeError) as error:  # no NumPy, or no compiler
+    except Exception as error:  # such as no compiler, or no NumPy in a build that is not isolated
         print(f"The sampler will be compiled on first use: {error}", file=sys.stderr)
         shutil.rmtree(folder, ignore_errors=True)
     return folder.is_dir()
