@@ -34,6 +34,7 @@ from ppl_core.staging.recurrences import roll_loops
 from ppl_core.staging.roll import roll_scalars
 from ppl_core.staging.rows import stage_rows
 from ppl_core.staging.squares import reduce_squares
+from ppl_core.staging.subsets import take_subsets_first
 from ppl_core.staging.terms import add_up, split_terms
 from ppl_core.transforms.gradient import gradient
 
@@ -75,7 +76,7 @@ def compile_graph(inputs: Sequence[Node], outputs: Sequence[Node], device: str =
     _check_compilable(inputs, outputs)
     peek = Peek()
     outputs = Rewriter([*simplifier.RULES, *known_data.rules(peek)])(roll_loops(outputs))
-    return _lower(inputs, _expand(outputs, peek, device), device, Unrolled())
+    return _lower(inputs, _expand(take_subsets_first(outputs), peek, device), device, Unrolled())
 
 
 def compile_density(
@@ -99,7 +100,7 @@ def staged_density(position: Node, densities: Sequence[Node], peek: Peek) -> lis
     """Return the log density and its gradient, on as few rows as the data allows."""
     exact = [*simplifier.RULES, *known_data.rules(peek)]
     densities = roll_loops(densities, are_summed=True)
-    densities = Rewriter(exact)([ops.as_float(x) for x in densities])
+    densities = take_subsets_first(Rewriter(exact)([ops.as_float(x) for x in densities]))
     magnitudes = Magnitudes(densities, peek)
     regrouping = regroup.rules(peek, magnitudes)
     rewrite = Rewriter([*simplifier.TIDYING, *known_data.rules(peek), *regrouping])

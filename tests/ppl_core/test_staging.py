@@ -10,6 +10,9 @@ from ppl_core import ops, tensor
 from ppl_core.compile import compile_density, compile_graph
 from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.variables import variable
+from ppl_core.graph.walk import is_data, toposort
+from ppl_core.rewrite import simplify
+from ppl_core.staging.subsets import take_subsets_first
 from ppl_core.transforms.gradient import gradient
 
 ROWS, GROUPS = 2003, 12
@@ -204,3 +207,17 @@ def test_tanh_beside_its_slope_is_accurate_near_zero_and_in_the_tails():
         value, slope = kernel([point])
         assert value == pytest.approx(math.tanh(point), rel=2e-15, abs=0)
         assert slope[0] == pytest.approx(float(mpmath.sech(point) ** 2), rel=2e-15, abs=0)
+
+
+def test_rows_that_a_subset_leaves_out_are_not_computed():
+    mean, sigma = a[group] + X @ beta, ops.exp(c * x)
+    term = ops.log1p(((y[~rare] - mean[~rare]) / sigma[~rare]) ** 2)
+    staged_and_plain(term)
+
+    def longest(outputs):
+        nodes = toposort(take_subsets_first(simplify(outputs)), is_data)
+        return max(node.static_size for node in nodes if not node.is_data)
+
+    assert longest([term]) == (~rare).sum()
+    whole = simplify([term, mean, sigma])
+    assert take_subsets_first(whole) == whole
