@@ -168,9 +168,10 @@ class _Identity:
                 changes.append(f"{name!r} was {before[name]['kind']} and is now {variable['kind']}")
             elif before[name].get("coordinates") != variable["coordinates"]:
                 changes.append(f"{name!r} is now sampled in other coordinates")
-        if not changes and saved.model.get("integrated", []) != self._plan.integrated:
+        integrated = saved.model.get("integrated", [])
+        if not changes and integrated != self._plan.integrated:
             changes.append(
-                f"the variables integrated out (`reparameterize`) were {saved.model['integrated']} "
+                f"the variables integrated out (`reparameterize`) were {integrated} "
                 f"and are now {self._plan.integrated}"
             )
         yield from changes

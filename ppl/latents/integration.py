@@ -31,7 +31,7 @@ def _is_plain(entry: Free) -> bool:
 class Integration:
     """Integrates out the `imputed` values that nothing uses, and normal latents in normal noise.
 
-    The density is that of the `terms` named, of which the sampler has left out all others.
+    The density is the sum of the `terms` named.
     """
 
     def __init__(self, lowered: Lowered, terms: Sequence[str], imputed: Collection[str]) -> None:
@@ -89,9 +89,8 @@ class Integration:
         if (draw := exact_draw(entry.distribution, natural.static_shape, self._noise)) is None:
             return
         value = draw if transform is None else transform.forward(draw, *entry.transform_inputs)
-        self._add_draws(
-            {natural: lowered.rewrite(draw), lowered.values[name]: lowered.rewrite(value)}
-        )
+        draw, value = lowered.rewrite(draw), lowered.rewrite(value)
+        self._add_draws({natural: draw, lowered.values[name]: value})
         self._replace(name)
         self.names.append(name)
 
@@ -109,14 +108,12 @@ class Integration:
         """List those worth a closer look, series first and then the largest."""
         lowered, found = self._lowered, {}
         sizes = [lowered.terms[name].static_size for name in terms if self._is_normal_outcome(name)]
-        for entry in self._free if sizes else ():
-            leaf = lowered.values[entry.name]
-            fewest = max(MIN_ELEMENTS, min(sizes) / (MAX_READINGS * MAX_STATE))
-            is_plain = _is_plain(entry) and lowered.transforms[entry.name] is None
-            if is_plain and leaf.static_size >= fewest:
-                found[entry.name] = process_of(
-                    entry.distribution, leaf.static_shape, lowered.rewrite
-                )
+        # Reading the terms takes passes over their rows, which a far smaller latent cannot repay.
+        fewest = max(MIN_ELEMENTS, min(sizes, default=np.inf) / (MAX_READINGS * MAX_STATE))
+        for entry in self._free:
+            name, leaf = entry.name, lowered.values[entry.name]
+            if leaf.static_size >= fewest and lowered.transforms[name] is None and _is_plain(entry):
+                found[name] = process_of(entry.distribution, leaf.static_shape, lowered.rewrite)
         ranked = [(k, x) for k, x in found.items() if x is not None]
         ranked.sort(key=lambda item: (not item[1].slopes, -lowered.values[item[0]].static_size))
         return dict(ranked)

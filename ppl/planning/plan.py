@@ -118,8 +118,8 @@ class Plan:
         lowered = self.lowered = lowered if rings else _without_rings(lowered)
         left_out = drawn_afterwards(lowered)
         self.terms = [name for name in lowered.terms if name not in left_out]
-        values = {name: x for name, x in lowered.values.items() if name not in left_out}
-        shapes = {name: x.static_shape for name, x in values.items() if x.dtype == FLOAT}
+        reals = {k: x for k, x in lowered.values.items() if k not in left_out and x.dtype == FLOAT}
+        shapes = {name: x.static_shape for name, x in reals.items()}
         check_memory(shapes, _FEWEST_POSITIONS, "No fit can hold fewer: make the model smaller.")
         integration = latents.integration.Integration(
             lowered, self.terms if integrate else (), lowered.entries.keys() - model.written.keys()
@@ -154,7 +154,7 @@ class Plan:
         self.wanted = self._wanted(model, var_names)
         outputs = {name: lowered.natural(name) for name in self.wanted}
         self.shapes = {name: x.static_shape for name, x in outputs.items()}
-        self.free = {name: values[name] for name in shapes} | self.position.discrete
+        self.free = reals | self.position.discrete
         sampled = set(self.free.values())
         self.later: list[str] = []
         if left_out or random_leaves(outputs.values()):
@@ -167,7 +167,7 @@ class Plan:
         if self.later and not outputs:  # forward draws are laid out after the sampler's
             outputs = {"idle__": self.position.vector}
         if transformed:
-            moved = {values[name].name for name in shapes}
+            moved = {x.name for x in reals.values()}
             values = {k: x for k, x in lowered.value_variables().items() if k in moved}
             outputs |= values
             self.wanted += list(values)
@@ -268,9 +268,8 @@ class Plan:
         self, model: Model, initvals: Any, seed: int, chain_ids: Sequence[int]
     ) -> dict[str, Any]:
         """Return what the unknowns outside the position add to a job."""
-        inputs = self._inputs(
-            self.starts(model, initvals, seed, chain_ids) if self.discrete else []
-        )
+        starts = self.starts(model, initvals, seed, chain_ids) if self.discrete else []
+        inputs = self._inputs(starts)
         steps = self.discrete.updates() if self.discrete else []
         noises = [Update((k,)) for k in range(len(self.position.inputs), len(inputs))]
         return {"inputs": inputs, "updates": (*steps, *noises)}

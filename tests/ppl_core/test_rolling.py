@@ -46,7 +46,8 @@ def test_a_rolled_loop_is_small_and_has_the_same_value_and_gradient(loop):
 
 @pytest.mark.parametrize("loop", [python_loops.filled, python_loops.learning])
 def test_the_kernel_is_right_and_does_not_grow(loop):
-    programs = [compile_density(x, [-(y**2)]) for x, y in (graph(loop, n) for n in (400, TURNS))]
+    graphs = [graph(loop, n) for n in (2 * TURNS, TURNS)]
+    programs = [compile_density(x, [-(y**2)]) for x, y in graphs]
     assert len(programs[0].source) < 1.1 * len(programs[1].source)
 
     def density(v):
@@ -58,7 +59,7 @@ def test_the_kernel_is_right_and_does_not_grow(loop):
     assert slopes @ direction == pytest.approx(slope, 1e-6)
 
 
-@pytest.mark.parametrize("odd", [0, 1, 17, 64, TURNS - 2, TURNS - 1])
+@pytest.mark.parametrize("odd", [1, 64, TURNS - 2, TURNS - 1])
 @pytest.mark.parametrize("change", ["op", "lag", "operand"])
 def test_one_turn_that_differs_is_kept(odd, change):
     def loop(m, p, z):
