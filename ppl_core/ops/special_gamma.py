@@ -42,7 +42,8 @@ def gammaln(x: ArrayLike) -> np.ndarray:
     x = np.asarray(x, dtype=float)
     result = np.asarray((x - 0.5) * (np.log(x) - 1) + (HALF_LOG_2PI - 0.5) + stirling_series(x))
     small = x < LARGE
-    distinct, places = np.unique(x[small], return_inverse=True)
+    distinct = np.unique(x[small])
+    places = np.searchsorted(distinct, x[small])
     result[small] = np.array([_lgamma(value) for value in distinct.tolist()])[places]
     return result
 

@@ -24,8 +24,11 @@ class Peek:
         if node.op is CONSTANT:
             return node.attr.array
         known = self._values
-        given = {x: known[x] for x in toposort([node], known.__contains__) if x in known}
-        (value,) = evaluate([node], given)
+        needed = toposort([node], known.__contains__)
+        given = {x: known[x] for x in needed if x in known}
+        costly = [x for x in needed if x.op is HOST and x not in known]
+        value, *others = evaluate([node, *costly], given)
+        known.update(zip(costly, others, strict=True))
         if value.size <= _LARGEST_KEPT:
             known[node] = value
         return value

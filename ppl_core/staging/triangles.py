@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from ppl_core.staging import groups
+
 CHUNK_ELEMENTS = 2**16
 MAX_COLUMNS = 1000
 
@@ -15,7 +17,7 @@ def pays(height: int, width: int, rows: int) -> bool:
     return 3 * height <= 2 * rows and width <= MAX_COLUMNS
 
 
-def _weighted_rows(weights: np.ndarray, blocks: Sequence[np.ndarray], rows: slice) -> np.ndarray:
+def _weighted_rows(weights: np.ndarray, blocks: Sequence[np.ndarray], rows: slice | np.ndarray) -> np.ndarray:
     """Return the columns side by side, one to a row of the result, scaled by √|weight|."""
     columns = np.concatenate([np.atleast_2d(block[rows].T) for block in blocks], dtype=np.float64)
     if weights.ndim:
@@ -28,7 +30,7 @@ def _weighted_rows(weights: np.ndarray, blocks: Sequence[np.ndarray], rows: slic
 def _triangle(chunks: Iterable[np.ndarray], width: int) -> np.ndarray:
     r: Any = np.zeros((width, width))
     for columns in chunks:
-        r = np.linalg.qr(np.concatenate([r.T, columns], axis=1).T, mode="r")
+        r = np.linalg.qr(np.concatenate([r.T, columns], axis=1).T, mode="r") if width else r
     return r
 
 
@@ -52,17 +54,24 @@ def triangles_by_cell(
     Returns `local` runs of one row per cell, then the triangle of what those columns leave
     unexplained in the others. Modified Gram-Schmidt gives an R as stable as Householder's.
     """
-    columns = _weighted_rows(weights, blocks, slice(None))
-    count, width = cells.max() + 1, len(columns)
-    r = np.zeros((local, count, width))
-    for j in range(local):
-        norms = r[j, :, j] = np.sqrt(np.bincount(cells, columns[j] ** 2, count))
-        unit = columns[j] / np.where(norms > 0, norms, 1)[cells]
-        for k in range(j + 1, width):
-            projections = r[j, :, k] = np.bincount(cells, unit * columns[k], count)
-            columns[k] -= unit * projections[cells]
+    order, sizes = groups.stable_order(cells), np.bincount(cells)
+    bounds, width = np.r_[0, np.cumsum(sizes)], sum(block[0].size for block in blocks)
+    r = np.zeros((local, len(sizes), width))
+
+    def unexplained(first: int, last: int) -> np.ndarray:
+        columns = _weighted_rows(weights, blocks, order[bounds[first] : bounds[last]])
+        starts, repeats = bounds[first:last] - bounds[first], sizes[first:last]
+        for j in range(local):
+            norms = r[j, first:last, j] = np.sqrt(np.add.reduceat(columns[j] ** 2, starts))
+            unit = columns[j] / np.repeat(np.where(norms > 0, norms, 1), repeats)
+            projections = np.add.reduceat(unit * columns[j + 1 :], starts, axis=1)
+            r[j, first:last, j + 1 :] = projections.T
+            columns[j + 1 :] -= unit * np.repeat(projections, repeats, axis=1)
+        return columns[local:]
+
+    # Whole cells at a time, few enough to stay in the cache.
+    firsts = np.searchsorted(bounds, [rows.start for rows in _row_chunks(len(cells), width)])
+    edges = np.unique([*firsts, len(sizes)])
     rest = np.zeros((width - local, width))
-    if width > local:
-        chunks = (columns[local:, rows] for rows in _row_chunks(len(cells), width))
-        rest[:, local:] = _triangle(chunks, width - local)
+    rest[:, local:] = _triangle(map(unexplained, edges[:-1], edges[1:]), width - local)
     return np.concatenate([r.reshape(-1, width), rest])
