@@ -88,6 +88,8 @@ class Builder:
         """Apply a row of the op table; the result has the last operand's dtype by default."""
         if op is ops.mul0 and any(x.literal in (1, -1) for x in args):
             op = ops.multiply
+        if op is ops.negative and args[0].dtype == FLOAT and _is_made_by(args[0], ops.absolute):
+            return self._lanewise("copysign", (args[0], self.literal(-1, FLOAT)), FLOAT)
         if op is ops.where and args[0].literal is not None:
             return args[1] if args[0].literal else args[2]
         if op in (ops.add, ops.multiply):
@@ -170,6 +172,10 @@ def _depth_of(arg: Any) -> int:
     if isinstance(arg, Pointer):
         return max(arg.buffer.depth, arg.offset.depth)
     return arg.depth if isinstance(arg, Value) else 0
+
+
+def _is_made_by(value: Value, op: ops.Elementwise) -> bool:
+    return value.definition is not None and value.definition.op is op
 
 
 def _factors(product: Value, other: Value) -> tuple[Value, ...] | None:

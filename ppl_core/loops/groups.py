@@ -9,7 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 from ppl_core import ops
-from ppl_core.graph.node import BOOL, FLOAT, INT, Node
+from ppl_core.graph.node import BOOL, FLOAT, INT, Node, scalar_of
 from ppl_core.loops.assembly import PUT, SCATTER_INTO, allocation_of
 from ppl_core.loops.builder import Builder
 from ppl_core.loops.elements import Elements, has_list, replace_at
@@ -28,6 +28,7 @@ CHUNK_COST = 2**17
 MIN_CHUNKS = 8
 MIN_CHUNK_ROWS = 64
 MIN_ROWS_PER_TARGET = 32
+_MOST_DOUBLINGS = 250
 _IN_PIECES = (CONCATENATE, EMBED)
 
 
@@ -57,6 +58,20 @@ def chunk_rows(group: Group, block: int) -> int | None:
     if count < (MIN_CHUNKS if 512 * merged < CHUNK_COST else 2):
         return None
     return math.ceil(group.rows / count / block) * block
+
+
+def _grows_slowly(factors: Node) -> bool:
+    """Whether they are the 1 + exp(-|x|) of a softplus, and too few in a row to overflow."""
+    if factors.op is not ops.add or scalar_of(factors.inputs[0]) != 1:
+        return False
+    x = factors.inputs[1]
+    if x.op is ops.where and scalar_of(x.inputs[2]) == 0:
+        x = x.inputs[1]
+    for op in (ops.exp, ops.negative, ops.absolute):
+        if x.op is not op:
+            return False
+        x = x.inputs[0]
+    return math.prod(inner_shape(factors.static_shape)) <= _MOST_DOUBLINGS
 
 
 class Work(NamedTuple):
@@ -89,6 +104,7 @@ class _Accumulator:
                 self.variables[index] = b.declare(start)
         if self.op is SUM_OF_LOGS:
             self.exponent = b.declare(b.splat(b.literal(0, FLOAT)))
+        self.grows_slowly = self.op is SUM_OF_LOGS and _grows_slowly(node.inputs[0])
 
     def _read(self, access: Access, index: Index) -> Value:
         if self.view:
@@ -106,14 +122,26 @@ class _Accumulator:
         b = self.builder
         old = self._read(access, index)
         new = b.apply(ops.where, access.rows.active, b.apply(self.op.combine, old, value), old)
-        if self.op is SUM_OF_LOGS:  # A running product, whose exponent is kept apart.
-            exponent = b.pure("exponent", (new,), FLOAT, True)
-            b.effect("assign", self.exponent, b.apply(ops.add, b.read(self.exponent), exponent))
-            new = b.pure("mantissa", (new,), FLOAT, True)
+        if self.op is SUM_OF_LOGS and not self.grows_slowly:
+            new = self._without_exponent(new)
         if self.view:
             access.store(self.view, index, new)
         else:
             b.effect("assign", self.variables[index], new)
+
+    def _without_exponent(self, product: Value) -> Value:
+        """A running product's exponent is kept apart."""
+        b = self.builder
+        exponent = b.pure("exponent", (product,), FLOAT, True)
+        b.effect("assign", self.exponent, b.apply(ops.add, b.read(self.exponent), exponent))
+        return b.pure("mantissa", (product,), FLOAT, True)
+
+    def end_iteration(self) -> None:
+        if self.grows_slowly:
+            product = self.variables[()]
+            self.builder.effect(
+                "assign", product, self._without_exponent(self.builder.read(product))
+            )
 
     def finish(self, access: Access, target: View) -> None:
         b = self.builder
@@ -186,6 +214,8 @@ class GroupEmitter:
             self._emit_rows(Access(b, self.memory, rows))
             if copies:
                 b.scope[header:] = jam(b.scope[header:], copies)
+            for accumulator in self.accumulators.values():
+                accumulator.end_iteration()
         for node, accumulator in self.accumulators.items():
             accumulator.finish(self.access, self._target(node))
         for node, copies_by_lane in self.lane_copies.items():

@@ -55,7 +55,7 @@ class Instruction:
     """A row of the op table, or one of these:
 
     size(slot)                                       an entry of the kernel's table of sizes
-    fma(a, b, c), splat(x), first(count), any(mask), reduce_<name>(vector)
+    fma(a, b, c), copysign(a, b), splat(x), first(count), any(mask), reduce_<name>(vector)
     mantissa(x), exponent(x)                         in base 2
     load(pointer), load_streaming(pointer), load_strided(pointer, stride, count)
     gather(pointer, indices, mask), gather_listed(pointer, list, stride)

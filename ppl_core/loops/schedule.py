@@ -35,9 +35,9 @@ from ppl_core.rewrite.lanes import MIN_ROWS, lane_axis
 MAX_GROUP_SIZE = 600
 MAX_GROUP_DEPTH = 90
 MANY_ROWS = 64
-MAX_UNROLLED_SIZE = (160, 400)
-"""Instructions in a loop over few rows, and over many."""
-_SIZE_OF_CALL, _SIZE_BY_LANE = 24, 32
+MAX_UNROLLED_SIZE = (100, 340)
+"""Instructions that unrolling may add to a loop over few rows, and over many."""
+_SIZE_OF_CALL, _SIZE_BY_LANE = 24, 20
 MAX_DELAYS = 8
 """Two families can each wait for a part of the other, and would be delayed for ever."""
 
@@ -56,7 +56,7 @@ class Group:
     @functools.cached_property
     def unroll_limit(self) -> int:
         """Unrolling multiplies the time to compile, which only many rows repay."""
-        most = MAX_UNROLLED_SIZE[(self.rows or 0) >= MANY_ROWS]
+        most = code_size(self, 1) + MAX_UNROLLED_SIZE[(self.rows or 0) >= MANY_ROWS]
         for limit in (UNROLL_LIMIT, MIN_ROWS - 1):
             if not self.rows or code_size(self, limit) <= most:
                 return limit

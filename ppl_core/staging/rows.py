@@ -9,6 +9,7 @@ import numpy as np
 
 from ppl_core import ops
 from ppl_core.graph.node import INT, Node
+from ppl_core.rewrite.algebra import both_orders
 from ppl_core.staging import groups
 from ppl_core.staging.designs import gather_products
 from ppl_core.staging.peek import Peek, on_host
@@ -75,16 +76,44 @@ def drop_unused(terms: list[Term], graph: RowGraph, peek: Peek) -> list[Term]:
     return _on_rows(terms, graph, rows, weights)
 
 
-def merge_equal(terms: list[Term], graph: RowGraph, peek: Peek) -> list[Term]:
-    length = terms[0].row_count
+def _kinds_of_row(graph: RowGraph, length: int, peek: Peek) -> tuple[Node, int] | None:
+    """Number the rows so that equal ones agree, and count the numbers, if they are few."""
     # Narrow columns first: one continuous predictor is enough to give up.
     columns = sorted(graph.columns, key=lambda column: column[0].static_size)
     tables = [ops.move_axis(x, axis, 0) for x, axis in columns]
     found = groups.number_rows(*map(peek, tables), at_most=MOST_ROWS_LEFT * length)
     if found is None:
+        return None
+    return on_host(groups.row_numbers, tables, [length], INT), int(found.max()) + 1
+
+
+def _pooled(term: Term, peek: Peek) -> list[Term]:
+    """softplus(-x) is softplus(x) - x. Rows take the sign of their majority, so little cancels."""
+    if term.body.op is not ops.softplus or term.body.ndim != 1:
+        return [term]
+    logit = term.body.inputs[0]
+    product = logit.inputs[0] if logit.op is ops.negative else logit
+    for sign, x in both_orders(product) if product.op is ops.multiply else ():
+        is_sign = sign.is_data and sign.shape == x.shape and (abs(peek(sign)) == 1).all()
+        graph = RowGraph.under([x]) if is_sign else None
+        if graph and graph.columns and (kinds := _kinds_of_row(graph, term.row_count, peek)):
+            sign, (numbers, count) = sign if product is logit else -sign, kinds
+            votes = ops.scatter(abs(term.weight) * sign, [numbers], [count])
+            majority = ops.gather(ops.where(ops.less(votes, 0.0), -1.0, 1.0), [numbers])
+            rest = term._replace(body=x, weight=term.weight * 0.5 * (sign - majority))
+            return [term._replace(body=ops.softplus(majority * x)), rest]
+    return [term]
+
+
+def pool_outcomes(terms: list[Term], _: RowGraph, peek: Peek) -> list[Term]:
+    """Make the successes and failures of a logistic regression equal rows, where all else is."""
+    return [new for term in terms for new in _pooled(term, peek)]
+
+
+def merge_equal(terms: list[Term], graph: RowGraph, peek: Peek) -> list[Term]:
+    if not (kinds := _kinds_of_row(graph, terms[0].row_count, peek)):
         return terms
-    count = int(found.max()) + 1
-    numbers = on_host(groups.row_numbers, tables, [length], INT)
+    numbers, count = kinds
     weights = [ops.scatter(term.full_weight, [numbers], [count], term.axis) for term in terms]
     return _on_rows(terms, graph, on_host(groups.one_row_of_each, [numbers], [count], INT), weights)
 
@@ -92,7 +121,7 @@ def merge_equal(terms: list[Term], graph: RowGraph, peek: Peek) -> list[Term]:
 def stage_rows(terms: Sequence[Term], peek: Peek) -> list[Term]:
     clusters, staged = _clusters(terms, peek)
     for cluster in clusters:
-        for apply in (drop_unused, merge_equal, gather_products, in_runs):
+        for apply in (drop_unused, pool_outcomes, merge_equal, gather_products, in_runs):
             lengths = {term.row_count for term in cluster}
             graph = RowGraph.under([term.body for term in cluster])
             if graph and graph.columns and len(lengths) == 1 and lengths.pop() >= MIN_ROWS:

@@ -17,7 +17,9 @@ def pays(height: int, width: int, rows: int) -> bool:
     return 3 * height <= 2 * rows and width <= MAX_COLUMNS
 
 
-def _weighted_rows(weights: np.ndarray, blocks: Sequence[np.ndarray], rows: slice | np.ndarray) -> np.ndarray:
+def _weighted_rows(
+    weights: np.ndarray, blocks: Sequence[np.ndarray], rows: slice | np.ndarray
+) -> np.ndarray:
     """Return the columns side by side, one to a row of the result, scaled by √|weight|."""
     columns = np.concatenate([np.atleast_2d(block[rows].T) for block in blocks], dtype=np.float64)
     if weights.ndim:

@@ -221,3 +221,12 @@ def test_rows_that_a_subset_leaves_out_are_not_computed():
     assert longest([term]) == (~rare).sum()
     whole = simplify([term, mean, sigma])
     assert take_subsets_first(whole) == whole
+
+
+def test_successes_and_failures_share_a_row():
+    term = bernoulli(coin, a[group] + c * other)
+    assert max(map(len, staged_and_plain(term)[0].arrays)) < 2 * 3 * (GROUPS - 1)
+    # A row with one outcome keeps its tiny loss.
+    certain = compile_density(q, [bernoulli(other > 0, c * (other - 0.5))]).bind().load()
+    expected = -math.fsum(np.exp(-100 * abs(other - 0.5)))
+    assert certain(np.full(q.shape, 100.0))[0] == pytest.approx(expected, rel=1e-12, abs=0)

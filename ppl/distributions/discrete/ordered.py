@@ -66,13 +66,6 @@ class _Ordered(Discrete):
         return tensor.argmax(self.log_probabilities(**params), axis=-1)
 
 
-def _softplus_sum(a: Node, b: Node) -> Node:
-    """softplus(a) + softplus(b), with one logarithm."""
-    decay_a, decay_b = (ops.exp(ops.where(x < 0, x, -x)) for x in (a, b))
-    linear = ops.where(a < 0, 0.0, a) + ops.where(b < 0, 0.0, b)
-    return linear + ops.log1p(decay_a + decay_b + decay_a * decay_b)
-
-
 class OrderedLogistic(_Ordered):
     """How many `cutpoints` lie below `Logistic(eta, 1)`.
 
@@ -87,7 +80,7 @@ class OrderedLogistic(_Ordered):
 
     def log_between(self, lower: Node, upper: Node, select: Any, eta: Node) -> Node:
         # sigmoid(u) - sigmoid(l) = sigmoid(u) sigmoid(-l) (1 - exp(l - u)); the last has no eta.
-        inside = _softplus_sum(eta - select(upper), select(lower) - eta)
+        inside = ops.softplus(eta - select(upper)) + ops.softplus(select(lower) - eta)
         return select(ops.log1mexp(lower - upper)) - inside
 
     def logcdf(self, value: Node, eta: Node, cutpoints: Node) -> Node:
