@@ -26,7 +26,8 @@ PPL_INLINE void ppl_copy(double *restrict out, const double *restrict x, ppl_int
 }
 
 PPL_FUNCTION void ppl_copy_row(double *restrict out, const double *restrict x, ppl_int count) {
-  for (ppl_int i = 0; i < count; i += PPL_LANES) ppl_vstore_first(out + i, ppl_vload(x + i), count - i);
+  for (ppl_int i = 0; i < count; i += PPL_LANES)
+    ppl_vstore_first(out + i, ppl_vload(x + i), count - i);
 }
 
 PPL_INLINE int ppl_is_pivot(double x) { return (x > 0) & (x < PPL_INF); }
@@ -76,7 +77,7 @@ PPL_INLINE ppl_vd ppl_vless_rows(ppl_vd start, const double *weights, ppl_int st
   return start + odd;
 }
 
-/* Blocks: PPL_BLOCK rows, each padded to whole vectors, of which three at a time fit in registers. */
+/* Blocks: PPL_BLOCK rows, padded to whole vectors. Three vectors of each fit in registers. */
 
 #define PPL_BLOCK (PPL_LANES == 8 ? 8 : 4)
 
@@ -86,14 +87,18 @@ PPL_INLINE ppl_int ppl_padded_width(ppl_int n) { return ((n + 7) & ~7) | 8; }
 /* Fill a block from `count` columns of `length` elements, and with zeros. */
 PPL_FUNCTION void ppl_columns_to_rows(double *restrict block, ppl_int width, const double *columns,
                                       ppl_int stride, ppl_int length, ppl_int count) {
-  for (ppl_int i = 0; i < length; i += PPL_LANES)
-    PPL_EACH(r, 0, PPL_BLOCK) ppl_vstore(block + r * width + i, ppl_vload_strided(columns + i * stride + r, stride, r < count ? length - i : 0));
+  for (ppl_int i = 0; i < length; i += PPL_LANES) PPL_EACH(r, 0, PPL_BLOCK) {
+    ppl_vd v = ppl_vload_strided(columns + i * stride + r, stride, r < count ? length - i : 0);
+    ppl_vstore(block + r * width + i, v);
+  }
 }
 
 PPL_FUNCTION void ppl_rows_to_columns(double *columns, ppl_int stride, const double *block,
                                       ppl_int width, ppl_int length, ppl_int count) {
-  PPL_EACH(i, 0, length) for (ppl_int r = 0; r < count; r += PPL_LANES)
-    ppl_vstore_first(columns + i * stride + r, ppl_vload_strided(block + r * width + i, width, PPL_LANES), count - r);
+  PPL_EACH(i, 0, length) for (ppl_int r = 0; r < count; r += PPL_LANES) {
+    ppl_vd v = ppl_vload_strided(block + r * width + i, width, PPL_LANES);
+    ppl_vstore_first(columns + i * stride + r, v, count - r);
+  }
 }
 
 PPL_INLINE void ppl_less_tile(double *block, ppl_int width, const double *weights, ppl_int step,
@@ -116,7 +121,8 @@ PPL_FUNCTION void ppl_less_products(double *block, ppl_int width, const double *
   ppl_int i = 0;
   for (; i + 2 * PPL_LANES < length; i += 3 * PPL_LANES)
     ppl_less_tile(block + i, width, weights, step, rows + i, count, 3);
-  for (; i < length; i += PPL_LANES) ppl_less_tile(block + i, width, weights, step, rows + i, count, 1);
+  for (; i < length; i += PPL_LANES)
+    ppl_less_tile(block + i, width, weights, step, rows + i, count, 1);
 }
 
 /* Cholesky. The smallest factor as L D L', so that no column waits for a square root. */
@@ -157,7 +163,8 @@ PPL_FUNCTION int ppl_cholesky_any(double *restrict out, const double *restrict a
       PPL_EACH(k, first, j) pivot = ppl_fma(-u[k * width + j], u[k * width + j], pivot);
       const double root = ppl_sqrt(pivot), inverse = root * (1 / pivot);
       for (ppl_int i = j & -PPL_LANES; i < n; i += PPL_LANES) {
-        ppl_vd sum = ppl_vless_rows(ppl_vload(row + i), block + j, width, block + i, width, j - first);
+        ppl_vd sum = ppl_vload(row + i);
+        sum = ppl_vless_rows(sum, block + j, width, block + i, width, j - first);
         ppl_vstore(row + i, sum * inverse);
       }
       ok &= ppl_is_pivot(root) & ppl_is_pivot(inverse);
@@ -206,8 +213,10 @@ PPL_INLINE void ppl_cholesky_adjoint_fixed(double *restrict out, const double *r
 /* Elements `start` to `stop` of a row of S, less their share of the `count` rows after it. */
 PPL_FUNCTION void ppl_finish_row(double *row, ppl_int width, const double *column, ppl_int n,
                                  ppl_int count, double inverse, ppl_int start, ppl_int stop) {
-  for (ppl_int i = start; i < stop; i += PPL_LANES)
-    ppl_vstore(row + i, ppl_vless_rows(ppl_vload(row + i), column, n, row + width + i, width, count) * inverse);
+  for (ppl_int i = start; i < stop; i += PPL_LANES) {
+    ppl_vd sum = ppl_vless_rows(ppl_vload(row + i), column, n, row + width + i, width, count);
+    ppl_vstore(row + i, sum * inverse);
+  }
 }
 
 /* A block of rows of S at a time: first the part to the right of the diagonal block, then that. */

@@ -13,18 +13,20 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ppl_core import ops
-from ppl_core.graph.node import Node, Op, Shape
+from ppl_core.graph.node import FLOAT, Node, Op, Shape
 from ppl_core.graph.variables import VARIABLE, variable
 from ppl_core.graph.walk import is_data, toposort, use_counts
-from ppl_core.loops.indices import VIEWS, pieces_of, start_of
+from ppl_core.loops.indices import VIEWS, pieces_of, source_of, start_of
 from ppl_core.ops.axes import REARRANGE
-from ppl_core.ops.indexing import SCATTER, scatter_indices
+from ppl_core.ops.indexing import GATHER, SCATTER, scatter_indices
 from ppl_core.ops.loop import CARRY, HISTORY, LOOP, parts_of
 from ppl_core.ops.shape import BROADCAST, CONCATENATE, EMBED, RESHAPE, SLICE, with_extent
 from ppl_core.rewrite.lanes import lane_axis
 
 Loops = frozenset[Hashable]
 
+MIN_COLUMNS = 7
+"""Narrower rows of a table are quicker to gather element by element."""
 MAX_LAYERS = 4
 """Adding shifted pieces in place makes each load wait for a store, and a loop unsplittable."""
 
@@ -107,6 +109,17 @@ def _has_lanes_last(shape: Sequence[int]) -> bool:
     return axis is None or all(n == 1 for n in shape[axis + 1 :])
 
 
+def is_strided(x: Node, rows: int | None) -> bool:
+    """Whether a loop over `rows` finds the elements of x apart in memory."""
+    x = source_of(x)
+    x = allocation_of(x) if x.op is WRITTEN else x
+    has_c_order = x.op is RESHAPE or isinstance(x.op, ops.Call)
+    if x.is_data or not (has_c_order or (x.op in (HISTORY, ALLOCATE) and is_c_ordered(x))):
+        return False
+    shape = x.static_shape
+    return not _has_lanes_last(shape) and max(shape) - (x.op is HISTORY) == rows
+
+
 def _is_contiguous(x: Node) -> bool:
     while x.op in VIEWS and not is_staged(x):
         shape = x.inputs[0].static_shape
@@ -125,6 +138,22 @@ def _is_contiguous(x: Node) -> bool:
     if x.op in (HISTORY, CARRY, WRITTEN):
         return is_c_ordered(allocation_of(x) if x.op is WRITTEN else x)
     return x.op in (VARIABLE, RESHAPE)
+
+
+def moves_rows(node: Node) -> bool:
+    """Whether a gather or scatter picks rows of a table many times, each with several columns."""
+    if node.op is GATHER:
+        (table, index, *others), axis = node.inputs, node.attr
+    elif node.op in (SCATTER, SCATTER_INTO) and node.attr.mode == "add":
+        table, index = node, node.inputs[1 + (node.op is SCATTER_INTO)]
+        others, axis = [node] * (node.attr.rank - 1), node.attr.axis
+    else:
+        return False
+    if others or axis or table.ndim != 2 or table.dtype != FLOAT or table.is_data:
+        return False
+    rows, columns = table.static_shape
+    is_long = index.static_size >= 2 * rows and max(index.static_shape, default=1) > columns
+    return index.is_data and is_long and columns >= MIN_COLUMNS
 
 
 def _is_built_in_memory(node: Node) -> bool:
@@ -174,7 +203,7 @@ def _build(like: Node, parts: Sequence[Node]) -> Node:
         return _join(like, first.attr, [(start, x) for x, _, start, _ in pieces_of(first)])
     if all(x.op is EMBED and x.attr[1] == 1 for x in parts) and (layers := _layers(parts)):
         return functools.reduce(ops.add, [_join(like, first.attr[0], each) for each in layers])
-    zeroed = copy_of(ops.zeros(like.shape, like.dtype), like.loops)
+    zeroed = copy_of(ops.zeros(like.shape, like.dtype), like.loops, any(map(moves_rows, parts)))
     writes = [
         SCATTER_INTO(zeroed, x.inputs[0], *scatter_indices(x), attr=x.attr)
         if x.op is SCATTER
@@ -226,7 +255,7 @@ class _Assembler:
             return node
         if _is_built_in_memory(node):
             return _build(node, [node])
-        if node.op is RESHAPE:
+        if node.op is RESHAPE or moves_rows(node):
             return node.with_inputs([self._contiguous(node.inputs[0]), *node.inputs[1:]])
         if isinstance(node.op, ops.Call):
             return node.with_inputs([self._contiguous(x) for x in node.inputs])

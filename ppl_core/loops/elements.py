@@ -6,8 +6,10 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 
 from ppl_core import ops
-from ppl_core.graph.node import BOOL, INT, Node
+from ppl_core.graph.node import BOOL, FLOAT, INT, Node
+from ppl_core.loops.assembly import moves_rows
 from ppl_core.loops.indices import (
+    VIEWS,
     ZERO,
     Affine,
     Index,
@@ -26,11 +28,10 @@ from ppl_core.loops.schedule import (
     space_of,
 )
 from ppl_core.loops.target import Target
-from ppl_core.ops.axes import REARRANGE
 from ppl_core.ops.indexing import GATHER
 from ppl_core.ops.loop import STEP
 from ppl_core.ops.reduction import Reduction
-from ppl_core.ops.shape import BROADCAST, CONCATENATE, EMBED, SLICE
+from ppl_core.ops.shape import CONCATENATE, EMBED, SLICE
 from ppl_core.rewrite.lanes import lane_axis
 
 
@@ -49,9 +50,11 @@ def has_list(node: Node, target: Target) -> bool:
         return False
     probe = tuple([row if i == axis else ZERO for i in range(len(space))])
     (index, at), *others = index_operands(node, probe)[0]
-    while index.op in (REARRANGE, BROADCAST):
+    while index.op in VIEWS:
+        if index.op is SLICE and at[index.attr[0]] == row:
+            return False  # What follows its end is no padding.
         index, at = through_view(index, at)
-    return not others and index.is_data and index.op is not SLICE and row in at
+    return not others and index.is_data and row in at
 
 
 class Elements:
@@ -73,6 +76,7 @@ class Elements:
         self._depth = self.builder.depth
         self._values: dict[tuple[Node, Index], Value] = {}
         self._scratch: dict[Node, View] = {}
+        self._rows: dict[tuple[Node, Pointer], View] = {}
         self._totals: dict[Node, dict[Index, Value]] = {}
 
     def with_row(self, shape: Sequence[int], inner: Index) -> Index:
@@ -183,6 +187,8 @@ class Elements:
         if op is GATHER:
             if self.access.rows and has_list(node, self.access.memory.target):
                 at, indices = self.listed(node, index)
+                if moves_rows(node):
+                    return self.access.load(self._row_of(node, indices), index[-1:], FLOAT)
                 source, at = through_views(node.inputs[0], at)
                 if not source.is_data:
                     return self.access.load_listed(source, at, indices)
@@ -205,6 +211,28 @@ class Elements:
         x, at = through_views(x, at)
         pointer = self.access.address(self.access.data_view(x, at), at).pointer
         return (*index[:start], Affine.of(LISTED), *index[end:]), pointer
+
+    def _row_of(self, gather: Node, indices: Pointer) -> View:
+        """Gather a whole row for each lane, as soon as its index is known."""
+        key = (gather, indices)
+        if key not in self._rows:
+            origin, first = through_views(gather.inputs[0], (Affine.of(LISTED), ZERO))
+            with self.builder.outside(max(self._depth, indices.offset.depth)):
+                self._rows[key] = tile = self.new_tile(gather)
+                view = self.access.memory.views[origin]
+                self.access.move_rows(
+                    "gather_rows", tile, view, first, indices, gather.static_shape[-1]
+                )
+        return self._rows[key]
+
+    def new_tile(self, node: Node) -> View:
+        """Return scratch memory for each lane's row of a table."""
+        assert self.access.rows
+        memory, width = self.access.memory, node.static_shape[-1]
+        padded = -(-width // memory.block) * memory.block
+        view = memory.per_lane([padded], FLOAT, self.builder.depth, self.access.rows.vectors)
+        view.buffer.is_tiled = view.buffer.is_addressed = True
+        return self._own(view)
 
     def _wrap(self, position: Value, length: Value) -> Value:
         """A bad index is reported, and replaced by one that is safe to use until then."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ppl_core import ops
 from ppl_core.graph.node import BOOL, FLOAT, INT, Node, scalar_of
-from ppl_core.loops.assembly import PUT, SCATTER_INTO, allocation_of
+from ppl_core.loops.assembly import PUT, SCATTER_INTO, allocation_of, moves_rows
 from ppl_core.loops.builder import Builder
 from ppl_core.loops.elements import Elements, has_list, replace_at
 from ppl_core.loops.indices import ZERO, Affine, Index, unrolled_axes
@@ -248,7 +248,14 @@ class GroupEmitter:
     def _is_crowded(self, scatter: Node) -> bool:
         """Lanes that add to one element wait for each other, so each gets a small target's copy."""
         values = scatter.inputs[1].static_size // self.chunk_count
-        return self._is_listed(scatter) and values >= MIN_ROWS_PER_TARGET * scatter.static_size
+        is_by_element = self._is_listed(scatter) and not self._scatters_rows(scatter)
+        return is_by_element and values >= MIN_ROWS_PER_TARGET * scatter.static_size
+
+    def _scatters_rows(self, node: Node) -> bool:
+        """It reads past the end of a row, which the caller's arrays do not allow."""
+        if node.op is not SCATTER_INTO or not moves_rows(node) or not self._is_listed(node):
+            return False
+        return self._target(node).buffer.space == "work" and self._target(node).strides[-1] == 1
 
     def _is_listed(self, scatter: Node) -> bool:
         is_sum = scatter.attr.mode == "add" and scatter.dtype == FLOAT
@@ -273,7 +280,9 @@ class GroupEmitter:
                 elif node in rounds.kept and rounds.has_loops(node) and node.op not in _IN_PIECES:
                     stored[node] = view = elements.start_keeping(node)
                     work.append(Work(node.static_shape, partial(elements.store, node, view)))
-                if node in outputs:
+                if node in outputs and self._scatters_rows(node):
+                    work.append(Work(space_of(node)[:-1], partial(self._add_rows, elements, node)))
+                elif node in outputs:
                     write = Work(written_shape(node), partial(self._write, elements, node))
                     (late if node in rounds.totals else work).append(write)
             self._emit_nest(work, elements, ())
@@ -318,6 +327,18 @@ class GroupEmitter:
                 access.store(target, index, value)
         else:
             access.store(target, index, elements.value(node, index))
+
+    def _add_rows(self, elements: Elements, node: Node, index: Index) -> None:
+        access, tile, width = elements.access, elements.new_tile(node), node.static_shape[-1]
+        assert access.rows
+        b = self.builder
+        for column in b.each_index([width]):
+            value = elements.value(node.inputs[1], (*index, *column))
+            access.store(
+                tile, column, b.apply(ops.where, access.rows.active, value, b.literal(0, FLOAT))
+            )
+        first, indices = elements.listed(node, (*index, ZERO))
+        access.move_rows("scatter_rows", tile, self._target(node), first, indices, width)
 
     def _fold_lanes(self, value: Value, op: ops.Elementwise, rows: Rows) -> Value:
         """Every lane scatters to one element, as its index was broadcast. Zero changes nothing."""

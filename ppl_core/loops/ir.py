@@ -62,6 +62,7 @@ class Instruction:
     store(pointer, x), store_first(pointer, x, count), store_strided(pointer, stride, x, count)
     scatter_<name>(pointer, indices, x, count)
     scatter_listed(pointer, list, stride, lane stride, x)   adds; a list points to staged indices
+    gather_rows(tile, unit, table, list, stride, width), scatter_rows(...)   see ppl_rows.h
     lanes(count)                                     that many vectors, in rows
     declare(x), read(variable), assign(variable, x)  the only values that change
     flag_bad_index(condition)

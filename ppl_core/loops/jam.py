@@ -8,18 +8,19 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ppl_core import ops
 from ppl_core.graph.node import BOOL, INT
-from ppl_core.loops.assembly import SCATTER_INTO
 from ppl_core.loops.builder import Builder
 from ppl_core.loops.ir import For, Instruction, Pointer, Statement, Value
-from ppl_core.loops.schedule import Group, code_size, cost_of
+from ppl_core.loops.schedule import Group, code_size, cost_of, goes_by_lane, space_of
 from ppl_core.loops.target import Target
-from ppl_core.ops.indexing import GATHER
 
+MIN_COST = 2**16
+"""A loop that costs less gains too little in a fit to repay its compiling."""
 MIN_ROW_COST, MANY_OPERATIONS = 20, 500
 MAX_SIZE = 760
 """Instructions in the jammed loop, past which compiling is slow and registers run out."""
@@ -36,13 +37,12 @@ class Copy(NamedTuple):
 
 def vectors_at_once(group: Group, rows: int, target: Target) -> int:
     """Each costs compile time, and some of them go to waste in the last iteration."""
-    assert group.rows
+    if not group.rows or target.lanes_are_threads or cost_of(group) < MIN_COST:
+        return 1
     cost = cost_of(group) / group.rows
-    indexing = sum(
-        cost_of(Group(rows, [x])) for x in group.members if x.op in (GATHER, SCATTER_INTO)
-    )
-    # Gathers and scatters keep the CPU busy as it is.
-    if target.lanes_are_threads or cost < MIN_ROW_COST or 2 * indexing > cost_of(group):
+    by_lane = sum(math.prod(space_of(x)) for x in group.members if goes_by_lane(x, group.rows))
+    # Such loads and stores keep the CPU busy as it is.
+    if cost < max(MIN_ROW_COST, 16 * by_lane / group.rows):
         return 1
     size, blocks = code_size(group, group.unroll_limit), -(-rows // target.block)
     for vectors in (4, 2):

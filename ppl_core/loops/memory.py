@@ -268,6 +268,16 @@ class Access:
         lane_stride = b.literal(view.has_lanes)
         b.effect("scatter_listed", *self._listed(view, index, indices), lane_stride, value)
 
+    def move_rows(
+        self, name: str, tile: View, table: View, first: Index, indices: Pointer, width: int
+    ) -> None:
+        """Gather or scatter between a tile and the listed rows, whose starts are at `first`."""
+        b = self.builder
+        start, unit = self.address(tile, (ZERO,)).pointer, b.literal(tile.strides[0])
+        b.effect(
+            name, start, unit, *self._listed(table, first, indices), b.size(width, tile.buffer)
+        )
+
     def element(self, node: Node, index: Index) -> Value:
         """Read an element of a node that is in memory, or of data."""
         b, memory = self.builder, self.memory

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ppl_core import ops
 from ppl_core.graph.node import INT, Node
 from ppl_core.graph.variables import VARIABLE
-from ppl_core.loops.assembly import PUT, SCATTER_INTO, WRITTEN
+from ppl_core.loops.assembly import PUT, SCATTER_INTO, WRITTEN, is_strided
 from ppl_core.loops.indices import (
     UNROLL_LIMIT,
     ZERO,
@@ -38,6 +38,8 @@ MANY_ROWS = 64
 MAX_UNROLLED_SIZE = (100, 340)
 """Instructions that unrolling may add to a loop over few rows, and over many."""
 _SIZE_OF_CALL, _SIZE_BY_LANE = 24, 20
+MAX_RECOMPUTED = 4
+"""Operations that cost less than storing an array, loading it and finding it room in the cache."""
 MAX_DELAYS = 8
 """Two families can each wait for a part of the other, and would be delayed for ever."""
 
@@ -95,16 +97,16 @@ def code_size(group: Group, unroll_limit: int) -> float:
     for node in group.members:
         extents = inner_shape(space_of(node))
         copies = math.prod(extents[axis] for axis in unrolled_axes(extents, unroll_limit))
-        by_lane = node.op in (GATHER, SCATTER_INTO) or any(map(_is_strided, node.inputs))
+        by_lane = goes_by_lane(node, group.rows)
         size += copies * (_SIZE_BY_LANE if by_lane else min(_unit_cost(node), _SIZE_OF_CALL))
     return size
 
 
-def _is_strided(x: Node) -> bool:
-    """Whether the lanes run over the steps of a history that holds a vector for each."""
-    source = source_of(x)
-    is_wide = source.op is HISTORY and lane_axis(source.static_shape[1:]) is not None
-    return is_wide and lane_axis(source.static_shape) == 0
+def goes_by_lane(node: Node, rows: int | None) -> bool:
+    """Whether it reads or writes each lane's element on its own."""
+    if node.op in (GATHER, SCATTER_INTO):
+        return any(x.ndim for x in node.inputs[1:])
+    return any(is_strided(x, rows) for x in node.inputs)
 
 
 def reduces_rows(node: Node) -> bool:
@@ -300,4 +302,36 @@ def schedule(roots: Sequence[Node], loop: Loop | None = None) -> list[Group | No
         for source, _ in edges:
             if source in group_of and group_of[source] is not group_of.get(node):
                 group_of[source].exported.add(source)
-    return plan
+    _recompute_cheap_values(plan, graph, group_of)
+    return [item for item in plan if not isinstance(item, Group) or item.members]
+
+
+def _recompute_cheap_values(
+    plan: Sequence[Group | Node], graph: dict[Node, list[Edge]], group_of: dict[Node, Group]
+) -> None:
+    """A later loop computes again what is a few operations away from what it can read anyway."""
+    readers: dict[Node, list[Group | None]] = defaultdict(list)
+    for node, edges in graph.items():
+        for source, fuses in edges:
+            if group_of.get(node) is not group_of.get(source):
+                readers[source].append(group_of[node] if fuses else None)
+    place = {node: i for i, node in enumerate(graph)}
+    for group in [item for item in plan if isinstance(item, Group) and item.rows]:
+        members, cones = set(group.members), dict[Node, set[Node]]()
+        group.members = sorted(members, key=place.__getitem__)
+        for node in group.members:
+            needed = [x for x, _ in graph[node] if x in members and x not in group.exported]
+            if not isinstance(node.op, ops.Elementwise) or not all(x in cones for x in needed):
+                continue
+            cone = {node}.union(*[cones[x] for x in needed])
+            if sum(map(_unit_cost, cone)) > MAX_RECOMPUTED:
+                continue
+            cones[node] = cone
+            if node in group.exported and None not in readers[node]:
+                group.exported.remove(node)
+                for reader in filter(None, readers[node]):
+                    reader.members += cone
+        used = {x for x in members if x in group.exported or is_sink(x)}
+        for node in reversed(group.members):
+            used.update([x for x, _ in graph[node]] if node in used else ())
+        group.members = [x for x in group.members if x in used]

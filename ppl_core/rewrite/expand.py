@@ -19,6 +19,7 @@ from ppl_core.rewrite.lanes import MIN_ROWS
 
 MIN_BLAS_EXTENT = 16
 MIN_BLAS_WORK = 2**18
+MOST_FUSED_COEFFICIENTS = 2048
 MIN_LOGS = 64
 MAX_SUMMAND_DEPTH = 4
 MAX_PLAIN_FACTOR = 1000
@@ -40,10 +41,9 @@ def _matmul(node: Node) -> Node | None:
     if node.is_data:
         return None
     a, b = node.inputs
-    rows, inner, columns = *a.static_shape[-2:], b.static_shape[-1]
-    is_large = (
-        min(rows, inner, columns) >= MIN_BLAS_EXTENT and rows * inner * columns >= MIN_BLAS_WORK
-    )
+    least, middle, most = sorted([*a.static_shape[-2:], b.static_shape[-1]])
+    is_large = least >= MIN_BLAS_EXTENT and least * middle > MOST_FUSED_COEFFICIENTS
+    is_large = is_large and least * middle * most >= MIN_BLAS_WORK
     if is_large and node.dtype == FLOAT:
         (a, flip_a), (b, flip_b) = _untransposed(a), _untransposed(b)
         return GEMM(a, b, attr=(flip_a, flip_b))

@@ -6,6 +6,7 @@ Their product with the coefficients is found for the distinct rows, and gathered
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -22,6 +23,7 @@ from ppl_core.staging.terms import Term
 MIN_COLUMNS = 16
 """Fewer cost less to multiply than a gather and its scatter do."""
 MIN_ROWS_EACH = 4
+MOST_BLOCKS = 4
 _SAMPLE = 256
 
 
@@ -49,7 +51,10 @@ def _split(matrix: Node, peek: Peek) -> list[tuple[int, Node, Node | None]]:
     """Cut a matrix into stretches of columns: each one's start, rows and, if few, their index."""
     (rows, width), end = matrix.static_shape, 0
     pieces: list[tuple[int, Node, Node | None]] = []
-    for start, length in [*_blocks(peek(matrix)), (width, 0)]:
+    blocks = list(itertools.islice(_blocks(peek(matrix)), MOST_BLOCKS + 1))
+    if len(blocks) > MOST_BLOCKS or 3 * sum(length for _, length in blocks) < width:
+        blocks = []
+    for start, length in [*blocks, (width, 0)]:
         if start > end:
             pieces.append((end, ops.slice_axis(matrix, 1, end, start - end), None))
         if length:

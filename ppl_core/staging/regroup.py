@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import partial
 
 import numpy as np
@@ -20,6 +21,7 @@ from ppl_core.staging.magnitudes import MODERATE, Magnitudes
 from ppl_core.staging.peek import Peek
 
 MAX_CHOICES = 32
+MIN_FLATTENED = 64
 MIN_PACKED_ORDER = 24
 
 
@@ -131,6 +133,21 @@ def _gather_before_broadcasting(node: Node) -> Node | None:
     return ops.gather(x, [ops.insert_axes(index, 0, node.inputs[1].ndim - index.ndim)], node.attr)
 
 
+def _one_index(node: Node) -> Node | None:
+    """Several indices that are data make one, which other passes know what to do with."""
+    x, *indices = node.inputs
+    if node.is_data or len(indices) < 2 or not all(index.is_data for index in indices):
+        return None
+    start, end = node.attr, node.attr + len(indices)
+    flat, shape = indices[0], x.static_shape
+    for index, length in zip(indices[1:], shape[start + 1 : end], strict=True):
+        flat = flat * length + index
+    if flat.static_size < max(MIN_FLATTENED, math.prod(shape[start:end]) // 2) or flat.ndim > 1:
+        return None
+    joined = ops.reshape(x, [*shape[:start], math.prod(shape[start:end]), *shape[end:]])
+    return ops.gather(joined, [flat], start)
+
+
 def _lower_triangle_alone(node: Node) -> Node | None:
     """A factorisation reads half of a covariance, so compute no more of it."""
     (matrix,) = node.inputs
@@ -178,6 +195,17 @@ def rules(peek: Peek, magnitudes: Magnitudes) -> Rules:
         chosen = ops.equal(ops.insert_axes(choice, choice.ndim), ops.arange(choices))
         return ops.sum(ops.where(chosen, x, 0.0), [1])
 
+    def power_of_data(node: Node) -> Node | None:
+        """Its logarithm is known, so only an exponential is left for each row."""
+        base, exponent = node.inputs
+        if not (_is_per_row(node) and base.is_data and exponent.static_size < node.static_size):
+            return None
+        if not (np.isfinite(values := peek(base)) & (values >= 0)).all():
+            return None
+        is_zero = ops.equal(base, 0.0)
+        positive = ops.exp(exponent * ops.log(ops.where(is_zero, 1.0, base)))
+        return ops.where(is_zero, ops.power(0.0, ops.stop_gradient(exponent)), positive)
+
     def never_negative(node: Node) -> Node | None:
         """Spares the branch for negative arguments, as in `betaln`."""
         is_test = not node.is_data and scalar_of(node.inputs[0]) == 0
@@ -195,4 +223,6 @@ def rules(peek: Peek, magnitudes: Magnitudes) -> Rules:
         (MATMUL, _inner_product),
         (GATHER, _gather_before_broadcasting),
         (GATHER, choice_per_row),
+        (GATHER, _one_index),
+        (ops.power, power_of_data),
     ]

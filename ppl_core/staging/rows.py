@@ -15,6 +15,7 @@ from ppl_core.staging.designs import gather_products
 from ppl_core.staging.peek import Peek, on_host
 from ppl_core.staging.rowwise import RowGraph
 from ppl_core.staging.runs import in_runs
+from ppl_core.staging.sparse import sparse_products
 from ppl_core.staging.terms import Term
 
 MIN_ROWS = 32
@@ -118,13 +119,18 @@ def merge_equal(terms: list[Term], graph: RowGraph, peek: Peek) -> list[Term]:
     return _on_rows(terms, graph, on_host(groups.one_row_of_each, [numbers], [count], INT), weights)
 
 
+def _sparse(terms: list[Term], _: RowGraph, peek: Peek) -> list[Term]:
+    return sparse_products(terms, peek)
+
+
 def stage_rows(terms: Sequence[Term], peek: Peek) -> list[Term]:
-    clusters, staged = _clusters(terms, peek)
+    clusters, others = _clusters(terms, peek)
+    staged = []
     for cluster in clusters:
-        for apply in (drop_unused, pool_outcomes, merge_equal, gather_products, in_runs):
+        for apply in (drop_unused, pool_outcomes, merge_equal, _sparse, gather_products, in_runs):
             lengths = {term.row_count for term in cluster}
             graph = RowGraph.under([term.body for term in cluster])
             if graph and graph.columns and len(lengths) == 1 and lengths.pop() >= MIN_ROWS:
                 cluster = apply(cluster, graph, peek)
         staged += cluster
-    return staged
+    return sparse_products(others + staged, peek)

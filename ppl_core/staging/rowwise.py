@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 from ppl_core import ops
@@ -78,10 +80,16 @@ class RowGraph:
             nodes[node] = (axis, axes)
         return RowGraph(nodes)
 
-    def group_indices(self) -> list[Node]:
-        """List the columns by which unknowns are gathered, once for each gather."""
-        gathers = [node for node in self.nodes if node.op is GATHER and len(node.inputs) == 2]
-        return [x for node in gathers if (x := node.inputs[1]).is_data and x.ndim == 1]
+    def group_indices(self) -> Counter[Node]:
+        """Count the gathers of unknowns by each column. One of several elements counts for more."""
+        counts: Counter[Node] = Counter()
+        for node in self.nodes:
+            if node.op is GATHER and len(node.inputs) == 2 and (node.inputs[1], 0) in self.columns:
+                index = node.inputs[1]
+                if index.ndim == 1:
+                    width = node.static_size // index.static_size
+                    counts[index] += min(width, 3 * math.ceil(width / 8))
+        return counts
 
     def cost_per_row(self) -> float:
         return sum(

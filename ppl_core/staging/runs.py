@@ -122,7 +122,7 @@ def _layouts(gathers: Counter[Node], row_cost: float, peek: Peek) -> Iterator[_L
 
 
 def in_runs(terms: list[Term], graph: RowGraph, peek: Peek) -> list[Term]:
-    gathers = Counter(x for x in graph.group_indices() if (x, 0) in graph.columns)
+    gathers = graph.group_indices()
     if not gathers:
         return terms
     row_cost, row_count = graph.cost_per_row() + GATHER_COST * gathers.total(), terms[0].row_count

@@ -35,7 +35,7 @@ def test_a_likelihood_and_its_gradient_are_one_loop_with_no_temporary():
 def test_other_data_of_the_same_kind_gives_the_same_source():
     sources = {
         compile_density(q, [term]).source
-        for q, term in [logistic(500, 12), logistic(777, 12, seed=1), logistic(1001, 30, seed=2)]
+        for q, term in [logistic(900, 12), logistic(2777, 12, 0, 1), logistic(1001, 30, 0, 2)]
     }
     assert len(sources) == 1
     assert "nothing" not in sources.pop()
@@ -142,7 +142,7 @@ def assert_density_is_right(q, term, lanes=None):
 def test_several_vectors_at_once_leave_any_number_of_rows_right(lanes):
     """It has scratch memory, running sums, a scatter, and a value that a later loop reads."""
     rng = np.random.default_rng(0)
-    for rows in [97, 104, 113, 128]:
+    for rows in [481, 488, 497, 512]:
         q = variable("q", [rows + 11 + 10])
         hidden = ops.exp(rng.normal(size=(rows, 11)) * q[:11] + q[21:, None])
         level = hidden.sum(1) + q[11:21][rng.integers(10, size=rows)]
@@ -212,3 +212,25 @@ def test_a_recurrence_over_many_rows_of_a_few_states():
     emissions = -((y - q[9:]) ** 2)
     forward = tensor.scan(step, emissions[1:], emissions[0], return_updates=False)
     assert_density_is_right(q, tensor.logsumexp(forward[-1], axis=1))
+
+
+@pytest.mark.parametrize("lanes", [1, 4, 8])
+def test_the_rows_of_a_table_are_gathered_and_scattered_whole(lanes):
+    rng, q = np.random.default_rng(0), variable("q", [30 * 11])
+    left, right = q[:220].reshape((20, 11)), q[220:].reshape((11, 10)).T
+    products = left[rng.integers(20, size=77)] * right[rng.integers(10, size=77)]
+    source = assert_density_is_right(q, ops.tanh(products.sum(1)), lanes).source
+    assert "ppl_vgather_rows" in source
+    assert "ppl_vscatter_rows" in source
+
+
+def test_a_later_loop_computes_cheap_values_again():
+    x = variable("x", [1000])
+    y = ops.exp(x)
+    cheap = [y, y * y, y + x, 1 - y]
+    total = sum(each.sum() for each in cheap)
+    output = sum(ops.sin(each / total) for each in cheap)
+    kernel = compile_graph([x], [output]).bind()
+    assert kernel.workspace_size < 1100
+    value = np.linspace(-1, 1, 1000)
+    np.testing.assert_allclose(kernel.load()(value), evaluate([output], {x: value}), rtol=1e-12)

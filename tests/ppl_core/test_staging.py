@@ -230,3 +230,34 @@ def test_successes_and_failures_share_a_row():
     certain = compile_density(q, [bernoulli(other > 0, c * (other - 0.5))]).bind().load()
     expected = -math.fsum(np.exp(-100 * abs(other - 0.5)))
     assert certain(np.full(q.shape, 100.0))[0] == pytest.approx(expected, rel=1e-12, abs=0)
+
+
+def test_a_matrix_of_mostly_zeros_costs_what_its_entries_do():
+    position = variable("position", [200])
+    for width in [2, 7]:
+        band = np.triu(np.tril(rng.normal(size=(200, 200))), 1 - width)[:, rng.permutation(200)]
+        band[5] = 0
+        total = ops.sum(term := ops.tanh(band @ position) * (position @ band))
+        kernel = compile_density(position, [term]).bind()
+        assert sum(array.size for array in kernel.arrays) < 5 * 224 * width
+        plain = evaluate([total, *gradient(total, [position])], {position: x[:200]})
+        for actual, expected in zip(kernel.load()(x[:200]), plain, strict=True):
+            np.testing.assert_allclose(actual, expected, rtol=1e-11, atol=1e-12)
+
+
+def test_two_indices_become_one():
+    staged, plain = staged_and_plain(poisson(counts, ops.exp(a.reshape((3, 4))[other, group % 4])))
+    assert staged.cost < plain.cost / 4
+
+
+@pytest.mark.parametrize("exponent", [0.0, 1.7])
+def test_a_power_of_data_is_an_exponential(exponent):
+    position, base = variable("position", [1]), counts * abs(x)
+    kernel = compile_density(
+        position, [ops.tanh(ops.power(tensor.as_tensor(base), position))]
+    ).bind()
+    value, slope = kernel.load()([exponent])
+    assert value == pytest.approx(np.tanh(base**exponent).sum(), rel=1e-13)
+    powers, logs = base[base > 0] ** exponent, np.log(base[base > 0])
+    assert slope[0] == pytest.approx(np.sum(logs * powers / np.cosh(powers) ** 2), rel=1e-12)
+    assert "ppl_vpow" not in kernel.source
