@@ -160,6 +160,7 @@ def _lower(
         workspace_size=plan.workspace_size,
         chunk_counts=tuple([phase.chunk_count for phase in plan.phases]),
         cost=lowering.program.cost,
+        operations=lowering.program.operations,
         device=device,
     )
     recipes = lowering.memory.recipes

@@ -60,7 +60,9 @@ class Kernel:
     """In 8-byte elements."""
     chunk_counts: tuple[int, ...] = (1,)
     cost: float = 0.0
-    """Estimated scalar operations per run, from counts alone."""
+    """The time of a run, estimated from counts alone, in operations on one lane of a vector."""
+    operations: float = 0.0
+    """The arithmetic of a run, in additions, with nothing for how well it fills the lanes."""
     device: str = "cpu"
     """What it is for. `ppl_core.cuda` loads a kernel for any other device."""
 

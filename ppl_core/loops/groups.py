@@ -168,6 +168,7 @@ class GroupEmitter:
         self.chunk = Value(INT) if rows_per_chunk else None
         self.seat = Value(INT) if self.chunk and not memory.target.lanes_are_threads else self.chunk
         self.chunk_count = -(-group.rows // rows_per_chunk) if group.rows and rows_per_chunk else 1
+        self.vectors = vectors_at_once(group, rows_per_chunk or group.rows or 0, memory.target)
         self.accumulators: dict[Node, _Accumulator] = {}
         self.lane_copies: dict[Node, View] = {}
         self.partials: dict[Node, View] = {}
@@ -203,7 +204,7 @@ class GroupEmitter:
             stop = b.apply(ops.minimum, b.apply(ops.add, start, length), stop)
         for node in folded(self.group):
             self._prepare_folding(node)
-        vectors = vectors_at_once(self.group, self.rows_per_chunk or total, self.memory.target)
+        vectors = self.vectors
         with b.loop(start, stop, "lanes", vectors) as first:
             count = b.apply(ops.subtract, stop, first)
             # Values of their own, so that jamming can tell what each vector needs anew.

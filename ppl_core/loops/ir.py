@@ -120,4 +120,5 @@ class Step:
 class LoopProgram:
     steps: list[Step] = field(default_factory=list)
     sizes: list[int] = field(default_factory=list)
+    operations: float = 0.0
     cost: float = 0.0

@@ -32,8 +32,12 @@ from ppl_core.ops.shape import RESHAPE
 
 SEQUENTIAL_PENALTY = 8
 """How much slower an operation is as a scalar that waits for the last step than in a vector."""
+UNROLLED_PENALTY = 4
+"""And as one of many scalars that do not wait for each other."""
 LOOP_COST = 300
 """Of starting a loop over rows, and waiting for its results."""
+SPEED_UPS = {1: 1.0, 2: 1.25, 4: 1.5}
+"""Of a loop that takes so many vectors at once."""
 
 
 class Lowering:
@@ -50,8 +54,8 @@ class Lowering:
         self._placed: dict[Node, View] = {}
         self._repeats = 1.0
 
-        results, new = assemble(outputs, frozenset(unrolled.costs))
-        self._costs = unrolled.costs
+        results, new = assemble(outputs, frozenset(unrolled.operations))
+        self._operations = unrolled.operations
         self._patterns = {new.get(x, x): pattern for x, pattern in unrolled.patterns.items()}
         self._read = {x for x in toposort(results, is_data) if x.op is HISTORY}
         for number, node in enumerate(inputs):
@@ -75,14 +79,18 @@ class Lowering:
             if step.body:
                 self.program.steps.append(step)
 
+    def _count(self, operations: float, cost: float) -> None:
+        self.program.operations += self._repeats * operations
+        self.program.cost += self._repeats * cost
+
     def _emit_group(self, group: Group, b: Builder, rows_per_chunk: int | None) -> GroupEmitter:
+        emitter = GroupEmitter(group, b, self.memory, self._steps, rows_per_chunk)
         if group.rows:
-            vectors = math.ceil(group.rows / CPU.block)
-            cost = LOOP_COST + cost_of(group) * vectors * CPU.block / group.rows
+            padded = math.ceil(group.rows / CPU.block) * CPU.block
+            cost = LOOP_COST + cost_of(group) * padded / group.rows / SPEED_UPS[emitter.vectors]
         else:
             cost = SEQUENTIAL_PENALTY * cost_of(group)
-        self.program.cost += self._repeats * cost
-        emitter = GroupEmitter(group, b, self.memory, self._steps, rows_per_chunk)
+        self._count(cost_of(group), cost)
         b.unroll_limit = group.unroll_limit
         emitter.emit()
         b.unroll_limit = UNROLL_LIMIT
@@ -141,7 +149,7 @@ class Lowering:
         sizes = [b.size(n, (node, i)) for i, n in enumerate(site.sizes)]
         b.effect("call", site, len(self.routines), *arrays, *map(b.literal, site.literals), *sizes)
         self.routines += site.routines
-        self.program.cost += self._repeats * site.cost
+        self._count(site.cost, site.cost)
         return result
 
     def _element(self, access: Access, node: Node, index: Index) -> Value:
@@ -158,7 +166,7 @@ class Lowering:
             if history not in self._read and number not in carries:
                 continue
             state = states[number] = State(
-                history, history in self._read, number in carries, loop in self._costs, access
+                history, history in self._read, number in carries, loop in self._operations, access
             )
             if state.history:
                 self._histories[history] = state.history
@@ -171,7 +179,7 @@ class Lowering:
             for number, carry in carries.items():
                 self.memory.views[carry] = states[number].before(step)
             pairs = [(updates[number], state) for number, state in states.items()]
-            if loop in self._costs:
+            if loop in self._operations:
                 self._emit_unrolled_step(loop, pairs, access)
             else:
                 self._emit_step(loop, pairs, access)
@@ -206,4 +214,4 @@ class Lowering:
                         access.store(target, index, value)
         for store in delayed:
             access.store(*store)
-        self.program.cost += self._repeats * self._costs[loop]
+        self._count(self._operations[loop], UNROLLED_PENALTY * self._operations[loop])

@@ -41,15 +41,13 @@ _LANES, _COST_OF_LOOP, _COST_ACROSS_LANES = 8, 12, 16
 """In operations on a vector: starting a short loop for a node, and summing its lanes."""
 _SLOWNESS_OF_LOOPS = 1.8
 """Short loops also pass their results through memory."""
-_COST_OF_SCALAR = 4
-"""Of one among many independent scalar operations, in the units of a kernel's cost."""
 _MOVES = (*VIEWS, RESHAPE, CONCATENATE, EMBED, CARRY, STEP)
 
 
 @dataclass
 class Unrolled:
-    costs: dict[Loop, float] = field(default_factory=dict)
-    """The loops to unroll, with the cost of a step."""
+    operations: dict[Loop, float] = field(default_factory=dict)
+    """The loops to unroll, with the operations in a step."""
     patterns: Patterns = field(default_factory=dict)
 
 
@@ -67,7 +65,7 @@ def choose_unrolled(outputs: Sequence[Node]) -> Unrolled:
         cost = moved + sum(count * _scalar_cost(x) for x, count in counts.items())
         is_short = moved + sum(counts.values()) <= MOST_INSTRUCTIONS
         if is_short and cost <= _SLOWNESS_OF_LOOPS * sum(map(_cost_in_loops, body)):
-            chosen.costs[node.attr] = _COST_OF_SCALAR * cost
+            chosen.operations[node.attr] = cost
             chosen.patterns |= patterns
     return chosen
 
