@@ -29,6 +29,7 @@ MIN_CHUNKS = 8
 MIN_CHUNK_ROWS = 64
 MIN_ROWS_PER_TARGET = 32
 _MOST_DOUBLINGS = 250
+"""In each of four vectors, before a product could overflow."""
 _IN_PIECES = (CONCATENATE, EMBED)
 
 

@@ -21,7 +21,9 @@ from ppl_core.loops.target import Target
 
 MIN_COST = 2**16
 """A loop that costs less gains too little in a fit to repay its compiling."""
-MIN_ROW_COST, MANY_OPERATIONS = 20, 500
+MIN_ROW_COST, LONG_ROW_COST = 20, 500
+"""Rows of the second cost fill a loop of few iterations."""
+_COST_BY_LANE = 16
 MAX_SIZE = 760
 """Instructions in the jammed loop, past which compiling is slow and registers run out."""
 
@@ -42,11 +44,11 @@ def vectors_at_once(group: Group, rows: int, target: Target) -> int:
     cost = cost_of(group) / group.rows
     by_lane = sum(math.prod(space_of(x)) for x in group.members if goes_by_lane(x, group.rows))
     # Such loads and stores keep the CPU busy as it is.
-    if cost < max(MIN_ROW_COST, 16 * by_lane / group.rows):
+    if cost < max(MIN_ROW_COST, _COST_BY_LANE * by_lane / group.rows):
         return 1
     size, blocks = code_size(group, group.unroll_limit), -(-rows // target.block)
     for vectors in (4, 2):
-        is_full = blocks >= 3 * vectors or (blocks % vectors == 0 and cost >= MANY_OPERATIONS)
+        is_full = blocks >= 3 * vectors or (blocks % vectors == 0 and cost >= LONG_ROW_COST)
         if is_full and vectors * size <= MAX_SIZE:
             return vectors
     return 1

@@ -139,8 +139,8 @@ class Lowering:
 
         assert isinstance(node.op, ops.Call)
         site = node.op.site(node)
-        if site.routines and self.memory.target.lanes_are_threads:
-            raise NotImplementedError(warps.refusal(node, site))
+        if self.memory.target.lanes_are_threads:
+            warps.check_call(node, site)
         access = Access(b, self.memory)
         result = self._allocate(node, b)
         scratch = self.memory.contiguous([site.scratch], FLOAT, b.depth)

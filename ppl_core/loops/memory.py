@@ -34,7 +34,6 @@ class View(NamedTuple):
     """Whether each element is a vector, with the lane axis given a stride of 0."""
     is_padded: bool = False
     """Whether a whole vector may be stored at the end of the lane axis."""
-
     is_fixed: bool = False
     """Whether its strides are written in the source, although its offset is not."""
 
@@ -95,7 +94,7 @@ class Memory:
     def by_rows(
         self, shape: Sequence[int], dtype: str, depth: int, axis: int | None = None
     ) -> View:
-        """Allocate with the lane axis last, and padded, so that its loops move whole vectors."""
+        """Allocate with the lane axis, or `axis`, last and padded, so that loops move vectors."""
         axis = lane_axis(shape) if axis is None else axis
         if axis is None:
             return self.contiguous(shape, dtype, depth)
@@ -186,11 +185,8 @@ class Access:
         for value in sorted(factors, key=lambda value: value.depth):
             factor = factors[value]
             is_literal = factor == least and value in counters
-            term = b.apply(
-                ops.multiply,
-                value,
-                b.literal(factor) if is_literal else self._number(factor, buffer),
-            )
+            number = b.literal(factor) if is_literal else self._number(factor, buffer)
+            term = b.apply(ops.multiply, value, number)
             if value.is_vector:
                 indices = b.apply(ops.add, indices, term) if indices else term
             else:

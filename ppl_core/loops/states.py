@@ -12,8 +12,10 @@ from ppl_core.rewrite.lanes import lane_axis
 
 
 class State:
-    """A small state stays in registers. A large one is read and written in its history, or in two
-    rows that take turns if nothing reads the history."""
+    """A small state stays in registers, and a large one is read and written in its history.
+
+    If nothing else reads that history, it has only two rows, which take turns.
+    """
 
     def __init__(
         self, history: Node, is_kept: bool, is_carried: bool, is_unrolled: bool, access: Access
@@ -32,10 +34,8 @@ class State:
             if is_c_ordered(history):
                 self.history = memory.contiguous(whole, history.dtype, depth)
             else:
-                axis = lane_axis(shape)
-                self.history = memory.by_rows(
-                    whole, history.dtype, depth, None if axis is None else axis + 1
-                )
+                axis = None if (own := lane_axis(shape)) is None else own + 1
+                self.history = memory.by_rows(whole, history.dtype, depth, axis)
 
     def start(self, index: Index, value: Value) -> None:
         if self.history:
@@ -44,15 +44,12 @@ class State:
         if self.registers:
             self._access.store(self.registers, index, value)
 
-    def _parity(self, number: Value, shift: int) -> Affine:
-        b = self._access.builder
-        return Affine.of(
-            b.apply(ops.bit_and, b.apply(ops.add, number, b.literal(shift)), b.literal(1))
-        )
-
     def _row(self, step: Value, shift: int) -> View:
         assert self.history
-        row = Affine.of(step).scaled(1, shift) if self._is_kept else self._parity(step, shift)
+        b, row = self._access.builder, Affine.of(step).scaled(1, shift)
+        if not self._is_kept:
+            number = b.apply(ops.add, step, b.literal(shift))
+            row = Affine.of(b.apply(ops.bit_and, number, b.literal(1)))
         return self.history.row(row)._replace(is_fixed=self._is_fixed)
 
     def before(self, step: Value) -> View:

@@ -14,28 +14,32 @@ from ppl_core.loops.indices import Affine, Index, without_axis
 from ppl_core.loops.ir import Step, Value
 from ppl_core.loops.memory import Access, Rows, View
 from ppl_core.loops.schedule import Group, cost_of
-from ppl_core.ops.linalg import LARGEST_INLINE
+from ppl_core.ops.linalg import CHOLESKY, LARGEST_INLINE
 from ppl_core.ops.reduction import Reduction
 from ppl_core.rewrite.lanes import lane_axis
 
 MOST_CHUNKS = 1056
 """Fills an H100 with warps that use every register. It is fixed, as it decides the sums' order."""
 FEWEST_CHUNKS = 8
+LARGEST_CHOLESKY = 128
 LEAST_CHUNK_COST = 2**14
 _COST_OF_REDUCING, _COST_OF_MERGING = 512, 32
 """What a chunk must do for each element of its results, for their overhead not to matter."""
 
 
-def refusal(node: Node, site: ops.CallSite) -> str:
-    """Say why a call that needs the host's routines cannot run."""
-    if not site.routines[0].uses_blas:
-        reason = "it calls back into Python"
-    elif site.function.endswith("_large"):
+def check_call(node: Node, site: ops.CallSite) -> None:
+    """Refuse a call that needs the host's routines, or would keep one thread busy for long."""
+    is_slow = node.op is CHOLESKY and node.static_shape[-1] > LARGEST_CHOLESKY
+    if is_slow or site.function.endswith("_large"):
         order = node.inputs[0].static_shape[-1]
-        reason = f"with {order} rows it needs LAPACK, which up to {LARGEST_INLINE} rows do not"
+        reason = f"with {order} rows it needs the CPU, which up to {LARGEST_INLINE} rows do not"
+    elif site.routines:
+        reason = "it needs LAPACK" if site.routines[0].uses_blas else "it calls back into Python"
     else:
-        reason = "it needs LAPACK"
-    return f'`{node.op.name}` cannot run on a GPU: {reason}. Use `device="cpu"`.'
+        return
+    raise NotImplementedError(
+        f'`{node.op.name}` cannot run on a GPU: {reason}. Use `device="cpu"`.'
+    )
 
 
 def chunk_rows(group: Group, block: int) -> int | None:

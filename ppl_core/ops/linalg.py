@@ -25,7 +25,8 @@ LARGEST_UNROLLED = 12
 """Up to this order a matrix gets straight-line code; past it, that is too slow to compile."""
 LARGEST_INLINE = 64
 """Past this order LAPACK takes over."""
-LARGEST_INLINE_CHOLESKY = 512
+LARGEST_INLINE_CHOLESKY = 2048
+"""Its blocks outrun LAPACK's until the matrix is far larger than the cache."""
 LARGEST_ORDER = 32_000
 """LAPACK counts the elements of a workspace in 32 bits."""
 _BLOCK = 32

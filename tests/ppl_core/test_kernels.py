@@ -234,3 +234,9 @@ def test_a_later_loop_computes_cheap_values_again():
     assert kernel.workspace_size < 1100
     value = np.linspace(-1, 1, 1000)
     np.testing.assert_allclose(kernel.load()(value), evaluate([output], {x: value}), rtol=1e-12)
+
+
+def test_a_long_product_for_a_sum_of_softplus_does_not_overflow():
+    for width in [250, 300]:
+        q, x = variable("q", [width]), np.full((640, width), 1e-3)
+        assert_density_is_right(q, ops.softplus(x * np.arange(640)[:, None] / 640 * q))

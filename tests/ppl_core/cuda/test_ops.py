@@ -134,7 +134,7 @@ def test_a_product_that_the_cpu_gives_to_blas_runs_in_the_kernel(device):
 @pytest.mark.parametrize(
     ("apply", "order", "words"),
     [
-        (pt.linalg.cholesky, 600, "`cholesky` cannot run on a GPU: with 600 rows .* up to 64"),
+        (pt.linalg.cholesky, 200, "`cholesky` cannot run on a GPU: with 200 rows .* up to 64"),
         (lambda a: pt.linalg.eigh(a)[0], 3, "`eigh` cannot run on a GPU: it needs LAPACK"),
         (
             lambda a: pt.wrap_python(np.sum)(a),

@@ -11,7 +11,7 @@ from ppl_core.derivatives import grad
 from ppl_core.function import function
 from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.node import ShapeError
-from ppl_core.ops.linalg import GEMM, LARGEST_INLINE, LARGEST_INLINE_CHOLESKY, LARGEST_UNROLLED
+from ppl_core.ops.linalg import GEMM, LARGEST_INLINE, LARGEST_UNROLLED
 from ppl_core.transforms.gradient import gradient
 from tests.support.expressions import check
 
@@ -51,8 +51,9 @@ def test_factorisations_and_solves(n):
 
 
 @pytest.mark.parametrize("lanes", [1, 4, 8])
-def test_cholesky_and_its_reverse_pass_in_blocks(lanes):
-    for n in [16, 25, 71] + [LARGEST_INLINE_CHOLESKY + 3] * (lanes == 8):
+def test_cholesky_and_its_reverse_pass_in_blocks(lanes, monkeypatch):
+    monkeypatch.setattr("ppl_core.ops.linalg.LARGEST_INLINE_CHOLESKY", 72)  # The last is LAPACK's.
+    for n in [16, 25, 71] + [75] * (lanes == 8):
         a, values = pt.matrix("a", shape=(n, n)), matrices(n, ())
         factor = pt.cholesky(a)
         outputs = [factor, *gradient((factor * values["g"]).sum(), [a])]
