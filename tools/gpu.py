@@ -27,7 +27,7 @@ KIT, RESULTS = ROOT / "build" / "gpu-kit", ROOT / "build" / "gpu"
 PYTHON = str(RESULTS / "venv" / "bin" / "python")
 STAGE_SECONDS = 290
 PEER = ["numpyro", "jax[cuda13]"]
-TEST_FOLDERS = ["tests/ppl_core/cuda", "tests/samplers/cuda", "tests/ppl/cuda"]
+TEST_FOLDERS = ["tests/ppl_core/cuda", "tests/samplers/cuda", "tests/ppl/cuda", "tests/ppl/latents"]
 
 _PYTEST = [PYTHON, "-m", "pytest", "-m", "gpu", "-ra", "--numprocesses", "auto"]
 _PYTEST += ["--maxprocesses", "12", "--dist", "worksteal"]

@@ -189,7 +189,7 @@ def test_against_every_joint_value(name):
 
     # Evenly spread noise gives each site its marginal, to within one step for each joint state.
     grid = (np.arange(GRID) + 0.5) / GRID
-    noises = {x: pt.as_tensor(np.outer(grid, np.ones(x.shape))) for x in position.inputs}
+    noises = {x: pt.as_tensor(np.outer(grid, np.ones(x.shape))) for x in position.noises}
     values = evaluate(vectorize(treatment.complete(leaves), noises, GRID), point)
     draws = np.concatenate([x.reshape(GRID, -1) for x in values], axis=1)
     assert set(map(tuple, np.unique(draws, axis=0))) <= set(map(tuple, states))
