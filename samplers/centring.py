@@ -15,9 +15,9 @@ from ppl_core.loops.target import target_of
 from samplers.library import load_unit, prefetch_unit, record
 
 _UNIT = "driver/centring.c"
-_VECTORS = 10
+_VECTORS = 11
 """In a chain's `coordinates`, before the kernels' workspaces. See ppl_coordinates.h."""
-_SCALARS, _WEIGHTS, _PRECISION, _MODEL_POSITION = 0, slice(1, 4), 2, 4
+_SCALARS, _WEIGHTS, _MODEL_POSITION, _IS_NON_CENTRED = 0, slice(1, 4), 4, 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +33,9 @@ class Centring:
     """From (z, *weights) to (x, the log of the Jacobian's determinant)."""
     backward: Kernel
     """From (x, *weights, the gradient in x) to (the gradient in z, z, locations, scales)."""
-    spans: tuple[tuple[int, int], ...]
-    """Where each variable that has a location and a scale starts and stops."""
+    spans: tuple[tuple[int, int, bool], ...]
+    """Where each variable with a location and a scale starts and stops, and whether it is centred.
+    If it is not, x is the effect that the model makes of it, and (1, 0, 0) leave it as it is."""
 
     def load(self) -> LoadedCentring:
         return LoadedCentring(self)
@@ -62,6 +63,9 @@ class Coordinates:
         forward, backward = centring.forward, centring.backward
         self._dimension = forward.inputs[0].size
         self._stride = padded(self._dimension)
+        self._is_non_centred = np.zeros(self._stride)
+        for start, stop, is_centred in centring.spans:
+            self._is_non_centred[start:stop] = not is_centred
         work = padded(forward.workspace_size), padded(backward.workspace_size)
         self.size = _VECTORS * self._stride + sum(work)
         self.fields = {
@@ -80,7 +84,8 @@ class Coordinates:
     ) -> None:
         """Take the weights, if any, and with them the chain's own position."""
         vectors = self._vectors(coordinates)
-        vectors[_PRECISION] = 1
+        vectors[_IS_NON_CENTRED] = self._is_non_centred
+        vectors[_WEIGHTS][:2] = self._is_non_centred, 1 - self._is_non_centred
         if "centring" in arrays:
             vectors[_SCALARS, 0] = True
             vectors[_WEIGHTS, : self._dimension] = arrays["centring"]

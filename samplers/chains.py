@@ -154,11 +154,13 @@ class Chains:
         if not (
             0 <= scalars["rank"] <= direction_rows <= max_rank
             and 0 <= scalars["window_older_rows"] <= scalars["window_rows"] <= window_capacity
-            and scalars["window_stride"] > 0
+            and scalars["window_thinning"] > 0
             and 0 <= scalars["tuned"] <= scalars["warmup_length"]
             and scalars["warmup_length"] <= self._job.settings.longest_warmup
             and (scalars["window_end"] == 0 or scalars["tuned"] < scalars["warmup_length"])
             and scalars["drawn"] >= 0
+            and 0 <= scalars["stride_time"] < np.inf
+            and scalars["step_size"] > 0
         ):
             raise ValueError("a chain's state does not fit the job's settings")
         self._vector(row, "directions", direction_rows * self._width)[:] = 0

@@ -10,7 +10,7 @@ from ppl_core.kernel import ArraySpec, Kernel
 from samplers.centring import Centring
 from samplers.settings import Settings
 
-LAYOUT = 4
+LAYOUT = 5
 """Goes up whenever the names or meanings of a state's arrays change."""
 
 

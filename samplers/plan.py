@@ -54,5 +54,14 @@ def plan_fields(job: Job, lanes: int) -> dict[str, float]:
         "changes_density": any(update.kernel for update in job.updates),
     }
     if isinstance(step, HMC):
-        return fields | {"max_steps": step.max_steps, "path_length": step.path_length}
-    return fields | {"max_depth": step.max_treedepth, "early_max_depth": step.early_max_treedepth}
+        return fields | {
+            "max_steps": step.max_steps,
+            "path_length": step.path_length,
+            "max_depth": 1,
+        }
+    return fields | {
+        "max_depth": step.max_treedepth,
+        "early_max_depth": step.early_max_treedepth,
+        "is_textbook": step.textbook,
+        "adapts_path": step.adapt_step_size and not step.textbook,
+    }

@@ -62,6 +62,8 @@ class NUTS(_Hamiltonian):
     """A trajectory doubles at most this many times."""
     early_max_treedepth: int = 8
     """The same, early in warm-up."""
+    textbook: bool = field(default=False, kw_only=True)
+    """Leave out all of ppl's changes to the transition, as a reference to compare with."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

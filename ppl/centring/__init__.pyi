@@ -1,1 +1,1 @@
-from . import programs as programs
+from . import blocks as blocks, programs as programs

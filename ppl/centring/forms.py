@@ -48,7 +48,23 @@ class Weights(NamedTuple):
         return share * location + rest, variance
 
 
+class Effect(NamedTuple):
+    """`location + scale * z`, or `location + scale * (factor @ z)` along an axis of a matrix z."""
+
+    location: Node
+    scale: Node
+    factor: Node | None = None
+    axis: int = 0
+
+    @property
+    def is_scaled(self) -> bool:
+        return self.scale.varies or self.factor is not None
+
+
 class Form(ABC):
+    is_centred = True
+    """Whether the variable is itself what has the location and the scale."""
+
     @property
     @abstractmethod
     def parameters(self) -> list[Node]: ...
@@ -60,6 +76,15 @@ class Form(ABC):
     @abstractmethod
     def conditionals(self, value: Node) -> tuple[Node, Node]:
         """Return each element's location and scale. Both broadcast to the value."""
+
+    def standardise(self, value: Node, weights: Weights) -> Node:
+        """Undo `place`."""
+        mean, variance = weights.moments(*self.conditionals(value))
+        return (value - mean) / ops.sqrt(variance)
+
+    def squared_slopes(self, value: Node, weights: Weights) -> Node:
+        """Return those of `place`, whose Jacobian is triangular, on its diagonal."""
+        return weights.blend(self.conditionals(value)[1])[2]
 
 
 class Independent(Form):
@@ -152,6 +177,73 @@ class Series(Form):
             ops.concatenate([ops.zeros(start), location], time),
             ops.concatenate([ops.broadcast_to(NO_SCALE, start), scale], time),
         )
+
+
+class NonCentred(Form):
+    """A variable with a fixed prior, that the model makes into an effect. The weights, locations
+    and scales are the effect's. Nothing is divided by its scale, which may be 0."""
+
+    is_centred = False
+
+    def __init__(self, prior: Independent, effect: Effect) -> None:
+        (self._mean, self._deviation), self._effect = prior.parameters, effect
+
+    @property
+    def parameters(self) -> list[Node]:
+        location, scale, factor, _ = self._effect
+        return [location, scale] if factor is None else [location, scale, factor]
+
+    def _moments(self, location: Node, scale: Node, weights: Weights) -> tuple[Node, Node]:
+        """Return the conditional mean and variance of the variable, with its prior standardised."""
+        variance = 1.0 / (1.0 + weights.precision * (scale * scale))
+        return scale * (weights.pull - weights.precision * location) * variance, variance
+
+    def _whole(self, location: Node, scale: Node) -> tuple[Node, Node]:
+        return location + scale * self._mean, abs(scale) * self._deviation
+
+    def _component(self, x: Node, k: int, like: Node) -> Node:
+        return ops.take_at(ops.broadcast_to(x, like.shape), k, self._effect.axis)
+
+    def _conditional(self, earlier: Sequence[Node], like: Node) -> tuple[Node, Node]:
+        """Return the location and scale of the effect's next component."""
+        k, factor = len(earlier), self._effect.factor
+        assert factor is not None
+        location, scale, mean, deviation = [
+            self._component(x, k, like) for x in (*self._effect[:2], self._mean, self._deviation)
+        ]
+        explained = [factor[k, j] * x for j, x in enumerate([*earlier, mean])]
+        location += scale * functools.reduce(ops.add, explained)
+        return location, abs(scale * factor[k, k]) * deviation
+
+    def place(self, standard: Node, weights: Weights) -> Node:
+        location, scale, factor, axis = self._effect
+        if factor is None:
+            mean, variance = self._moments(*self._whole(location, scale), weights)
+            return self._mean + self._deviation * (mean + ops.sqrt(variance) * standard)
+        values: list[Node] = []
+        for k in range(standard.static_shape[axis]):
+            own = functools.partial(self._component, k=k, like=standard)
+            mean, variance = self._moments(*self._conditional(values, standard), weights.each(own))
+            deviate = mean + ops.sqrt(variance) * own(standard)
+            values.append(own(self._mean) + own(self._deviation) * deviate)
+        return ops.stack(values, axis)
+
+    def conditionals(self, value: Node) -> tuple[Node, Node]:
+        location, scale, factor, axis = self._effect
+        if factor is None:
+            return self._whole(location, scale)
+        values = [self._component(value, k, value) for k in range(value.static_shape[axis])]
+        pairs = [self._conditional(values[:k], value) for k in range(len(values))]
+        locations, scales = zip(*pairs, strict=True)
+        return ops.stack(locations, axis), ops.stack(scales, axis)
+
+    def standardise(self, value: Node, weights: Weights) -> Node:
+        mean, variance = self._moments(*self.conditionals(value), weights)
+        return ((value - self._mean) / self._deviation - mean) / ops.sqrt(variance)
+
+    def squared_slopes(self, value: Node, weights: Weights) -> Node:
+        variance = self._moments(*self.conditionals(value), weights)[1]
+        return variance * (self._deviation * self._deviation)
 
 
 def form_of(distribution: Distribution, lowered: Callable[[Node], Node]) -> Form | None:

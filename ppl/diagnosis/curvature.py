@@ -156,8 +156,7 @@ class Curvature:
             if sign < 0 and np.isfinite(evidence.prior_deviation(members[0])):
                 advice = (
                     f"{named} looks non-centred, which suits weak data, but these data pin down "
-                    f"its product with {quoted}. Write it centred, and ppl chooses the degree of "
-                    "centring in warm-up."
+                    f"its product with {quoted}. Leave `reparameterize` on, or write it centred."
                 )
             panel = plots.pair(evidence, scale, members[0])
             figures = {"spread_ratio": ratio, "divergences": self.divergences}

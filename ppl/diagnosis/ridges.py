@@ -107,7 +107,14 @@ def _is_non_centred(evidence: Evidence, columns: np.ndarray) -> bool:
     families = [evidence.family(i) for i in columns]
     sizes = [evidence.columns.of(evidence.columns.variable(i)).size for i in columns]
     has_offsets = any(f in _OFFSET_PRIORS and n > 2 for f, n in zip(families, sizes, strict=True))
-    return has_offsets and not _SCALE_PRIORS.isdisjoint(families)
+    if not has_offsets or not _SCALE_PRIORS.isdisjoint(families):
+        return has_offsets
+    # Where the products are pinned down, the offsets alone form a ridge, and they tell the scale.
+    continuous = np.flatnonzero(evidence.is_continuous).tolist()
+    scales = [i for i in continuous if evidence.family(i) in _SCALE_PRIORS]
+    offsets, logs = (_standardised(evidence.unconstrained[..., x]) for x in (columns, scales))
+    rest = logs - offsets @ np.linalg.lstsq(offsets, logs)[0]
+    return bool((rest.var(axis=0) < logs.var(axis=0) / 2).any())
 
 
 def ridges(evidence: Evidence, skipped: np.ndarray, notes: list[str]) -> Iterator[Finding]:
@@ -187,7 +194,7 @@ def _describe(
     if _is_non_centred(evidence, members):
         advice = (
             "These look like the scale and offsets of a non-centred variable, which suits weak "
-            "data. Write it centred, and ppl chooses the degree of centring in warm-up."
+            "data. Leave `reparameterize` on, or write it centred."
         )
     if all(map(evidence.has_flat_prior, members)) and is_adrift(evidence, members[:1])[0]:
         kind, advice = "improper", PROPER_PRIORS

@@ -183,17 +183,13 @@ class Plan:
     @functools.cached_property
     def centring(self) -> centring.programs.CentringPrograms | None:
         """The change of coordinates, if any variable could gain from one."""
-        terms = self.lowered.terms
-        has_parents = any(len(variables_of([terms[name]])) > 1 for name in self.position.values)
         # Steps on discrete variables read the sampler's own position.
-        if not has_parents or (self.discrete and self.discrete.stepped):
+        if self.discrete and self.discrete.stepped:
             return None
-        forms = centring.programs.centred_forms(self.lowered, self.position)
-        return (
-            centring.programs.CentringPrograms(self.position, forms, self._device)
-            if forms
-            else None
-        )
+        if not (forms := centring.blocks.forms_of(self.lowered, self.position)):
+            return None
+        blocks = centring.blocks.blocks_of(self.position, forms)
+        return centring.programs.CentringPrograms(blocks, self._device)
 
     @staticmethod
     def _wanted(model: Model, var_names: Sequence[str] | None) -> list[str]:

@@ -26,6 +26,8 @@ typedef struct { /* shared */
   ppl_int max_steps; /* of plain HMC; 0 for NUTS */
   ppl_int max_depth;
   ppl_int early_max_depth;
+  ppl_int is_textbook;
+  ppl_int adapts_path; /* by strides and by halving steps */
   double path_length;
   double max_energy_error;
   double target_accept;
@@ -49,10 +51,11 @@ typedef struct { /* shared */
   ppl_int divergences;
   ppl_int exits; /* those divergences that ended where the density is 0, or not a number */
   ppl_int gradients;
-  double step_size;          /* no transition's is larger */
+  double step_size;          /* for each gradient; no transition's is larger */
   ppl_int step_size_updates; /* how many transitions it rests on */
-  double rejection_cut;      /* the log of the factor by which energy errors have cut rejection */
-  double least_time;         /* shorter spans are not tested for turns */
+  double stride_time;        /* the mean, from a point to the next; 0 if that is a leapfrog step */
+  double older_stride_time;  /* in the window before */
+  ppl_int repeats;           /* trajectories in one transition */
   ppl_int rank;              /* of the metric's correction; 0 if it is diagonal */
   ppl_int is_dense;          /* whether `directions` holds that correction as a whole matrix */
   ppl_int starts;            /* made so far */
@@ -63,9 +66,10 @@ typedef struct { /* shared */
   double reach;              /* the share of `jitter` within which the chain starts */
   ppl_int last_transient;    /* the latest transition that was still far from the typical set */
   ppl_int jumps;             /* transitions of this window that crossed a jump in the density */
+  ppl_int walls;             /* and those that ended where it is 0 */
   ppl_int window_start;
   ppl_int window_end;        /* 0 once the metric is final */
-  ppl_int window_stride;     /* one draw in so many is stored */
+  ppl_int window_thinning;   /* one draw in so many is stored */
   ppl_int window_rows;       /* stored, from this window and the one before */
   ppl_int window_older_rows; /* those from the one before */
   ppl_int gradients_before_window;
@@ -90,6 +94,7 @@ typedef struct { /* shared */
   /* A start is uniform within `reach` times `jitter` of `origin`. */
   double *origin;
   double *jitter;
+  double *exit; /* of this transition, if it has one */
   double *scratch;
   double *points;
 } ppl_vectors;
@@ -102,23 +107,57 @@ typedef struct {
   ppl_unsigned held; /* slots that it, or a span before it, still needs */
 } ppl_span;
 
+/* Steps of one size, on the way from one point to another. */
+typedef struct {
+  int from, to;
+  int stage;
+  ppl_int gradients_left;
+  double step_size; /* negative if backwards in time */
+  double logp, slope, drift; /* where the latest drift began, if jumps are looked for */
+  double jump;
+} ppl_pass;
+
+/* The search for steps that lead to the newest point. */
+typedef struct {
+  int halvings;
+  int is_checking, checked; /* whether, and after how many halvings, the way back is being tried */
+  int is_reversible;
+  double coarser_error; /* of the pass before */
+  double jump;
+} ppl_leaf;
+
+/* What warm-up allows a transition. */
+typedef struct {
+  int depth;
+  int may_halve;
+  double least_time; /* shorter spans are not tested for turns */
+} ppl_limits;
+
 /* One transition in progress, and then its outcome. */
 typedef struct {
+  ppl_limits limits;
   double step_size;
+  int stages, most_halvings, looks_for_jumps;
+  ppl_int leaf_steps; /* gradients from one point to the next, before any halving */
+  ppl_pass pass;
+  ppl_leaf leaf;
   int depth, depth_limit, is_forward;
+  ppl_int effort, subtree_effort, effort_limit; /* count leaves, each doubled by every halving */
   int untested_levels; /* joins below this level make spans shorter than `least_time` */
-  ppl_int leaves; /* in the subtree being built; for plain HMC, the steps to take */
+  ppl_int leaves; /* in the subtree being built */
   int previous, newest, ends[2], choice;
   double weight;
   ppl_unsigned held;
-  ppl_int steps;
+  ppl_int steps, proposals; /* gradients and points made in the transition */
   double first_energy, worst_error, acceptance_sum, rejection_sum;
   double jumps[2]; /* in warm-up, those of the log density on the way to each end, summed */
-  int diverged, reached_limit, has_jumped;
+  int repeats_left, has_diverged; /* the latter in any trajectory of the transition */
+  int diverged, reached_limit, has_jumped, has_moved, has_exited;
+  ppl_int length, longest; /* of this trajectory and of any, in steps before halving */
   double quantiles[PPL_MAX_DEPTH];
   ppl_span pending[PPL_MAX_DEPTH]; /* by level: a span of 2^level points that awaits its sibling */
   double logps[PPL_MAX_POINTS], energies[PPL_MAX_POINTS];
-  int indices[PPL_MAX_POINTS];
+  ppl_int indices[PPL_MAX_POINTS]; /* in steps from the start */
 } ppl_tree;
 
 typedef struct {
@@ -158,8 +197,8 @@ PPL_INLINE double *ppl_point(const ppl_chain *chain, int slot, int part) {
   return chain->vectors.points + (slot * PPL_POINT_VECTORS + part) * chain->plan.width;
 }
 
-/* Each level of the tree holds at most three points. */
-PPL_INLINE ppl_int ppl_slot_count(const ppl_plan *plan) { return 3 * plan->max_depth + 2; }
+/* Each level of the tree holds at most three points, and the way back to a point takes one. */
+PPL_INLINE ppl_int ppl_slot_count(const ppl_plan *plan) { return 3 * plan->max_depth + 3; }
 
 PPL_INLINE void ppl_copy(double *to, const double *from, ppl_int size) {
   PPL_EACH_BLOCK(i, size) {

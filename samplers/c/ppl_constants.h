@@ -7,11 +7,17 @@
 #define PPL_LARGEST_LOG_WEIGHT 600 /* keeps a sum of weights finite, far from the typical set */
 #define PPL_MOMENTUM_BLUR 0.3      /* or over-relaxation would swap two speeds for ever */
 #define PPL_STEP_JITTER 0.35       /* breaks resonance where the period is unknown */
-#define PPL_LEAST_TURN 0.66        /* times pi: a draw turns a normal's phase by this much, */
-#define PPL_TURN_RANGE 0.17        /* and up to this much more; 3/8 of a cycle on average */
-#define PPL_LEAST_TIMED_STEP 0.05  /* with smaller steps, the posterior is far from a normal */
 #define PPL_LARGEST_STEP 2         /* leapfrog's limit of stability on a standard normal */
+#define PPL_LARGEST_STAGE 1.5      /* and that of three stages */
 #define PPL_HALF_CYCLE 3.1         /* under pi, in which a standard normal's trajectory turns */
+#define PPL_OUTER_KICK 0.11888010966548 /* the two coefficients of three stages */
+#define PPL_OUTER_DRIFT 0.29619504261126
+
+/* Halving the steps between two points. */
+#define PPL_ERROR_PER_REJECTION 10 /* an energy error is large at this times 1 - target_accept, */
+#define PPL_LEAST_LARGE_ERROR 2    /* and at least this, which a normal posterior seldom gives */
+#define PPL_UNMENDED_SHARE 0.25    /* of that: a halving that changes the error less is no help */
+#define PPL_MOST_EFFORT 2          /* a tree may so have this many times the steps of the deepest */
 
 /* Initial points. */
 #define PPL_WILD_RATIO 1000       /* a log density so many times the origin's is absurd */
@@ -53,18 +59,22 @@
 #define PPL_MOST_LIKE_RATIO 1.4   /* the step size is searched for afresh */
 #define PPL_STIFFNESS_ROWS 32     /* the latest draws, enough for that ratio */
 
-/* The log of the cut in allowed rejection, which large energy errors raise. They come before
- * divergences and are less rare, so warm-up can count them. */
-#define PPL_CUT_AFTER_UPDATES 8     /* earlier errors are those of an untuned step */
-#define PPL_ERROR_PER_REJECTION 15  /* an error is large at this many times 1 - target_accept, */
-#define PPL_LEAST_LARGE_ERROR 3     /* and at least this, which a normal posterior seldom gives */
-#define PPL_CUT_PER_ERROR 0.15      /* about five errors halve the rejection */
-#define PPL_ERRORS_PER_DIVERGENCE 2 /* beside the large error that it is */
-#define PPL_TOLERATED_ERRORS 0.002  /* for each transition, so that a long calm undoes the cut */
-#define PPL_LARGEST_CUT 3           /* takes a target of 0.8 to 0.99 */
-#define PPL_CUT_BY_CHANCE 0.4       /* two large errors, which a normal posterior gives too */
-#define PPL_CUT_FORGOTTEN_RATIO 2   /* a mass matrix so much better was not the cause of them */
-#define PPL_LENGTH_PER_CUT 200      /* rare errors need a longer warm-up to show */
+/* Strides. Time is in radians of a standard normal's phase. A share is effective draws for each
+ * transition, of the slowest coordinate. */
+#define PPL_USUAL_STRIDE 1.75       /* just over a quarter cycle, which gives an independent draw */
+#define PPL_SHORTEST_STRIDE 1.4     /* they vary evenly from here up, so that none resonates */
+#define PPL_STRAIGHT 0.1            /* the squared tangent of half the least angle that is a bend */
+#define PPL_STRIDE_PER_DURATION 0.4 /* NUTS moves by half a trajectory, and drops some subtrees */
+#define PPL_STRIDE_TUNING_LENGTH 50 /* with less of warm-up to come, a chain does not begin them */
+#define PPL_WALLS_ONE_IN 20         /* nor does it make any if more transitions end at a wall */
+#define PPL_SLOW_BY_CHANCE 1.4      /* 2 would be the most that the least of many shares is off */
+#define PPL_LOGP_LEAD 1.5           /* longer strides help only if the energy mixes so much faster */
+#define PPL_STRIDE_SHARE 0.6        /* they aim for this, past which tails gain nothing, */
+#define PPL_LEAST_STRIDE_CHANGE 0.6 /* and change within these factors in a window */
+#define PPL_MOST_STRIDE_CHANGE 2
+#define PPL_STRIDE_DECAY 0.85       /* where they are not known to help */
+#define PPL_REPEAT_SHARE 0.25       /* repeats aim for enough to pass the convergence checks, */
+#define PPL_MOST_REPEATS 8          /* within a bound on what a hopeless posterior costs */
 
 /* Discontinuities of the density, which no step size mends. */
 #define PPL_SHORT_STEP 0.25 /* they are looked for only once steps have shrunk to this */
@@ -86,18 +96,11 @@
 
 /* The least length of a trajectory, and the end of warm-up. */
 #define PPL_LEAST_TIME_LENGTH 12  /* from then on, scales are good enough to set a time */
-#define PPL_MIXING_LENGTH 70      /* past the transient, before autocorrelation means anything, */
-#define PPL_MIXING_ROWS 20        /* and from more rows than this */
-#define PPL_SLOW_SHARE 0.2        /* a coordinate with less ESS for each row is slow */
-#define PPL_QUICK_SHARE 0.7       /* and with more, the least time can come down */
-#define PPL_ROWS_PER_LOG_SIZE 7   /* with fewer, one of many coordinates looks slow by chance */
-#define PPL_LOGP_LEAD 1.5         /* longer trajectories help only if the energy mixes faster, */
-#define PPL_LEAST_LOGP_ESS 10     /* and mixes at all */
-#define PPL_MOST_HALF_CYCLES 4    /* bounds what a wrong guess costs */
+#define PPL_MIXING_ROWS 20        /* autocorrelation means nothing in so few */
 #define PPL_SETTLED_LENGTH 100    /* the least time in the typical set before warm-up may end */
-#define PPL_SETTLED_ESS 20        /* of every coordinate: enough for its scale, */
+#define PPL_SETTLED_ESS 30        /* of every coordinate: enough for its scale, */
 #define PPL_SETTLED_ONE_IN 6      /* or this part of the rows, where memory allows few */
-#define PPL_DEAR_DRAW 40          /* gradients, past which a dense mass matrix is worth the wait */
+#define PPL_DEAR_DRAW 8           /* gradients, past which a dense mass matrix is worth the wait */
 #define PPL_DENSE_ROWS_PERCENT 150 /* of the dimension, which that waits for */
 
 /* The mass matrix. */
@@ -109,8 +112,6 @@
 #define PPL_ROUGH_TOLERANCE 1e-3  /* of the singular values, which are only inverted */
 #define PPL_FINE_TOLERANCE 1e-7   /* of the eigenvectors, which must be orthogonal */
 #define PPL_NOISE_FACTOR 3        /* the squared log eigenvalue of chance, per dimension and row */
-#define PPL_HARMLESS_MISFIT 0.2   /* a mild skew leaves the estimate good */
-#define PPL_SHRINKAGE 5           /* beyond that, since long steps diverge where a ridge bends */
 #define PPL_LEAST_LOG_EIGENVALUE 0.02 /* nearer 1, a direction gains nothing */
 #define PPL_DRAWS_SERVED 150      /* the last estimate may cost as much as so many draws */
 

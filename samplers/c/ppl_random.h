@@ -74,9 +74,10 @@ PPL_INLINE void ppl_vdirection(ppl_random *random, ppl_vd *cosine, ppl_vd *sine)
  *
  * Each pair of coordinates gets a new direction, but its length is the old one mirrored in its
  * distribution, and blurred. Fast pairs become slow and slow ones fast, so the energy, which
- * limits how quickly scale parameters and variances mix, moves further than by a fresh draw. */
+ * limits how quickly scale parameters and variances mix, moves further than by a fresh draw.
+ * A blur of 2 leaves nothing of the old length. */
 PPL_INLINE void ppl_refresh_momentum(ppl_random *random, double *to, const double *from,
-                                       ppl_int dimension) {
+                                     ppl_int dimension, double blur) {
   ppl_random local = *random;
   for (ppl_int i = 0; i < dimension; i += 2 * PPL_LANES) {
     ppl_int count = ppl_iminimum(dimension - i, 2 * PPL_LANES);
@@ -84,7 +85,7 @@ PPL_INLINE void ppl_refresh_momentum(ppl_random *random, double *to, const doubl
     ppl_vd a = ppl_vload(from + i), b = ppl_vload(from + i + split);
     ppl_vd fresh = ppl_vuniform(&local), cosine, sine;
     ppl_vd tail = ppl_vexp(-0.5 * ppl_vfma(a, a, b * b)); /* uniform */
-    tail = ppl_vabs(1 - ppl_vabs(tail + PPL_MOMENTUM_BLUR * (fresh - 0.5)));
+    tail = ppl_vabs(1 - ppl_vabs(tail + blur * (fresh - 0.5)));
     tail = ppl_vselect(ppl_vbfirst(pairs), ppl_vat_least(tail, ppl_vsplat(0x1p-54)), fresh);
     ppl_vd length = ppl_vsqrt(-2 * ppl_vlog(tail));
     ppl_vdirection(&local, &cosine, &sine);

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import special
 
-from samplers import HMC, NUTS, LoadedJob
+from samplers import HMC, NUTS, ChainState, LoadedJob, Result
 from samplers.library import INCLUDE_DIR, SamplerLibrary
 from tests.support import hand_kernels
 from tests.support.hand_kernels import errors_off
@@ -17,11 +17,22 @@ LIMIT = 4.5
 SHAPES = np.array([0.7, 2.0, 10.0])
 
 
-def worst_error(step, library=None, draws=100_000, gradient_error=0.0, **settings):
+def run_as_if_tuned(loaded, tuned):
+    """Draw with these outcomes of warm-up."""
+    result, changes = Result.empty(loaded.job), {k: np.array(x) for k, x in tuned.items()}
+    states = [piece.state for piece in loaded.advance(result.states, transitions=1)]
+    states = [ChainState(x.chain_id, x.arrays | changes | {"drawn": np.array(0)}) for x in states]
+    for piece in loaded.advance(states, transitions=loaded.job.settings.draws):
+        result.add(piece)
+    return result.draws
+
+
+def worst_error(step, library=None, draws=100_000, gradient_error=0.0, tuned=None, **settings):
     """Over the marginals, a cross term and the kinetic energy of a skewed posterior."""
     kernel = hand_kernels.log_gamma(SHAPES, gradient_error)
     job = hand_kernels.job(kernel, step=step, draws=draws, **settings)
-    trace = LoadedJob(job, library).run().draws
+    loaded = LoadedJob(job, library)
+    trace = loaded.run().draws if tuned is None else run_as_if_tuned(loaded, tuned)
     (x,) = trace.values
     centred = x - special.digamma(SHAPES)
     kinetic_energy = trace.stats["energy"] + trace.stats["lp"]
@@ -41,6 +52,11 @@ def worst_error(step, library=None, draws=100_000, gradient_error=0.0, **setting
 # which is where mistakes in choosing among them show.
 FIXED_STEP = NUTS(step_scale=0.5, adapt_step_size=False)
 UNEQUAL_WEIGHTS = {"tune": 0, "gradient_error": -0.7}
+# Steps so long that most are halved, and that many cannot be retraced or make a tree too dear.
+HALVED_STEPS = {"tune": 0, "tuned": {"step_size": 2.5}, "draws": 50_000}
+HALVED_STRIDES = HALVED_STEPS | {"tuned": {"step_size": 1.0, "stride_time": 2.0, "repeats": 2}}
+# Under these scales, strides are often too short to bend.
+STRAIGHT_STRIDES = {"stride_time": 1.75, "step_size": 1.0, "scale": [0.4, 0.2, 0.1]}
 
 
 @pytest.mark.parametrize(
@@ -50,6 +66,11 @@ UNEQUAL_WEIGHTS = {"tune": 0, "gradient_error": -0.7}
         (NUTS(max_treedepth=2), {}),
         (NUTS(target_accept=0.5), {"metric": "dense"}),
         (FIXED_STEP, UNEQUAL_WEIGHTS),
+        (NUTS(textbook=True), {}),
+        (NUTS(), HALVED_STEPS),
+        (NUTS(max_treedepth=2), HALVED_STEPS),
+        (NUTS(), HALVED_STRIDES),
+        (NUTS(), UNEQUAL_WEIGHTS | {"tuned": STRAIGHT_STRIDES}),
         (HMC(), {}),
     ],
 )
@@ -67,11 +88,22 @@ def test_no_bias(step, settings):
     ids=["momentum 0.5% too long", "weights slightly flat", "quantile blind to weights"],
 )
 def test_a_planted_bias_is_caught(tmp_path, header, right, wrong):
+    library = planted(tmp_path, header, right, wrong)
+    assert worst_error(FIXED_STEP, library, **UNEQUAL_WEIGHTS) > LIMIT
+
+
+def test_steps_that_cannot_be_retraced_would_be_caught(tmp_path):
+    library = planted(tmp_path, "transition/ppl_leaf.h", "leaf->is_checking = 1;", "return 1;")
+    assert worst_error(NUTS(), library, **HALVED_STEPS) > LIMIT
+    assert worst_error(NUTS(), library, **HALVED_STRIDES) > LIMIT
+
+
+def planted(tmp_path, header, right, wrong):
     folder = shutil.copytree(INCLUDE_DIR, tmp_path / "include")
     text = (folder / header).read_text()
     assert text.count(right) == 1
     (folder / header).write_text(text.replace(right, wrong))
-    assert worst_error(FIXED_STEP, SamplerLibrary(include_dir=folder), **UNEQUAL_WEIGHTS) > LIMIT
+    return SamplerLibrary(include_dir=folder)
 
 
 @pytest.mark.parametrize("lanes", [1, 2])

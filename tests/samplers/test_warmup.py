@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import special
 
 import samplers
 from samplers import HMC, NUTS
@@ -108,10 +109,11 @@ def test_an_explicit_length_is_honoured(tune):
 
 
 @pytest.mark.parametrize("target", [0.6, 0.8, 0.95, 0.99])
-def test_acceptance_ends_somewhat_above_its_target(target):
-    result = fit(
-        hand_kernels.log_gamma(np.full(20, 30.0)), step=NUTS(target_accept=target), tune=1000
-    )
+@pytest.mark.parametrize(("shape", "size", "textbook"), [(30.0, 20, True), (3.0, 200, False)])
+def test_acceptance_ends_somewhat_above_its_target(target, shape, size, textbook):
+    # An easier posterior would accept more than this of strides that have only one step.
+    step = NUTS(target_accept=target, textbook=textbook)
+    result = fit(hand_kernels.log_gamma(np.full(size, shape)), step=step, tune=1000, draws=300)
     assert 0.4 < (1 - result.draws.stats["acceptance_rate"].mean()) / (1 - target) < 1
 
 
@@ -138,12 +140,43 @@ def test_a_dense_metric_has_a_stated_limit():
         fit(hand_kernels.standard_normal(401), metric="dense")
 
 
-def test_means_mix_faster_than_independent_draws_and_variances_well():
-    (x,) = fit(hand_kernels.standard_normal(10), draws=5000).draws.values
+def efficiency(values):
+    """Effective draws for each draw, from batches of 50."""
+    batch_means = values.reshape(-1, 50, *values.shape[2:]).mean(axis=1)
+    return values.var() / (50 * batch_means.var())
 
-    def efficiency(values):
-        batch_means = values.reshape(400, 50, -1).mean(axis=1)
-        return values.var() / (50 * batch_means.var())
 
-    assert efficiency(x) > 2
-    assert efficiency(x**2) > 0.3
+@pytest.mark.parametrize("dimension", [10, 1000])
+def test_three_gradients_give_an_independent_draw_of_a_normal(dimension):
+    trace = fit(hand_kernels.standard_normal(dimension)).draws
+    assert trace.stats["n_steps"].mean() < 3.1
+    # Squares have a correlation of 0.07 after a stride, and of 1 after the 14% of rejections.
+    assert efficiency(trace.values[0]) > 0.9 and efficiency(trace.values[0] ** 2) > 0.66
+
+
+def test_the_textbook_has_one_step_size_and_trees_of_leapfrog_steps():
+    stats = fit(hand_kernels.standard_normal(100), step=NUTS(textbook=True)).draws.stats
+    assert (stats["step_size"] == stats["step_size_bar"]).all()
+    assert set(np.unique(stats["n_steps"])) <= set(range(3, 64, 4))
+
+
+def test_strides_lengthen_for_a_direction_that_the_metric_misses():
+    kernel = hand_kernels.gaussian(np.zeros(20), correlated_covariance(20, [400]))
+    result = fit(kernel, metric="diag")
+    assert all(state.arrays["stride_time"] > 4 for state in result.states)
+    (x,) = result.draws.values
+    assert min(efficiency(x[..., k]) for k in range(20)) > 0.25
+
+
+def test_a_chain_that_meets_a_wall_takes_no_strides():
+    result = fit(hand_kernels.density("half_normal", 2), start=0.5, draws=1)
+    assert [state.arrays["stride_time"] for state in result.states] == [0] * 4
+
+
+def test_the_neck_of_neals_funnel_is_reached():
+    result = fit(hand_kernels.density("funnel", 10, [1.5]), draws=5000)
+    assert all(state.arrays["repeats"] > 1 for state in result.states)
+    v = result.draws.values[0][..., :1] / 1.5
+    assert v.min() < special.ndtri(0.001)
+    for level in (0.01, 0.5, 0.99):
+        assert errors_off(v < special.ndtri(level), level, batches=10) < 4.5

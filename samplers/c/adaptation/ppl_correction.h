@@ -66,7 +66,7 @@ PPL_FUNCTION void ppl_find_subspace(ppl_matrix basis, ppl_matrix columns, ppl_ma
 /* Put the eigenvectors of S into `vectors`, and the logs of its eigenvalues, shrunk by as much as
  * chance would have spread them, into `logs`. Returns whether S exists. */
 PPL_FUNCTION int ppl_solve(ppl_matrix vectors, double *logs, ppl_matrix x, ppl_matrix g,
-                           double shrinkage, ppl_arena arena) {
+                           ppl_arena arena) {
   const ppl_int size = vectors.rows, width = vectors.width;
   ppl_matrix x_root = ppl_new_matrix(&arena, size, width);
   ppl_matrix g_root = ppl_new_matrix(&arena, size, width);
@@ -93,13 +93,12 @@ PPL_FUNCTION int ppl_solve(ppl_matrix vectors, double *logs, ppl_matrix x, ppl_m
   double correlation = ppl_row_dot(x.values, g.values, x.rows * width) / spread;
   double misfit = 1 - correlation * correlation, noise = PPL_NOISE_FACTOR * misfit * (double)size;
   noise = ppl_maximum(noise / (double)ppl_imaximum(x.rows - size, 1), 0);
-  double doubt = shrinkage * ppl_maximum(misfit - PPL_HARMLESS_MISFIT, 0);
   for (ppl_int k = 0; k < size; k++) {
     if (!(logs[k] > 0 && logs[k] < PPL_INF)) return 0;
     ppl_scale_row(ppl_row(vectors, k), 1 / ppl_sqrt(logs[k]), ppl_row(vectors, k), width);
     double raw = PPL_LIBM(log)(logs[k]);
-    double trusted = ppl_sqrt(ppl_maximum(raw * raw - noise, 0)) - doubt;
-    ppl_store(logs + k, ppl_copysign(ppl_maximum(trusted, 0), raw));
+    double trusted = ppl_sqrt(ppl_maximum(raw * raw - noise, 0));
+    ppl_store(logs + k, ppl_copysign(trusted, raw));
   }
   return 1;
 }
@@ -153,8 +152,7 @@ PPL_FUNCTION void ppl_fit_correction(ppl_chain *chain, ppl_matrix x, ppl_matrix 
   ppl_matrix vectors = ppl_new_matrix(&arena, size, x.width);
   double *logs = ppl_new_matrix(&arena, 1, size).values;
   ppl_int *order = (ppl_int *)ppl_new_matrix(&arena, 1, size).values;
-  const double shrinkage = plan->metric == PPL_METRIC_AUTO ? PPL_SHRINKAGE : 0;
-  if (!ppl_solve(vectors, logs, x, g, shrinkage, arena)) return;
+  if (!ppl_solve(vectors, logs, x, g, arena)) return;
   ppl_sort_eigenpairs(order, logs, size);
   ppl_int rank = ppl_choose_rank(plan, logs, size);
 

@@ -15,6 +15,17 @@ PPL_INLINE int ppl_depth_limit(const ppl_chain *chain) {
   return (int)ppl_iminimum(limit, plan->max_depth);
 }
 
+PPL_INLINE ppl_limits ppl_limits_now(const ppl_chain *chain) {
+  const ppl_state *state = &chain->state;
+  /* In a transient, large energy errors are the rule and do no harm. */
+  const int has_arrived = ppl_age(state) >= PPL_RECENTLY_TRANSIENT || !ppl_is_tuning(chain);
+  const int has_scales = ppl_since_start(state) >= PPL_LEAST_TIME_LENGTH;
+  const int has_least_time = has_scales && !state->stride_time && !chain->plan.is_textbook;
+  return PPL_STRUCT(ppl_limits){ppl_depth_limit(chain),
+                                chain->plan.adapts_path && has_arrived,
+                                has_least_time * PPL_HALF_CYCLE};
+}
+
 /* A chain in its transient ends a transition with a speed that equilibrium never gives. */
 PPL_INLINE void ppl_note_transient(ppl_chain *chain) {
   const ppl_tree *tree = &chain->tree;
@@ -28,7 +39,7 @@ PPL_INLINE void ppl_store_in_window(ppl_chain *chain) {
   const ppl_vectors *vectors = &chain->vectors;
   const ppl_int width = chain->plan.width, row = state->window_rows;
   int choice = chain->tree.choice;
-  if (chain->tree.indices[choice] == 0 || state->tuned % state->window_stride) return;
+  if (!chain->tree.has_moved || state->tuned % state->window_thinning) return;
   if (row == chain->plan.window_capacity) return;
   ppl_copy(vectors->window_positions + row * width, vectors->position, width);
   ppl_copy(vectors->window_gradients + row * width, ppl_point(chain, choice, PPL_GRADIENT), width);
@@ -44,13 +55,16 @@ PPL_INLINE void ppl_reopen_after_transient(ppl_chain *chain) {
   state->warmup_length = chain->plan.longest_warmup;
   state->window_start = state->tuned;
   state->window_end = state->tuned + PPL_REOPENED_WINDOW;
-  state->window_stride = 1;
+  state->window_thinning = 1;
   state->gradients_before_window = state->gradients;
   state->step_size_updates = 0;
+  state->stride_time = 0;
+  state->repeats = 1;
 }
 
 PPL_INLINE void ppl_adapt(ppl_chain *chain) {
   chain->state.jumps += chain->tree.has_jumped;
+  chain->state.walls += chain->tree.has_exited;
   ppl_note_transient(chain);
   if (chain->plan.adapts_step_size) ppl_tune_step_size(chain);
   if (chain->state.window_end) ppl_store_in_window(chain);
@@ -65,11 +79,12 @@ PPL_INLINE void ppl_begin_warmup(ppl_chain *chain) {
   state->next_start = PPL_NO_NEW_START;
   state->last_start = state->last_transient = state->window_start = state->tuned;
   state->step_size = plan->first_step_size;
-  state->rejection_cut = state->least_time = 0;
-  state->step_size_updates = state->rank = state->is_dense = state->jumps = 0;
+  state->stride_time = 0;
+  state->repeats = 1;
+  state->step_size_updates = state->rank = state->is_dense = state->jumps = state->walls = 0;
   state->window_end =
       plan->longest_warmup >= PPL_SHORTEST_WARMUP ? state->tuned + PPL_SHORTEST_WINDOW : 0;
-  state->window_stride = 1;
+  state->window_thinning = 1;
   state->window_rows = state->window_older_rows = 0;
   state->gradients_before_window = state->gradients;
   PPL_EACH_BLOCK(i, plan->width) {

@@ -3,6 +3,7 @@
 #include "adaptation/ppl_correction.h"
 #include "transition/ppl_metric.h"
 #include "adaptation/ppl_restart.h"
+#include "adaptation/ppl_stride.h"
 
 PPL_EXPORT ppl_int ppl_refit_work(const ppl_plan *plan) {
   ppl_int rank = ppl_padded(plan->max_rank), rows = plan->window_capacity;
@@ -26,60 +27,12 @@ PPL_FUNCTION void centre(ppl_matrix to, const double *from, double *squares) {
   }
 }
 
-/* The least effective size among neighbouring series, each judged from its jumps as if it were an
- * autoregression. */
-PPL_FUNCTION double effective_rows(const double *series, ppl_int count, ppl_int stride,
-                                   ppl_int rows) {
-  const ppl_vd all = ppl_vsplat((double)rows), zero = ppl_vsplat(0);
-  ppl_vd least = ppl_vsplat(PPL_INF);
-  PPL_EACH_BLOCK(i, count) {
-    const ppl_vd first = ppl_vload_strided(series + i, 1, count - i);
-    ppl_vd sum = zero, squares = zero, jumps = zero, before = first;
-    for (ppl_int row = 1; row < rows; row++) {
-      ppl_vd now = ppl_vload_strided(series + row * stride + i, 1, count - i);
-      ppl_vd value = now - first, jump = now - before;
-      sum += value, squares += value * value, jumps += jump * jump, before = now;
-    }
-    squares -= sum * sum / all;
-    ppl_vd size = all * jumps / ppl_vmaximum(4 * squares - jumps, jumps);
-    size = ppl_vselect(ppl_vlt(zero, squares), size, all);
-    least = ppl_vselect(ppl_vbfirst(count - i), ppl_vminimum(least, size), least);
-  }
-  return ppl_vreduce_minimum(least);
-}
-
-typedef struct {
-  double logp, slowest_coordinate;
-} effective_sizes;
-
-PPL_INLINE effective_sizes measure_mixing(const ppl_chain *chain) {
-  const ppl_int rows = chain->state.window_rows;
-  const ppl_vectors *vectors = &chain->vectors;
-  return PPL_STRUCT(effective_sizes){
-      effective_rows(vectors->window_logps, 1, 1, rows),
-      effective_rows(vectors->window_positions, chain->plan.dimension, chain->plan.width, rows)};
-}
-
-/* Many quick coordinates turn a trajectory before a slow one has got anywhere. Longer ones help
- * it, unless it is waiting on the energy, in which case the log density is slow too. */
-PPL_INLINE void tune_least_time(ppl_chain *chain, effective_sizes sizes) {
-  ppl_state *state = &chain->state;
-  const double rows = (double)state->window_rows, slowest = sizes.slowest_coordinate;
-  const double fewest_rows = PPL_ROWS_PER_LOG_SIZE * PPL_LIBM(log)((double)chain->plan.dimension);
-  int is_slow = slowest < PPL_SLOW_SHARE * rows && rows > fewest_rows;
-  if (is_slow && sizes.logp > ppl_maximum(PPL_LOGP_LEAD * slowest, PPL_LEAST_LOGP_ESS))
-    state->least_time = ppl_minimum(2 * state->least_time, PPL_MOST_HALF_CYCLES * PPL_HALF_CYCLE);
-  else if (slowest > PPL_QUICK_SHARE * rows * (double)state->window_stride)
-    state->least_time = ppl_maximum(state->least_time / 2, PPL_HALF_CYCLE);
-}
-
-/* Whether the log density and every coordinate have crossed their ranges often enough, energy
- * errors have had time to show, and no better metric is waiting for more draws. */
+/* Whether the log density and every coordinate have crossed their ranges often enough, and no
+ * better metric is waiting for more draws. */
 PPL_INLINE int has_settled(const ppl_chain *chain, effective_sizes sizes, double steps_per_draw) {
   const ppl_plan *plan = &chain->plan;
   const ppl_state *state = &chain->state;
   if (ppl_age(state) < PPL_SETTLED_LENGTH) return 0;
-  if ((double)state->tuned < PPL_LENGTH_PER_CUT * state->rejection_cut) return 0;
   int could_be_dense = plan->max_rank >= plan->dimension && plan->metric != PPL_METRIC_LOW_RANK;
   int awaits_dense = plan->metric == PPL_METRIC_DENSE || steps_per_draw > PPL_DEAR_DRAW;
   int lacks_rows = 100 * state->window_rows < PPL_DENSE_ROWS_PERCENT * plan->dimension;
@@ -117,11 +70,6 @@ PPL_FUNCTION double stiffness(const ppl_chain *chain, ppl_matrix g, ppl_arena ar
   return ppl_sqrt(sum);
 }
 
-/* Gradients know nothing of a density's jumps, so where those are common the draws alone count. */
-PPL_INLINE int jumps_often(const ppl_state *state) {
-  return PPL_JUMPS_ONE_IN * state->jumps > state->tuned - state->window_start;
-}
-
 /* Set each scale to (variance of draws / variance of gradients)^(1/4), and whiten both by it. */
 PPL_INLINE void fit_diagonal(ppl_chain *chain, ppl_matrix x, ppl_matrix g, ppl_arena arena) {
   double *x_squares = ppl_new_matrix(&arena, 1, x.width).values;
@@ -146,6 +94,13 @@ PPL_INLINE void fit_diagonal(ppl_chain *chain, ppl_matrix x, ppl_matrix g, ppl_a
   }
 }
 
+PPL_INLINE double widest_stretch(const ppl_chain *chain) {
+  double widest = 1;
+  for (ppl_int k = 0; k < chain->state.rank; k++)
+    widest = ppl_maximum(widest, 1 + chain->vectors.stretches[k]);
+  return widest;
+}
+
 /* Returns what the refit cost. */
 PPL_INLINE double refit_metric(ppl_chain *chain, double budget, ppl_arena arena) {
   const ppl_plan *plan = &chain->plan;
@@ -157,7 +112,7 @@ PPL_INLINE double refit_metric(ppl_chain *chain, double budget, ppl_arena arena)
 
   ppl_matrix x = ppl_new_matrix(&arena, rows, plan->width);
   ppl_matrix g = ppl_new_matrix(&arena, rows, plan->width);
-  double before = stiffness(chain, g, arena);
+  const double before = stiffness(chain, g, arena), widest = widest_stretch(chain);
   fit_diagonal(chain, x, g, arena);
   state->rank = state->is_dense = 0;
   if (size && !jumps_often(state)) ppl_fit_correction(chain, x, g, size, arena);
@@ -169,10 +124,7 @@ PPL_INLINE double refit_metric(ppl_chain *chain, double budget, ppl_arena arena)
   state->step_size_updates =
       ppl_iminimum(state->step_size_updates, ppl_age(state) / PPL_KEPT_UPDATES_ONE_IN);
   if (ratio < PPL_LEAST_LIKE_RATIO || ratio > PPL_MOST_LIKE_RATIO) state->step_size_updates = 0;
-  if (ratio > PPL_CUT_FORGOTTEN_RATIO || ppl_age(state) < PPL_RECENTLY_TRANSIENT) {
-    state->rejection_cut = 0;
-    state->least_time = ppl_minimum(state->least_time, PPL_HALF_CYCLE);
-  }
+  shorten_stride(state, ppl_maximum(ratio, widest_stretch(chain) / widest));
   return ppl_fit_cost(plan, rows, size);
 }
 
@@ -192,12 +144,12 @@ PPL_INLINE void open_window(ppl_chain *chain) {
   if (state->tuned + length * PPL_LAST_WINDOW_PERCENT / 100 > last_end)
     length = last_end - state->tuned;
   state->window_start = state->tuned;
-  state->jumps = 0;
+  state->jumps = state->walls = 0;
   state->window_end = state->tuned + length;
   state->gradients_before_window = state->gradients;
-  state->window_stride = 1 + length * 100 / (plan->window_capacity * PPL_FILL_PERCENT);
+  state->window_thinning = 1 + length * 100 / (plan->window_capacity * PPL_FILL_PERCENT);
 
-  ppl_int room = plan->window_capacity - (length / state->window_stride + 1);
+  ppl_int room = plan->window_capacity - (length / state->window_thinning + 1);
   ppl_int kept = state->window_rows - state->window_older_rows;
   if (plan->metric == PPL_METRIC_DENSE) /* needs more rows than dimensions, even if stale */
     kept = ppl_imaximum(kept, ppl_iminimum(plan->dimension, ppl_age(state)));
@@ -218,18 +170,16 @@ PPL_EXPORT double ppl_close_window(ppl_chain *chain, double *work) {
   double length = (double)(state->tuned - state->window_start);
   double steps_per_draw = (double)(state->gradients - state->gradients_before_window) / length;
   int is_last = state->tuned >= state->warmup_length - closing_length(state->warmup_length);
-  if (ppl_since_start(state) >= PPL_LEAST_TIME_LENGTH)
-    state->least_time = ppl_maximum(state->least_time, PPL_HALF_CYCLE);
-  if (ppl_age(state) > PPL_MIXING_LENGTH && state->window_rows > PPL_MIXING_ROWS) {
+  if (ppl_age(state) >= PPL_RECENTLY_TRANSIENT && state->window_rows > PPL_MIXING_ROWS) {
     effective_sizes sizes = measure_mixing(chain);
-    tune_least_time(chain, sizes);
+    if (state->stride_time > 0) tune_stride(chain, sizes);
     if (!is_last && plan->ends_warmup_early && has_settled(chain, sizes, steps_per_draw)) {
       is_last = 1;
-      /* Large energy errors are rare, and the final step size needs time to meet them. */
-      ppl_int closing = state->rejection_cut > 0 ? state->tuned : closing_length(state->tuned);
+      ppl_int closing = closing_length(state->tuned);
       state->warmup_length = ppl_iminimum(state->tuned + closing, state->warmup_length);
     }
   }
+  choose_striding(chain, steps_per_draw * state->step_size);
 
   /* A refit may cost a part of the transitions that it serves: the next window's, or the draws'. */
   double draw_cost = steps_per_draw * (plan->gradient_cost + ppl_stretch_cost(plan, state->rank));

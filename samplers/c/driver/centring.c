@@ -8,6 +8,7 @@
  */
 #include "driver/ppl_coordinates.h"
 #include "adaptation/ppl_restart.h"
+#include "adaptation/ppl_stride.h"
 
 #ifdef __CUDACC__ /* where refit.c is in the same unit */
 #define CLOSE_WINDOW(run) ppl_close_window
@@ -18,7 +19,8 @@
 typedef struct {
   ppl_int rows, width;
   double *values, *gradients, *locations, *scales; /* a row for each draw */
-  double *weights[3], *data_shares, *couplings;
+  const double *is_non_centred;
+  double *weights[3], *shares, *couplings;
 } survey;
 
 PPL_EXPORT ppl_int ppl_centring_work(const ppl_plan *plan) {
@@ -39,23 +41,27 @@ PPL_FUNCTION survey take_survey(const ppl_run *run, ppl_runner *runner, const pp
   const ppl_int rows = ppl_iminimum(stored, most), size = rows * width;
   double *rest = work + 4 * size;
   survey s = {rows, width, work, work + size, work + 2 * size, work + 3 * size,
+              ppl_coordinate(run, runner, PPL_IS_NON_CENTRED),
               {rest, rest + width, rest + 2 * width}, rest + 3 * width, rest + 4 * width};
   const double *prior_weights = ppl_coordinate(run, runner, PPL_PRIOR_WEIGHT);
   const double *precisions = ppl_coordinate(run, runner, PPL_PRECISION);
+  const double *pulls = ppl_coordinate(run, runner, PPL_PULL);
   for (ppl_int row = 0; row < rows; row++) {
     ppl_int from = ((row + 1) * stored / rows - 1) * width, at = row * width;
     double *position = chain->vectors.window_positions + from;
     ppl_translation to = {s.gradients + at, s.values + at, s.locations + at, s.scales + at};
     ppl_from_model(run, runner, position, chain->vectors.window_gradients + from, to);
-    ppl_copy(to.position, position, width);
+    pad(to.position, 0, &chain->plan);
     pad(to.gradient, 0, &chain->plan);
     pad(to.locations, 0, &chain->plan);
     pad(to.scales, -1, &chain->plan);
-    if (!ppl_is_recentred(run, runner)) continue;
     PPL_EACH_BLOCK(i, width) {
       ppl_vd scale = ppl_vload(to.scales + i);
-      ppl_vd precision = ppl_vload(prior_weights + i) / (scale * scale) + ppl_vload(precisions + i);
-      ppl_vstore(to.gradient + i, ppl_vload(to.gradient + i) * ppl_vsqrt(precision));
+      ppl_vd prior = ppl_vload(prior_weights + i) / (scale * scale);
+      ppl_vd precision = prior + ppl_vload(precisions + i), root = ppl_vsqrt(precision);
+      ppl_vd mean = (prior * ppl_vload(to.locations + i) + ppl_vload(pulls + i)) / precision;
+      ppl_vstore(to.position + i, mean + ppl_vload(to.position + i) / root);
+      ppl_vstore(to.gradient + i, ppl_vload(to.gradient + i) * root);
     }
   }
   return s;
@@ -79,12 +85,18 @@ PPL_FUNCTION void fit_block(const survey *s, ppl_int i) {
   const ppl_vd zero = ppl_vsplat(0), one = ppl_vsplat(1);
   const ppl_int end = s->rows * s->width;
   const moments none = {zero, zero, zero, zero, zero, zero};
-  moments written = none, line = none, standard = none, parents = none;
-  for (ppl_int at = i; at < end; at += s->width)
-    add_pair(&written, one, ppl_vload(s->values + at), ppl_vload(s->gradients + at));
+  const ppl_vd non_centred = ppl_vload(s->is_non_centred + i);
+  const ppl_vb is_centred = ppl_vlt(non_centred, one);
+  moments centred = none, scaled = none, line = none, standard = none, parents = none;
+  for (ppl_int at = i; at < end; at += s->width) {
+    ppl_vd x = ppl_vload(s->values + at), scale = ppl_vload(s->scales + at);
+    ppl_vd gradient = ppl_vload(s->gradients + at);
+    add_pair(&centred, one, x, gradient);
+    add_pair(&scaled, one, (x - ppl_vload(s->locations + at)) / scale, gradient * scale);
+  }
 
   /* Draws from a funnel's neck have huge gradients, which must not drown the others. */
-  ppl_vd overall_precision = written.weight / written.xx;
+  ppl_vd overall_precision = centred.weight / centred.xx;
   for (ppl_int at = i; at < end; at += s->width) {
     ppl_vd x = ppl_vload(s->values + at), scale = ppl_vload(s->scales + at);
     ppl_vd prior = 1 / (scale * scale), deviation = x - ppl_vload(s->locations + at);
@@ -103,19 +115,20 @@ PPL_FUNCTION void fit_block(const survey *s, ppl_int i) {
     add_pair(&standard, one, (ppl_vload(s->values + at) - mean) / deviation,
              ppl_vload(s->gradients + at) * deviation);
     add_pair(&parents, one, ppl_vload(s->locations + at), scale);
-    shares += precision * variance * precision * variance;
+    ppl_vd share = ppl_vselect(is_centred, precision, prior) * variance;
+    shares += share * share;
   }
 
   /* The variances of draws and gradients multiply to 1 for an independent normal, else to more. */
-  ppl_vb is_used =
-      ppl_vlt(standard.xx * standard.yy, PPL_TOLERATED_LOSS * written.xx * written.yy);
+  ppl_vd written = ppl_vselect(is_centred, centred.xx * centred.yy, scaled.xx * scaled.yy);
+  ppl_vb is_used = ppl_vlt(standard.xx * standard.yy, PPL_TOLERATED_LOSS * written);
   is_used = ppl_vband(is_used, ppl_vlt(zero, ppl_vload(s->scales + i)));
-  ppl_vstore(s->weights[0] + i, ppl_vselect(is_used, one, zero));
-  ppl_vstore(s->weights[1] + i, ppl_vselect(is_used, precision, one));
+  ppl_vstore(s->weights[0] + i, ppl_vselect(is_used, one, non_centred));
+  ppl_vstore(s->weights[1] + i, ppl_vselect(is_used, precision, one - non_centred));
   ppl_vstore(s->weights[2] + i, ppl_vselect(is_used, pull, zero));
-  ppl_vstore(s->data_shares + i, ppl_vselect(is_used, shares / (double)s->rows, one));
-  ppl_vd coupling = (PPL_LOCATION_COUPLING * parents.xx + 2 * parents.yy) /
-                    (parents.weight * parents.y * parents.y);
+  ppl_vstore(s->shares + i, ppl_vselect(is_used, shares / (double)s->rows, one));
+  ppl_vd coupling = (PPL_LOCATION_COUPLING * parents.xx + 2 * parents.yy) / parents.weight;
+  coupling *= ppl_vselect(is_centred, 1 / (parents.y * parents.y), precision);
   ppl_vstore(s->couplings + i, ppl_vselect(is_used, coupling, zero));
 }
 
@@ -130,9 +143,9 @@ PPL_FUNCTION int is_worthwhile(const ppl_run *run, const survey *s, double large
   const ppl_centring *centring = run->centring;
   double total_coupling = 0;
   for (ppl_int k = 0; k < centring->span_count; k++) {
-    const ppl_int start = centring->spans[2 * k], stop = centring->spans[2 * k + 1];
+    const ppl_int start = centring->spans[3 * k], stop = centring->spans[3 * k + 1];
     double shares = 0, coupling = 0;
-    for (ppl_int i = start; i < stop; i++) shares += s->data_shares[i], coupling += s->couplings[i];
+    for (ppl_int i = start; i < stop; i++) shares += s->shares[i], coupling += s->couplings[i];
     if (shares < largest_share * (double)(stop - start)) total_coupling += coupling;
   }
   const double relative_cost = ppl_maximum(centring->cost / run->plan->gradient_cost, 1);
@@ -145,16 +158,19 @@ PPL_FUNCTION void set_weights(const ppl_run *run, ppl_runner *runner, const ppl_
   const ppl_int width = chain->plan.width;
   double *position = ppl_coordinate(run, runner, PPL_MODEL_POSITION);
   ppl_copy(position, (double *)runner->variables_io[0], width);
-  for (int k = 0; k < 3; k++) {
-    double *weights = ppl_coordinate(run, runner, PPL_PRIOR_WEIGHT + k);
-    const ppl_vd as_written = ppl_vsplat(PPL_PRIOR_WEIGHT + k == PPL_PRECISION);
-    PPL_EACH_BLOCK(i, width) ppl_vstore(weights + i, s ? ppl_vload(s->weights[k] + i) : as_written);
+  PPL_EACH_BLOCK(i, width) {
+    const ppl_vd non_centred = ppl_vload(ppl_coordinate(run, runner, PPL_IS_NON_CENTRED) + i);
+    const ppl_vd as_written[] = {non_centred, 1 - non_centred, ppl_vsplat(0)};
+    for (int k = 0; k < 3; k++)
+      ppl_vstore(ppl_coordinate(run, runner, PPL_PRIOR_WEIGHT + k) + i,
+                 s ? ppl_vload(s->weights[k] + i) : as_written[k]);
   }
   ppl_store(&ppl_centring_of(runner)->is_on, s != 0);
   ppl_connect_kernels(run, runner, chain);
   ppl_translation to = ppl_unused_outputs(run, runner);
   to.gradient = chain->vectors.scratch, to.position = chain->vectors.position;
-  ppl_from_model(run, runner, position, chain->vectors.gradient, to);
+  if (s) ppl_from_model(run, runner, position, chain->vectors.gradient, to);
+  else ppl_copy(chain->vectors.position, position, width);
 }
 
 /* Close the window on a standardised copy of it. */
@@ -227,7 +243,8 @@ PPL_EXPORT double ppl_close_centred_window(const ppl_run *run, ppl_runner *runne
   if (has_switched) { /* the old metric and energy errors say nothing of the new coordinates */
     state->step_size = step_size;
     state->step_size_updates = 0;
-    state->rejection_cut = 0;
+    shorten_stride(state, PPL_MOST_STRIDE_CHANGE);
+    state->repeats = 1;
   }
   return cost;
 }

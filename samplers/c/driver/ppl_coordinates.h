@@ -22,13 +22,14 @@
 #define PPL_RUN_CENTRING(...)
 #endif
 
-/* The vectors of a chain's `coordinates`. centring.py knows the first five. */
+/* The vectors of a chain's `coordinates`. centring.py knows the first six. */
 enum {
   PPL_CENTRING_SCALARS,
   PPL_PRIOR_WEIGHT,
   PPL_PRECISION,
   PPL_PULL,
   PPL_MODEL_POSITION,
+  PPL_IS_NON_CENTRED, /* 1 or 0 */
   PPL_MODEL_QUERY,
   PPL_MODEL_GRADIENT,
   PPL_UNUSED_OUTPUTS, /* three of them */
@@ -112,7 +113,7 @@ PPL_INLINE int ppl_consume_translated(const ppl_run *run, const ppl_runner *runn
   const ppl_vectors *vectors = &chain->vectors;
   const ppl_int width = chain->plan.width, row = chain->state.window_rows;
   const ppl_int exits = chain->state.exits;
-  const int slot = chain->awaits_step ? chain->tree.newest : 0;
+  const int slot = chain->awaits_step ? chain->tree.pass.to : 0;
   const int is_on = ppl_is_recentred(run, runner);
   double *query = (double *)runner->density_io[0];
   double *gradient = (double *)runner->density_io[run->input_count + 2];
@@ -127,9 +128,10 @@ PPL_INLINE int ppl_consume_translated(const ppl_run *run, const ppl_runner *runn
 
   if (chain->state.window_end) ppl_copy(ppl_point(chain, slot, PPL_GRADIENT), gradient, width);
   if (outcome != PPL_TRANSITION_MADE) return outcome;
-  if (chain->state.exits > exits) ppl_copy(vectors->last_exit, query, width);
   double *position = (double *)runner->variables_io[0];
   double *log_jacobian = &ppl_centring_of(runner)->log_jacobian;
+  if (chain->state.exits > exits)
+    ppl_to_model(run, runner, vectors->exit, vectors->last_exit, log_jacobian);
   ppl_to_model(run, runner, vectors->position, position, log_jacobian);
   if (chain->state.window_rows > row) {
     const double *chosen = ppl_point(chain, chain->tree.choice, PPL_GRADIENT);

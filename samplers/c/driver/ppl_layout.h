@@ -35,7 +35,8 @@ PPL_EXPORT ppl_unsigned ppl_lay_out(const ppl_run *run, ppl_runner *runner, ppl_
   vectors->gradient = take(&address, plan->width);
   vectors->origin = take(&address, plan->width);
   vectors->jitter = take(&address, plan->width);
-  vectors->scratch = take(&address, plan->width);
+  vectors->exit = take(&address, plan->width);
+  vectors->scratch = take(&address, plan->width + PPL_LANES); /* as momentum */
   runner->density_work = take(&address, run->density_work + 8);
   runner->variables_work = take(&address, run->variables_work + 8);
   vectors->points = take(&address, ppl_slot_count(plan) * PPL_POINT_VECTORS * plan->width);

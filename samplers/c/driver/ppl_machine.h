@@ -26,8 +26,9 @@ PPL_FUNCTION void ppl_resume(ppl_chain *chain) {
 
 PPL_FUNCTION void ppl_proceed(ppl_chain *chain) {
   chain->awaits_step = 1;
-  ppl_begin_trajectory(chain, ppl_depth_limit(chain));
-  ppl_drift(chain);
+  chain->tree.looks_for_jumps = ppl_looks_for_jumps(chain);
+  ppl_begin_transition(chain, ppl_limits_now(chain));
+  ppl_begin_leaf(chain);
 }
 
 PPL_INLINE int ppl_window_is_full(const ppl_chain *chain) {
@@ -56,7 +57,7 @@ PPL_FUNCTION int ppl_consume_first(ppl_chain *chain) {
   }
   chain->tree.newest = chain->tree.choice = 0;
   ppl_copy(ppl_point(chain, 0, PPL_MOMENTUM), chain->vectors.momentum, width); /* for its padding */
-  ppl_take_gradient(chain);
+  ppl_take_gradient(chain, 0);
   ppl_proceed(chain);
   return PPL_NEEDS_GRADIENT;
 }
@@ -74,25 +75,24 @@ PPL_FUNCTION void ppl_end_transition(ppl_chain *chain) {
     ppl_adapt(chain);
   } else {
     state->drawn++;
-    state->divergences += tree->diverged;
-    if (tree->diverged && !(tree->logps[tree->newest] > -PPL_INF)) {
+    state->divergences += tree->has_diverged;
+    if (tree->has_exited) {
       state->exits++;
-      ppl_copy(chain->vectors.last_exit, chain->vectors.query, chain->plan.width);
+      ppl_copy(chain->vectors.last_exit, chain->vectors.exit, chain->plan.width);
     }
   }
 }
 
 PPL_INLINE int ppl_consume(ppl_chain *chain) {
   if (!chain->awaits_step) return ppl_consume_first(chain);
-  const double weight = ppl_finish_step(chain);
-  if (ppl_is_proposal(chain)) {
-    if (ppl_is_tuning(chain)) ppl_count_rejection(chain, weight);
-    if (ppl_add_proposal(chain, weight)) {
-      ppl_end_transition(chain);
-      return PPL_TRANSITION_MADE;
-    }
+  if (!ppl_advance_leaf(chain)) return PPL_NEEDS_GRADIENT;
+  const double weight = ppl_weigh_leaf(chain);
+  if (ppl_is_tuning(chain)) ppl_count_rejection(chain, weight);
+  if (ppl_add_leaf(chain, weight) && !ppl_repeats(chain)) {
+    ppl_end_transition(chain);
+    return PPL_TRANSITION_MADE;
   }
-  ppl_drift(chain);
+  ppl_begin_leaf(chain);
   return PPL_NEEDS_GRADIENT;
 }
 

@@ -25,16 +25,18 @@ PPL_INLINE void ppl_record_statistics(const ppl_chain *chain, double log_jacobia
   reals[cells] = tree->energies[tree->choice];
   reals[2 * cells] = tree->energies[tree->choice] - tree->first_energy;
   reals[3 * cells] = tree->worst_error;
-  reals[4 * cells] = tree->acceptance_sum / ppl_proposal_count(chain);
+  reals[4 * cells] = tree->acceptance_sum / (double)tree->proposals;
   reals[5 * cells] = tree->step_size;
   reals[6 * cells] = chain->state.step_size;
   integers[0] = tree->steps;
-  integers[cells] = tree->depth + (tree->steps >> tree->depth); /* a dropped subtree counts */
+  ppl_int depth = 0; /* of the tree that has those steps, with any subtree that was dropped */
+  while (tree->longest >> depth) depth++;
+  integers[cells] = depth;
   integers[2 * cells] = tree->indices[tree->choice];
   integers[3 * cells] = chain->state.divergences;
-  flags[0] = (char)tree->diverged;
+  flags[0] = (char)tree->has_diverged;
   flags[cells] = (char)tree->reached_limit;
-  flags[2 * cells] = tree->indices[tree->choice] != 0;
+  flags[2 * cells] = (char)tree->has_moved;
 }
 
 PPL_INLINE void ppl_record_position(const double *position, ppl_int dimension,

@@ -6,15 +6,36 @@
 
 #include "ppl_chain.h"
 
+/* to = base + the stretches of `from` along `count` directions, which share each pass. */
+PPL_INLINE void ppl_add_stretches(const ppl_chain *chain, double *to, const double *base,
+                                  const double *from, ppl_int first, const int count) {
+  const ppl_int width = chain->plan.width;
+  const double *rows = chain->vectors.directions + first * width;
+  ppl_vd along[4] = {0};
+  PPL_EACH_BLOCK(i, width) {
+    const ppl_vd block = ppl_vload(from + i);
+    PPL_UNROLL for (int k = 0; k < count; k++)
+      along[k] = ppl_vfma(ppl_vload(rows + k * width + i), block, along[k]);
+  }
+  PPL_UNROLL for (int k = 0; k < count; k++)
+    along[k] = ppl_vsplat(chain->vectors.stretches[first + k] * ppl_vreduce_add(along[k]));
+  PPL_EACH_BLOCK(i, width) {
+    ppl_vd block = ppl_vload(base + i);
+    PPL_UNROLL for (int k = 0; k < count; k++)
+      block = ppl_vfma(along[k], ppl_vload(rows + k * width + i), block);
+    ppl_vstore(to + i, block);
+  }
+}
+
 /* to = B from, for a rank above 0. The two must not overlap. */
 PPL_FUNCTION void ppl_stretch(const ppl_chain *chain, double *to, const double *from) {
   const ppl_int width = chain->plan.width, dimension = chain->plan.dimension;
   const double *rows = chain->vectors.directions;
   if (!chain->state.is_dense) {
-    for (ppl_int k = 0; k < chain->state.rank; k++, rows += width) {
-      double along = chain->vectors.stretches[k] * ppl_dot(rows, from, width);
-      ppl_add_multiple(to, k ? to : from, along, rows, width);
-    }
+    const ppl_int rank = chain->state.rank;
+    ppl_int k = 0;
+    for (; k + 4 <= rank; k += 4) ppl_add_stretches(chain, to, k ? to : from, from, k, 4);
+    for (; k < rank; k++) ppl_add_stretches(chain, to, k ? to : from, from, k, 1);
     return;
   }
   PPL_EACH_BLOCK(i, width) {

@@ -1,77 +1,35 @@
-/* One transition, a leapfrog step at a time: NUTS, or plain HMC.
+/* One transition, a point at a time.
  *
  * NUTS is Hoffman and Gelman's (2014) with multinomial weights and biased progressive sampling
  * (Betancourt 2017). Points stay in the slots where they were made; spans hold their numbers.
+ *
+ * Points lie a leapfrog step apart, or a stride: steps enough for a nearly independent draw. Then a
+ * tree seldom doubles twice, and no gradient is spent behind its start. Plain HMC never does.
  */
 #ifndef PPL_TRAJECTORY_H
 #define PPL_TRAJECTORY_H
 
-#include "transition/ppl_metric.h"
+#include "transition/ppl_leaf.h"
 #include "ppl_random.h"
 
-#define PPL_SLOT(slot) (1ULL << (slot))
-#ifndef PPL_LOWEST_BIT
-#define PPL_LOWEST_BIT(bits) __builtin_ctzll(bits)
-#endif
-
-PPL_INLINE double ppl_signed_step(const ppl_tree *tree) {
-  return tree->is_forward ? tree->step_size : -tree->step_size;
-}
-
-/* The first half of a leapfrog step, from the newest point into a free slot, up to the query. */
-PPL_INLINE void ppl_drift(ppl_chain *chain) {
+/* Return the newest point's weight, and note a divergence. */
+PPL_INLINE double ppl_weigh_leaf(ppl_chain *chain) {
   ppl_tree *tree = &chain->tree;
-  const ppl_int width = chain->plan.width;
-  const double *from = ppl_point(chain, tree->newest, 0);
-  int slot = PPL_LOWEST_BIT(~tree->held);
-  double *to = ppl_point(chain, slot, 0);
-  ppl_vd step = ppl_vsplat(ppl_signed_step(tree)), half_step = 0.5 * step;
-  tree->indices[slot] = tree->indices[tree->newest] + 2 * tree->is_forward - 1;
-  tree->previous = tree->newest;
-  tree->newest = slot;
-  PPL_EACH_BLOCK(i, width) {
-    ppl_vd momentum = ppl_vload(from + PPL_MOMENTUM * width + i);
-    momentum = ppl_vfma(half_step, ppl_vload(from + PPL_FORCE * width + i), momentum);
-    ppl_vstore(to + PPL_MOMENTUM * width + i, momentum);
-    ppl_vstore(to + i, ppl_vfma(step, momentum, ppl_vload(from + i)));
-  }
-  ppl_unwhiten(chain, chain->vectors.query, to);
-}
-
-/* Take the answer to the query into the newest point. */
-PPL_INLINE void ppl_take_gradient(ppl_chain *chain) {
-  int slot = chain->tree.newest;
-  chain->tree.logps[slot] = *chain->vectors.logp;
-  ppl_whiten(chain, ppl_point(chain, slot, PPL_FORCE), chain->vectors.gradient);
-  if (chain->state.window_end)
-    ppl_copy(ppl_point(chain, slot, PPL_GRADIENT), chain->vectors.gradient, chain->plan.width);
-}
-
-/* The second half of the step. Returns the new point's weight, and notes a divergence. */
-PPL_INLINE double ppl_kick(ppl_chain *chain) {
-  ppl_tree *tree = &chain->tree;
-  const ppl_int width = chain->plan.width;
-  double *momenta = ppl_point(chain, tree->newest, PPL_MOMENTUM);
-  const double *force = ppl_point(chain, tree->newest, PPL_FORCE);
-  ppl_vd half_step = ppl_vsplat(0.5 * ppl_signed_step(tree)), squares = ppl_vsplat(0);
-  PPL_EACH_BLOCK(i, width) {
-    ppl_vd momentum = ppl_vfma(half_step, ppl_vload(force + i), ppl_vload(momenta + i));
-    ppl_vstore(momenta + i, momentum);
-    squares = ppl_vfma(momentum, momentum, squares);
-  }
-  double energy = 0.5 * ppl_vreduce_add(squares) - tree->logps[tree->newest];
-  double error = energy - tree->first_energy;
-  if (!(ppl_abs(error) < PPL_INF)) error = PPL_INF;
-  tree->energies[tree->newest] = energy;
+  const double error = tree->energies[tree->newest] - tree->first_energy;
   tree->worst_error = ppl_abs(error) > ppl_abs(tree->worst_error) ? error : tree->worst_error;
   tree->diverged = error > chain->plan.max_energy_error;
-  tree->steps++;
-  return tree->diverged ? 0 : ppl_exp(ppl_minimum(-error, PPL_LARGEST_LOG_WEIGHT));
-}
-
-/* Whether the newest point may become the draw: in NUTS any, and in plain HMC the last. */
-PPL_INLINE int ppl_is_proposal(const ppl_chain *chain) {
-  return !chain->plan.max_steps || chain->tree.diverged || chain->tree.steps >= chain->tree.leaves;
+  tree->has_diverged |= tree->diverged;
+  if (!(tree->logps[tree->newest] > -PPL_INF)) {
+    tree->has_exited = 1;
+    ppl_copy(chain->vectors.exit, chain->vectors.query, chain->plan.width);
+  }
+  tree->proposals++;
+  tree->length += tree->leaf_steps;
+  tree->longest = ppl_imaximum(tree->longest, tree->length);
+  if (tree->diverged || !tree->leaf.is_reversible) return 0;
+  const double weight = ppl_exp(ppl_minimum(-error, PPL_LARGEST_LOG_WEIGHT));
+  tree->acceptance_sum += weight < 1 ? weight : 1;
+  return weight;
 }
 
 /* Whether the span from one point to another, in the order made, has begun to shrink at an end. */
@@ -88,11 +46,26 @@ PPL_FUNCTION int ppl_turns(const ppl_chain *chain, int first, int last) {
   return (step * ppl_vreduce_add(at_first) <= 0) | (step * ppl_vreduce_add(at_last) <= 0);
 }
 
+/* Whether the momentum has changed much between two points. It has after a stride, unless that lay
+ * in a tail or some other place where the posterior is far wider than usual. */
+PPL_FUNCTION int ppl_bends(const ppl_chain *chain, int first, int last) {
+  const double *a = ppl_point(chain, first, PPL_MOMENTUM);
+  const double *b = ppl_point(chain, last, PPL_MOMENTUM);
+  ppl_vd excess = ppl_vsplat(0);
+  PPL_EACH_BLOCK(i, chain->plan.width) {
+    const ppl_vd change = ppl_vload(b + i) - ppl_vload(a + i);
+    const ppl_vd sum = ppl_vload(b + i) + ppl_vload(a + i);
+    excess += change * change - PPL_STRAIGHT * sum * sum;
+  }
+  return ppl_vreduce_add(excess) > 0;
+}
+
 /* Test two neighbouring spans of 2^level points together, and each with the nearest point of the
  * other, which catches a turn that falls on the seam. */
 PPL_INLINE int ppl_joined_spans_turn(const ppl_chain *chain, int level, int first, int last,
                                      const ppl_span *next) {
   if (level < chain->tree.untested_levels) return 0;
+  if (!level && chain->state.stride_time > 0) return ppl_bends(chain, first, next->last);
   if (ppl_turns(chain, first, next->last)) return 1;
   return level && (ppl_turns(chain, first, next->first) || ppl_turns(chain, last, next->last));
 }
@@ -106,10 +79,10 @@ PPL_INLINE void ppl_begin_subtree(ppl_chain *chain) {
   tree->is_forward = (int)(ppl_random_bits(&chain->random) >> 63);
   tree->newest = tree->ends[tree->is_forward];
   tree->held = ppl_tree_slots(tree);
-  tree->leaves = 0;
+  tree->leaves = tree->subtree_effort = 0;
 }
 
-/* Join a finished subtree to the trajectory. Returns whether the transition is over.
+/* Join a finished subtree to the trajectory. Returns whether the trajectory is over.
  *
  * The start's place in the trajectory is one uniform quantile for each level of the tree. Later
  * subtrees choose between their halves by those same quantiles, in place of fresh numbers. That
@@ -120,29 +93,38 @@ PPL_INLINE int ppl_join_subtree(ppl_chain *chain, const ppl_span *subtree) {
   double total = tree->weight + subtree->weight;
   int moves = ppl_uniform(&chain->random) * tree->weight < subtree->weight;
   tree->choice = moves ? subtree->choice : tree->choice;
+  tree->has_moved |= moves;
   double from_far_end = ppl_uniform(&chain->random) * tree->weight / total;
   tree->quantiles[tree->depth++] = tree->is_forward ? from_far_end : 1 - from_far_end;
   tree->weight = total;
 
+  if (chain->plan.max_steps) return 1;
   int near = tree->ends[tree->is_forward], far = tree->ends[!tree->is_forward];
   if (ppl_joined_spans_turn(chain, tree->depth - 1, far, near, subtree)) return 1;
   tree->ends[tree->is_forward] = subtree->last;
-  tree->reached_limit = tree->depth == tree->depth_limit;
-  if (!tree->reached_limit) ppl_begin_subtree(chain);
-  return tree->reached_limit;
+  if (tree->depth == tree->depth_limit || tree->effort > tree->effort_limit)
+    return tree->reached_limit = 1;
+  ppl_begin_subtree(chain);
+  return 0;
 }
 
 /* Add the newest point to the subtree, joining equal spans as a binary counter carries.
- * Returns whether the transition is over. A subtree that turns or diverges is dropped whole. */
+ * Returns whether the trajectory is over. A subtree that turns or diverges is dropped whole, as is
+ * one that cannot be retraced or is too dear; its first step belongs to the join, and not to it. */
 PPL_INLINE int ppl_add_leaf(ppl_chain *chain, double weight) {
   ppl_tree *tree = &chain->tree;
-  if (tree->diverged) return 1;
+  if (tree->diverged || !tree->leaf.is_reversible) return 1;
+  const ppl_int effort = (ppl_int)1 << tree->leaf.halvings;
+  tree->effort += effort;
+  tree->subtree_effort += tree->leaves ? effort : 0;
+  if (tree->subtree_effort > tree->effort_limit) return tree->reached_limit = 1;
   ppl_span span = {tree->newest, tree->newest, tree->newest, weight, 0};
   int level = 0;
   for (; tree->leaves >> level & 1; level++) {
     const ppl_span *older = &tree->pending[level];
     if (ppl_joined_spans_turn(chain, level, older->first, older->last, &span)) return 1;
     double quantile = tree->is_forward ? tree->quantiles[level] : 1 - tree->quantiles[level];
+    if (chain->plan.is_textbook) quantile = ppl_uniform(&chain->random);
     span.weight += older->weight;
     span.choice = quantile * span.weight < older->weight ? older->choice : span.choice;
     span.first = older->first;
@@ -157,77 +139,77 @@ PPL_INLINE int ppl_add_leaf(ppl_chain *chain, double weight) {
   return 0;
 }
 
-/* Plain HMC: accept or reject the last point. Returns whether the transition is over. */
-PPL_INLINE int ppl_accept_or_reject(ppl_chain *chain, double weight) {
-  ppl_tree *tree = &chain->tree;
-  if (ppl_uniform(&chain->random) < weight) tree->choice = tree->newest;
-  return 1;
-}
-
-/* A draw lies a power of two steps from the one before. Where the whitened posterior is near a
- * standard normal, a step of 2 sin(a / 2) turns each coordinate's phase by a. Half a cycle would
- * only flip signs, and a quarter gives an independent draw. The steps chosen here add up to about
- * three eighths, where means mix faster than that and variances still mix well. */
-PPL_INLINE double ppl_draw_step_size(ppl_chain *chain) {
-  const double largest = chain->state.step_size, uniform = ppl_uniform(&chain->random);
-  if (!chain->plan.adapts_step_size) return largest;
-  const int is_far_from_normal = chain->state.rejection_cut > PPL_CUT_BY_CHANCE;
-  const int is_in_range = largest >= PPL_LEAST_TIMED_STEP && largest <= PPL_LARGEST_STEP;
-  if (chain->plan.max_steps || is_far_from_normal || !is_in_range)
-    return largest * (1 - PPL_STEP_JITTER * uniform);
-  for (double angle = PPL_PI * (PPL_LEAST_TURN + PPL_TURN_RANGE * uniform);; angle *= 0.5) {
-    double square = angle * angle, step = angle * (1 - square * (1 / 24.0 - square * (1 / 1920.0)));
-    if (step <= largest) return step;
-  }
-}
-
-/* Set out from the chosen point of the transition before, whose force is still in its slot. */
-PPL_INLINE void ppl_begin_trajectory(ppl_chain *chain, int depth_limit) {
+/* Choose the steps from one point to the next, of which a trajectory may have `most`. */
+PPL_INLINE void ppl_choose_steps(ppl_chain *chain, ppl_int most) {
   ppl_tree *tree = &chain->tree;
   const ppl_plan *plan = &chain->plan;
-  const ppl_int width = plan->width;
-  int start = tree->choice;
-  double *offset = ppl_point(chain, start, PPL_OFFSET);
-  double *momentum = ppl_point(chain, start, PPL_MOMENTUM);
-  PPL_EACH_BLOCK(i, width) ppl_vstore(offset + i, ppl_vsplat(0));
-  ppl_seek(&chain->random, chain->state.tuned, chain->state.drawn);
-  ppl_refresh_momentum(&chain->random, momentum, chain->vectors.momentum, plan->dimension);
-  tree->first_energy = 0.5 * ppl_dot(momentum, momentum, width) - tree->logps[start];
-  tree->energies[start] = tree->first_energy;
-  tree->indices[start] = 0;
+  const double largest = chain->state.step_size, uniform = ppl_uniform(&chain->random);
+  if (chain->state.stride_time > 0) {
+    const double spread = 2 * (chain->state.stride_time - PPL_SHORTEST_STRIDE);
+    const double time = PPL_SHORTEST_STRIDE + spread * uniform;
+    const double steps = ppl_minimum(time / (3 * largest) + 1, (double)(most / 3));
+    tree->stages = 3;
+    tree->leaf_steps = 3 * (ppl_int)steps;
+    tree->step_size = ppl_minimum(time / (double)tree->leaf_steps, largest);
+    return;
+  }
+  const int is_jittered = plan->adapts_step_size && !plan->is_textbook;
+  tree->step_size = largest * (1 - is_jittered * PPL_STEP_JITTER * uniform);
+  const double steps = ppl_minimum(plan->path_length / tree->step_size, (double)plan->max_steps);
+  tree->stages = 1;
+  tree->leaf_steps = ppl_imaximum((ppl_int)steps, 1);
+}
 
-  tree->step_size = ppl_draw_step_size(chain);
-  tree->untested_levels = 0;
-  for (double time = 2 * tree->step_size; time < chain->state.least_time; time *= 2)
-    tree->untested_levels++;
+/* Set out from the chosen point, whose force is still in its slot, and whose momentum was this. */
+PPL_FUNCTION void ppl_begin_trajectory(ppl_chain *chain, const double *old_momentum) {
+  ppl_tree *tree = &chain->tree;
+  const ppl_plan *plan = &chain->plan;
+  const ppl_limits limits = tree->limits;
+  const int start = tree->choice;
+  double *momentum = ppl_point(chain, start, PPL_MOMENTUM);
+  ppl_refresh_momentum(&chain->random, momentum, old_momentum, plan->dimension,
+                       plan->is_textbook ? 2 : PPL_MOMENTUM_BLUR);
+  tree->first_energy = 0.5 * ppl_dot(momentum, momentum, plan->width) - tree->logps[start];
+  tree->energies[start] = tree->first_energy;
   tree->ends[0] = tree->ends[1] = start;
   tree->weight = 1;
-  tree->steps = tree->depth = tree->diverged = tree->reached_limit = tree->has_jumped = 0;
+  tree->length = tree->effort = tree->depth = 0;
   tree->jumps[0] = tree->jumps[1] = 0;
-  tree->worst_error = tree->acceptance_sum = tree->rejection_sum = 0;
-  tree->depth_limit = depth_limit;
+
+  const ppl_int most = ((ppl_int)1 << limits.depth) - 1;
+  ppl_choose_steps(chain, most);
+  tree->depth_limit = 1;
+  while (((ppl_int)2 << tree->depth_limit) - 1 <= most / tree->leaf_steps) tree->depth_limit++;
+  tree->effort_limit = PPL_MOST_EFFORT * (most + 1) / tree->leaf_steps;
+  tree->most_halvings = 0;
+  while (limits.may_halve && tree->effort_limit >> (tree->most_halvings + 1)) tree->most_halvings++;
+  tree->untested_levels = 0;
+  for (double time = 2 * tree->step_size; time < limits.least_time; time *= 2)
+    tree->untested_levels++;
   ppl_begin_subtree(chain);
-  if (plan->max_steps) {
-    double steps = plan->path_length / tree->step_size;
-    tree->leaves = steps < plan->max_steps ? ppl_imaximum((ppl_int)steps, 1) : plan->max_steps;
-  }
 }
 
-/* Take the answer to the query, and return the new point's weight. */
-PPL_INLINE double ppl_finish_step(ppl_chain *chain) {
-  ppl_take_gradient(chain);
-  return ppl_kick(chain);
+PPL_INLINE void ppl_begin_transition(ppl_chain *chain, ppl_limits limits) {
+  ppl_tree *tree = &chain->tree;
+  double *offset = ppl_point(chain, tree->choice, PPL_OFFSET);
+  PPL_EACH_BLOCK(i, chain->plan.width) ppl_vstore(offset + i, ppl_vsplat(0));
+  tree->limits = limits;
+  tree->repeats_left = (int)chain->state.repeats;
+  tree->indices[tree->choice] = tree->steps = tree->proposals = tree->longest = 0;
+  tree->has_diverged = tree->reached_limit = tree->has_jumped = tree->has_moved = 0;
+  tree->has_exited = 0;
+  tree->worst_error = tree->acceptance_sum = tree->rejection_sum = 0;
+  ppl_seek(&chain->random, chain->state.tuned, chain->state.drawn);
+  ppl_begin_trajectory(chain, chain->vectors.momentum);
 }
 
-/* Returns whether the transition is over. */
-PPL_INLINE int ppl_add_proposal(ppl_chain *chain, double weight) {
-  chain->tree.acceptance_sum += weight < 1 ? weight : 1;
-  return chain->plan.max_steps ? ppl_accept_or_reject(chain, weight) : ppl_add_leaf(chain, weight);
-}
-
-/* How many points the sums of acceptance and rejection are over. */
-PPL_INLINE double ppl_proposal_count(const ppl_chain *chain) {
-  return chain->plan.max_steps ? 1 : (double)chain->tree.steps;
+/* After a trajectory, begin the transition's next, if any. */
+PPL_INLINE int ppl_repeats(ppl_chain *chain) {
+  if (--chain->tree.repeats_left <= 0) return 0;
+  double *old_momentum = chain->vectors.scratch;
+  ppl_copy(old_momentum, ppl_point(chain, chain->tree.choice, PPL_MOMENTUM), chain->plan.width);
+  ppl_begin_trajectory(chain, old_momentum);
+  return 1;
 }
 
 #endif

@@ -1,4 +1,4 @@
-"""Models written centred, fitted with the default settings."""
+"""Hierarchies, fitted with the default settings."""
 
 import arviz as az
 import numpy as np
@@ -72,6 +72,27 @@ def test_rich_and_poor_groups_beat_both_forms_by_hand():
         assert efficiency(*chosen) > efficiency(*by_hand)
 
 
+def test_rich_groups_written_non_centred_are_centred(runs):
+    errors = ERRORS / 20
+    model = schools(centred=False, errors=errors)
+    posterior, statistics = pooled(model, 2)
+    assert all(recentred(runs[0]))
+    assert_exact(posterior, errors)
+    _, as_written = pooled(model, 2, reparameterize=False)
+    assert 2 * statistics["n_steps"].sum() < as_written["n_steps"].sum()
+
+
+def test_hundreds_of_scalar_variables_keep_their_prior(runs):
+    with pm.Model() as model:
+        scale = pm.LogNormal("scale", 0, 1.5)
+        for k in range(120):
+            pm.Normal(f"x{k}", 0, scale)
+    posterior, _ = pooled(model, 1, var_names=["scale", "x7"])
+    assert all(recentred(runs[0]))
+    assert_mean(np.log(posterior["scale"]) ** 2, 1.5**2)
+    assert_mean((posterior["x7"] / posterior["scale"]) ** 2, 1)
+
+
 def test_vectors_and_series_keep_their_prior():
     with pm.Model() as model:
         scale = pm.LogNormal("scale", 0, 1.5)
@@ -115,7 +136,9 @@ def test_weights_are_frozen_before_sampling(runs):
 
 
 def test_what_needs_nothing_gets_nothing(runs):
-    quick_fit(schools(centred=False))
+    with pm.Model():
+        pm.Normal("y", pm.Normal("x", shape=3), observed=[1, 2, 3])
+        quick_fit()
     quick_fit(schools(), reparameterize=False)
     assert [job.centring for job, _ in runs] == [None, None]
 
@@ -123,6 +146,8 @@ def test_what_needs_nothing_gets_nothing(runs):
     fits = [quick_fit(model, reparameterize=choice)["posterior"] for choice in (True, False)]
     assert runs[2][0].centring is not None
     assert fits[0].equals(fits[1])
+    quick_fit(schools(centred=False))
+    assert runs[4][0].centring is not None and not any(recentred(runs[4]))
 
 
 def test_the_same_bits_however_it_is_run(runs, tmp_path, monkeypatch):

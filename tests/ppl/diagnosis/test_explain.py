@@ -95,7 +95,8 @@ def test_strong_data_on_a_non_centred_variable_get_the_opposite_advice():
     with ppl.Model() as model:
         effects = ppl.Normal("mu", 0, 5) + ppl.HalfNormal("tau", 5) * ppl.Normal("z", shape=5)
         ppl.Normal("y", effects[group], 0.03, observed=group)
-    assert "Write it centred" in explained(model)[0].advice
+    assert "write it centred" in explained(model, reparameterize=False)[0].advice
+    assert not list(explained(model))
 
 
 def test_modes_name_their_chains():

@@ -73,7 +73,7 @@ def test_keywords_reach_the_sampler(model):
     assert fit.warmup_posterior["b"].shape == fit.warmup_sample_stats["lp"].shape == (2, 120)
     assert quick_fit(model, nuts={"max_treedepth": 1}).sample_stats["tree_depth"].max() == 1
     bold, careful = (quick_fit(model, target_accept=x).sample_stats for x in (0.6, 0.99))
-    assert careful["step_size"].max() < bold["step_size"].min()
+    assert careful["step_size_bar"].max() < bold["step_size_bar"].min()
     assert "accepted" in quick_fit(model, step=ppl.HMC()).sample_stats
 
 
