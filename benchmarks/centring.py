@@ -2,15 +2,14 @@
 
     python benchmarks/centring.py
 
-ESS is the smallest bulk ESS of any variable, summed over seeds. Gradients and CPU time include
+ESS is the smallest bulk or tail ESS of any variable, summed over seeds. Gradients and CPU time include
 warm-up.
 """
 
 import time
 
-import arviz as az
 import numpy as np
-from timing import fit
+from timing import fit, least_ess
 
 import ppl as pm
 
@@ -58,7 +57,7 @@ def measure(build, centred, reparameterize):
         seconds += time.process_time() - started
         result = fit(model, seed, reparameterize=reparameterize, discard_tuned_samples=False)
         names = [name for name in result["posterior"].data_vars if name != "z"]
-        ess += min(float(x.min()) for x in az.ess(result, var_names=names).data_vars.values())
+        ess += least_ess(result, names)
         for group in ("warmup_sample_stats", "sample_stats"):
             gradients += float(result[group]["n_steps"].sum())
         divergences += int(result["sample_stats"]["diverging"].sum())
@@ -66,10 +65,11 @@ def measure(build, centred, reparameterize):
 
 
 if __name__ == "__main__":
-    forms = {"centred": (True, False), "non-centred": (False, False), "default": (True, True)}
-    print(f"{'':34}{'ESS/1,000 gradients':>20}{'ESS/CPU second':>16}{'divergences':>13}")
+    forms = {"centred": (True, False), "non-centred": (False, False)}
+    forms |= {"centred, default": (True, True), "non-centred, default": (False, True)}
+    print(f"{'':44}{'ESS/1,000 gradients':>20}{'ESS/CPU second':>16}{'divergences':>13}")
     for build in (eight_schools, funnel, rich_and_poor_groups, rich_groups):
         for label, form in forms.items():
             per_gradient, per_second, divergences = measure(build, *form)
             figures = f"{per_gradient:20.1f}{per_second:16,.0f}{divergences:13}"
-            print(f"{build.__name__:22}{label:12}{figures}", flush=True)
+            print(f"{build.__name__:22}{label:22}{figures}", flush=True)

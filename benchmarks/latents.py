@@ -9,9 +9,8 @@ the time is that of a repeated fit on one core.
 import time
 import warnings
 
-import arviz as az
 import numpy as np
-from timing import fit
+from timing import fit, least_ess
 
 import ppl as pm
 
@@ -77,8 +76,7 @@ def measure(build, reparameterize):
         started = time.process_time()
         result = fit(model, seed, reparameterize=reparameterize, cores=1)
         seconds, names = time.process_time() - started, [x.name for x in model.free_RVs]
-        sizes = [az.ess(result, var_names=names, method=method) for method in ("bulk", "tail")]
-        figures.append((min(float(x[name].min()) for x in sizes for name in names), seconds))
+        figures.append((least_ess(result, names), seconds))
     return np.median(figures, axis=0)
 
 

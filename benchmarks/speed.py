@@ -11,10 +11,9 @@ from dataclasses import replace
 from functools import partial
 from unittest import mock
 
-import arviz as az
 import generated
 import numpy as np
-from timing import best_of, density_of, empty_cache, fit, gradients, peak_bytes, seconds
+from timing import best_of, density_of, empty_cache, fit, gradients, least_ess, peak_bytes, seconds
 
 from ppl_core import compile as passes
 from ppl_core import native
@@ -82,7 +81,7 @@ def _ess_per_second(make, **options):
     for seed in (2, 3, 4):
         results = []
         time = seconds(lambda: results.append(fit(model, seed, **options)))  # noqa: B023
-        rates.append(min(float(x.min()) for x in az.ess(results[0]).data_vars.values()) / time)
+        rates.append(least_ess(results[0]) / time)
     return np.median(rates)
 
 
@@ -104,7 +103,7 @@ def _no_data_stage():
 
 
 def gains():
-    """Smallest bulk ESS per second of a whole fit, and how far it falls without each lever."""
+    """Smallest bulk or tail ESS per second of a whole fit, and how far it falls without each lever."""
     print(f"{'':22} {'ESS/s':>10} {'lanes':>7} {'data stage':>11} {'metric':>7}")
     for make in generated.MODELS:
         full, ratios = _ess_per_second(make), []

@@ -11,6 +11,7 @@ import numpy as np
 
 import ppl as pm
 from ppl_core import native
+from samplers.diagnostics import UNDECIDED, Screen
 
 _REPEAT = """
 #include "ppl_abi.h"
@@ -55,6 +56,18 @@ def gradients(kernel, count):
 def fit(model, seed=1, **options):
     options = {"progressbar": False, "compute_convergence_checks": False} | options
     return pm.sample(model=model, random_seed=seed, **options)
+
+
+def least_ess(result, names=None):
+    """The smallest bulk or tail ESS of any element, with 5% tails."""
+    posterior = result["posterior"]
+    screen, least = Screen(posterior.sizes["chain"], posterior.sizes["draw"], 0.05), np.inf
+    for name in names or posterior.data_vars:
+        draws = posterior[name].values
+        series = np.moveaxis(draws.reshape(*draws.shape[:2], -1), 2, 0)
+        sizes = screen(series[np.ptp(series, axis=(1, 2)) > 0])[:, :2]
+        least = np.fmin.reduce(np.where(sizes == UNDECIDED, 1, sizes), None, initial=least)
+    return least
 
 
 @contextlib.contextmanager
