@@ -90,6 +90,8 @@ class Builder:
             op = ops.multiply
         if op is ops.negative and args[0].dtype == FLOAT and _is_made_by(args[0], ops.absolute):
             return self._lanewise("copysign", (args[0], self.literal(-1, FLOAT)), FLOAT)
+        if op is ops.multiply and any(x.literal == -1 for x in args):
+            return self.apply(ops.negative, args[args[0].literal == -1])
         if op is ops.where and args[0].literal is not None:
             return args[1] if args[0].literal else args[2]
         if op in (ops.add, ops.multiply):

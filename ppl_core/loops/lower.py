@@ -21,8 +21,9 @@ from ppl_core.loops.assembly import (
 from ppl_core.loops.builder import Builder
 from ppl_core.loops.groups import GroupEmitter, chunk_rows
 from ppl_core.loops.indices import UNROLL_LIMIT, ZERO, Index, literal_indices, through_views
-from ppl_core.loops.ir import LoopProgram, Pointer, Step, Value
+from ppl_core.loops.ir import Instruction, LoopProgram, Pointer, Step, Value
 from ppl_core.loops.memory import Access, Memory, View, c_strides
+from ppl_core.loops.order import finish_values_early
 from ppl_core.loops.schedule import Group, cost_of, schedule
 from ppl_core.loops.states import State
 from ppl_core.loops.target import CPU, Target
@@ -212,6 +213,10 @@ class Lowering:
                         delayed.append((target, index, value))
                     else:
                         access.store(target, index, value)
+        scope = access.builder.scope
+        block = [x for x in scope if isinstance(x, Instruction) and x.op != "call"]
+        if len(block) == len(scope):
+            scope[:] = finish_values_early(block, [value for *_, value in delayed])
         for store in delayed:
             access.store(*store)
         self._count(self._operations[loop], UNROLLED_PENALTY * self._operations[loop])
