@@ -138,9 +138,6 @@ PPL_INLINE ppl_vi ppl_vishift_right(ppl_vi x, int n) { return (ppl_vi)((ppl_vuns
 #define PPL_BY_LANE_2(name)                              \
   PPL_BY_LANE(ppl_vd, ppl_v##name, (ppl_vd a, ppl_vd b), \
               ppl_##name(PPL_LANE(a, lane), PPL_LANE(b, lane)))
-#define PPL_BY_LANE_3(name)                                        \
-  PPL_BY_LANE(ppl_vd, ppl_v##name, (ppl_vd a, ppl_vd b, ppl_vd c), \
-              ppl_##name(PPL_LANE(a, lane), PPL_LANE(b, lane), PPL_LANE(c, lane)))
 #define PPL_BY_INTEGER_LANE_2(name)                      \
   PPL_BY_LANE(ppl_vi, ppl_v##name, (ppl_vi a, ppl_vi b), \
               ppl_##name(PPL_LANE(a, lane), PPL_LANE(b, lane)))
@@ -151,6 +148,10 @@ PPL_INLINE ppl_vi ppl_vishift_right(ppl_vi x, int n) { return (ppl_vi)((ppl_vuns
 #define PPL_FROM_VECTOR_2(name)                                    \
   PPL_INLINE double ppl_##name(double a, double b) {               \
     return PPL_LANE(ppl_v##name(ppl_vsplat(a), ppl_vsplat(b)), 0); \
+  }
+#define PPL_FROM_VECTOR_3(name)                                                   \
+  PPL_INLINE double ppl_##name(double a, double b, double c) {                    \
+    return PPL_LANE(ppl_v##name(ppl_vsplat(a), ppl_vsplat(b), ppl_vsplat(c)), 0); \
   }
 
 /* Each target gives: ppl_vb with splat, first, any and all; comparisons; select; fma; sqrt and

@@ -61,9 +61,9 @@ PPL_INLINE int ppl_in_any_lane(int flag) { return __any_sync(PPL_ALL_LANES, flag
   template <typename... T> PPL_INLINE auto vector_form(T... x) { return scalar_form(x...); }
 #define PPL_BY_LANE_1(name) PPL_SAME_AS(ppl_v##name, ppl_##name)
 #define PPL_BY_LANE_2(name) PPL_SAME_AS(ppl_v##name, ppl_##name)
-#define PPL_BY_LANE_3(name) PPL_SAME_AS(ppl_v##name, ppl_##name)
 #define PPL_FROM_VECTOR_1(name) PPL_SAME_AS(ppl_##name, ppl_v##name)
 #define PPL_FROM_VECTOR_2(name) PPL_SAME_AS(ppl_##name, ppl_v##name)
+#define PPL_FROM_VECTOR_3(name) PPL_SAME_AS(ppl_##name, ppl_v##name)
 #define PPL_VECTOR(name) PPL_SAME_AS(ppl_v##name, ppl_##name)
 
 PPL_VECTOR(band) PPL_VECTOR(bor) PPL_VECTOR(bxor) PPL_VECTOR(bnot) PPL_VECTOR(bselect)

@@ -14,25 +14,26 @@
 #include "ppl_special_incomplete.h"
 
 /* exp(-x) I(order, x) for x >= 0 and order 0 or 1: the power series, then the asymptotic one. */
-PPL_FUNCTION double ppl_scaled_bessel_i(int order, double x) {
-  double term = 1, sum = 1;
-  if (x < 20) {
-    for (int k = 1; k < 60 && term > 0x1p-54 * sum; k++) {
-      term *= 0.25 * x * x / (k * (k + order));
-      sum += term;
-    }
-    return (order ? 0.5 * x : 1.0) * sum * ppl_exp(-x);
+PPL_FUNCTION ppl_vd ppl_scaled_bessel_i(int order, ppl_vd x) {
+  const ppl_vb small = ppl_vlt(x, ppl_vsplat(20));
+  const ppl_vd square = 0.25 * x * x, inverse = 1 / x;
+  ppl_vd term = ppl_vsplat(1), sum = term;
+  ppl_vb active = ppl_vbsplat(1);
+  for (int k = 1; k < 60 && ppl_vbany(active); k++) {
+    double far = ((2 * k - 1) * (2 * k - 1) - 4 * order) / (8.0 * k);
+    term *= ppl_vselect(small, square / (double)(k * (k + order)), far * inverse);
+    sum = ppl_vselect(active, sum + term, sum);
+    active = ppl_vband(active, ppl_vlt(0x1p-54 * sum, ppl_vabs(term)));
   }
-  for (int k = 1; k < 40 && ppl_abs(term) > 0x1p-54; k++) {
-    term *= ((2 * k - 1) * (2 * k - 1) - 4 * order) / (8.0 * k) / x;
-    sum += term;
-  }
-  return sum * (PPL_SQRT_HALF / PPL_SQRT_PI) / ppl_sqrt(x);
+  ppl_vd near = (order ? 0.5 * x * sum : sum) * ppl_vexp(-x);
+  return ppl_vselect(small, near, sum * (PPL_SQRT_HALF / PPL_SQRT_PI) / ppl_vsqrt(x));
 }
 
-PPL_INLINE double ppl_i0e(double x) { return ppl_scaled_bessel_i(0, ppl_abs(x)); }
-PPL_INLINE double ppl_i1e(double x) { return ppl_copysign(ppl_scaled_bessel_i(1, ppl_abs(x)), x); }
-PPL_BY_LANE_1(i0e)
-PPL_BY_LANE_1(i1e)
+PPL_INLINE ppl_vd ppl_vi0e(ppl_vd x) { return ppl_scaled_bessel_i(0, ppl_vabs(x)); }
+PPL_INLINE ppl_vd ppl_vi1e(ppl_vd x) {
+  return ppl_vcopysign(ppl_scaled_bessel_i(1, ppl_vabs(x)), x);
+}
+PPL_FROM_VECTOR_1(i0e)
+PPL_FROM_VECTOR_1(i1e)
 
 #endif

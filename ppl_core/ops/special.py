@@ -171,8 +171,8 @@ def _i1e_slope(out: Node, x: Node) -> Node:
     return where(equal(x, 0.0), 0.5, i0e(x) - out / x - sign(x) * out)
 
 
-i0e = _row("i0e", _scipy("i0e"), lambda out, x: i1e(x) - sign(x) * out, cost=400)
-i1e: Elementwise = _row("i1e", _scipy("i1e"), _i1e_slope, cost=400)
+i0e = _row("i0e", _scipy("i0e"), lambda out, x: i1e(x) - sign(x) * out, cost=200)
+i1e: Elementwise = _row("i1e", _scipy("i1e"), _i1e_slope, cost=200)
 
 
 def log_i0(x: Operand) -> Node:
@@ -184,8 +184,8 @@ def log_i0(x: Operand) -> Node:
 
 def _log_tail(name: str, rule: Callable[..., Any], operands: str) -> Elementwise:
     """A row for the logarithm of one tail, and a row for its slope in each operand."""
-    slopes = [_row(f"{name}_d{x}", partial(rule, slope=x), None, cost=3000) for x in operands]
-    return _row(name, rule, lambda _, *inputs: [slope(*inputs) for slope in slopes], cost=3000)
+    slopes = [_row(f"{name}_d{x}", partial(rule, slope=x), None, cost=1000) for x in operands]
+    return _row(name, rule, lambda _, *inputs: [slope(*inputs) for slope in slopes], cost=1000)
 
 
 log_gammainc = _log_tail("log_gammainc", special_incomplete.log_gammainc, "ax")

@@ -142,3 +142,12 @@ def test_wherever_a_sampler_strays_the_answer_is_a_log_probability(run):
         found = run(name, *arguments)
         wrong = ~np.isfinite(found).all(axis=0) | (found[0] > 0)
         assert not wrong.any(), (name, np.transpose(arguments)[wrong])
+
+
+@pytest.mark.parametrize("run", ["8-lanes"], indirect=True)
+def test_an_answer_does_not_depend_on_its_neighbours(run):
+    for name, points in [("log_gammaincc", GAMMA_POINTS), ("log_betainc_logit", BETA_POINTS)]:
+        points = np.asarray(points)
+        shuffled = np.random.default_rng(0).permutation(len(points))
+        expected = run(name, *points.T)[:, shuffled]
+        np.testing.assert_array_equal(run(name, *points[shuffled].T), expected)
