@@ -35,8 +35,8 @@ from ppl_core.rewrite.lanes import MIN_ROWS, lane_axis
 MAX_GROUP_SIZE = 600
 MAX_GROUP_DEPTH = 90
 MANY_ROWS = 64
-MAX_UNROLLED_SIZE = (100, 340)
-"""Instructions that unrolling may add to a loop over few rows, and over many."""
+UNROLLED_IN_SHORT, UNROLLED_IN_REPEATED, UNROLLED_IN_LONG = 20, 100, 340
+"""Instructions that unrolling may add to a loop of few rows, in a recurrence, or of many."""
 _SIZE_OF_CALL, _SIZE_BY_LANE = 24, 20
 MAX_RECOMPUTED = 4
 """Operations that cost less than storing an array, loading it and finding it room in the cache."""
@@ -58,7 +58,8 @@ class Group:
     @functools.cached_property
     def unroll_limit(self) -> int:
         """Unrolling multiplies the time to compile, which only many rows repay."""
-        most = code_size(self, 1) + MAX_UNROLLED_SIZE[(self.rows or 0) >= MANY_ROWS]
+        added = UNROLLED_IN_REPEATED if self.members[0].loops else UNROLLED_IN_SHORT
+        most = code_size(self, 1) + (UNROLLED_IN_LONG if (self.rows or 0) >= MANY_ROWS else added)
         for limit in (UNROLL_LIMIT, MIN_ROWS - 1):
             if not self.rows or code_size(self, limit) <= most:
                 return limit
