@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 
-def _number(values: np.ndarray) -> tuple[np.ndarray, int]:
-    """Number the distinct values from 0, and count them."""
+def _number(values: np.ndarray, at_most: float) -> tuple[np.ndarray, int]:
+    """Number the distinct values from 0, and count them. Past `at_most`, only the count holds."""
     if values.dtype == np.float64:
         with np.errstate(invalid="ignore"):
             whole = values.astype(np.int64)
@@ -14,6 +14,10 @@ def _number(values: np.ndarray) -> tuple[np.ndarray, int]:
         values = whole if np.array_equal(whole, values) else values.copy().view(np.int64)
     low, high = int(values.min()), int(values.max())
     if high - low > 8 * len(values):
+        if at_most < len(values):  # Sorting alone is many times quicker than finding the order.
+            count = 1 + int(np.count_nonzero(np.diff(np.sort(values))))
+            if count > at_most:
+                return values, count
         distinct, numbers = np.unique(values, return_inverse=True)
         return numbers, len(distinct)
     offsets = values.astype(np.int64) - low
@@ -27,10 +31,10 @@ def number_rows(*tables: np.ndarray, at_most: float = np.inf) -> np.ndarray | No
     numbers, count = np.zeros(length, np.int64), 1
     for table in tables:
         for column in table.reshape(length, -1).T:
-            own, kinds = _number(column)
+            own, kinds = _number(column, at_most)
             if kinds > at_most:
                 return None
-            numbers, count = _number(numbers * kinds + own) if count > 1 else (own, kinds)
+            numbers, count = _number(numbers * kinds + own, at_most) if count > 1 else (own, kinds)
             if count > at_most:
                 return None
     return numbers

@@ -30,7 +30,8 @@ LENGTHS = np.array([3, *range(10, 49)])
 GATHER_COST = 30
 """A gather and its scatter, against the cost of a row's value alone."""
 MOST_COST_LEFT = 0.85
-MOST_RANKED = 3
+MOST_ALONE, MOST_PAIRED = 8, 3
+"""How many of the most used indices are tried on their own, and two at a time."""
 _BLOCK = 16
 """Runs that a loop takes at a time, as a rule."""
 
@@ -98,9 +99,9 @@ def _layouts(gathers: Counter[Node], row_cost: float, peek: Peek) -> Iterator[_L
     def saving(fixed: Sequence[Node]) -> float:
         return GATHER_COST * sum(gathers[x] for x in fixed)
 
-    ranked = [index for index, _ in gathers.most_common(MOST_RANKED)]
-    pairs = list(itertools.combinations(ranked, 2))
-    for indices in dict.fromkeys([*[(x,) for x in gathers], *pairs, tuple(gathers)]):
+    ranked = [index for index, _ in gathers.most_common(MOST_ALONE)]
+    pairs = list(itertools.combinations(ranked[:MOST_PAIRED], 2))
+    for indices in dict.fromkeys([*[(x,) for x in ranked], *pairs, tuple(gathers)]):
         sizes, times = np.unique(np.bincount(numbers(*indices)), return_counts=True)
         counts, down = -(-sizes // LENGTHS[:, None]) @ times, fixed_by(*indices)
         costs = _padded(counts) * (LENGTHS * (row_cost - saving(down)) + saving(down))
