@@ -30,6 +30,8 @@ import samplers
 
 SHARED = Path(os.environ.get("PPL_SHARED", Path(__file__).resolve().parents[2] / "shared"))
 SEEDS = {"posteriors": 6, "awkward": 4, "heavy": 1}
+LEFT_OUT = {"horseshoe"}
+"""It would take longer than all the others, and one seed of it is mostly chance."""
 
 
 def constants(**values):
@@ -41,7 +43,7 @@ VARIANTS = {
     "any change to NUTS": {"step": pm.NUTS(textbook=True)},
     "strides": constants(STRIDE_TUNING_LENGTH=10**9),
     "three stages": constants(OUTER_KICK=1 / 6, OUTER_DRIFT=1 / 3),
-    "tuning the stride": constants(LEAST_STRIDE_CHANGE=1, MOST_STRIDE_CHANGE=1, STRIDE_DECAY=1),
+    "tuning the stride": constants(LEAST_STRIDE_CHANGE=1, MOST_STRIDE_CHANGE=1),
     "doubling a straight stride": constants(STRAIGHT=0),
     "repeats": constants(MOST_REPEATS=1),
     "halving steps": constants(LEAST_LARGE_ERROR=1e300),
@@ -64,7 +66,8 @@ def models_of(suite):
     if suite == "awkward":
         return {define.__name__: awkward.build(define) for define in awkward.MODELS}
     found = runpy.run_path(str(SHARED / suite / "models.py"))
-    return {name: row[0](pm, found["load"](name)) for name, row in found["MODELS"].items()}
+    rows = {name: row for name, row in found["MODELS"].items() if name not in LEFT_OUT}
+    return {name: row[0](pm, found["load"](name)) for name, row in rows.items()}
 
 
 def log_rates(variant, suite):

@@ -2,8 +2,8 @@
 
     python benchmarks/centring.py
 
-ESS is the smallest bulk or tail ESS of any variable, summed over seeds. Gradients and CPU time include
-warm-up.
+ESS is the smallest bulk or tail ESS of any variable, summed over seeds. Gradients and CPU time
+include warm-up.
 """
 
 import time

@@ -103,7 +103,7 @@ def _no_data_stage():
 
 
 def gains():
-    """Smallest bulk or tail ESS per second of a whole fit, and how far it falls without each lever."""
+    """ESS per second of a whole fit, and how far it falls without each lever."""
     print(f"{'':22} {'ESS/s':>10} {'lanes':>7} {'data stage':>11} {'metric':>7}")
     for make in generated.MODELS:
         full, ratios = _ess_per_second(make), []

@@ -65,7 +65,7 @@ def least_ess(result, names=None):
     for name in names or posterior.data_vars:
         draws = posterior[name].values
         series = np.moveaxis(draws.reshape(*draws.shape[:2], -1), 2, 0)
-        sizes = screen(series[np.ptp(series, axis=(1, 2)) > 0])[:, :2]
+        sizes = screen(series[np.ptp(series, axis=(1, 2)) > 0])[:2]
         least = np.fmin.reduce(np.where(sizes == UNDECIDED, 1, sizes), None, initial=least)
     return least
 

@@ -17,7 +17,7 @@
 #define PPL_ERROR_PER_REJECTION 10 /* an energy error is large at this times 1 - target_accept, */
 #define PPL_LEAST_LARGE_ERROR 2    /* and at least this, which a normal posterior seldom gives */
 #define PPL_UNMENDED_SHARE 0.25    /* of that: a halving that changes the error less is no help */
-#define PPL_MOST_EFFORT 2          /* a tree may so have this many times the steps of the deepest */
+#define PPL_MOST_EFFORT 8          /* a tree may so have this many times the steps of the deepest */
 
 /* Initial points. */
 #define PPL_WILD_RATIO 1000       /* a log density so many times the origin's is absurd */
@@ -54,9 +54,9 @@
 #define PPL_LEAST_SCALE 1e-100    /* of steps and scales, whose squares must stay in range */
 #define PPL_LARGEST_SCALE 1e100
 #define PPL_RESOLUTION 1e-12      /* a step under this share of the position is lost in rounding */
-#define PPL_KEPT_UPDATES_ONE_IN 8 /* a new mass matrix restores gain, less as a chain ages */
-#define PPL_LEAST_LIKE_RATIO 0.7  /* outside these ratios of the old stiffness to the new, */
-#define PPL_MOST_LIKE_RATIO 1.4   /* the step size is searched for afresh */
+#define PPL_KEPT_UPDATES_ONE_IN 3 /* a new mass matrix restores gain, less as a chain ages */
+#define PPL_LEAST_LIKE_RATIO 0.4  /* outside these ratios of the old stiffness to the new, */
+#define PPL_MOST_LIKE_RATIO 2.5   /* the step size is searched for afresh */
 #define PPL_STIFFNESS_ROWS 32     /* the latest draws, enough for that ratio */
 
 /* Strides. Time is in radians of a standard normal's phase. A share is effective draws for each
@@ -68,13 +68,15 @@
 #define PPL_STRIDE_TUNING_LENGTH 50 /* with less of warm-up to come, a chain does not begin them */
 #define PPL_WALLS_ONE_IN 20         /* nor does it make any if more transitions end at a wall */
 #define PPL_SLOW_BY_CHANCE 1.4      /* 2 would be the most that the least of many shares is off */
-#define PPL_LOGP_LEAD 1.5           /* longer strides help only if the energy mixes so much faster */
-#define PPL_STRIDE_SHARE 0.6        /* they aim for this, past which tails gain nothing, */
-#define PPL_LEAST_STRIDE_CHANGE 0.6 /* and change within these factors in a window */
-#define PPL_MOST_STRIDE_CHANGE 2
-#define PPL_STRIDE_DECAY 0.85       /* where they are not known to help */
-#define PPL_REPEAT_SHARE 0.25       /* repeats aim for enough to pass the convergence checks, */
-#define PPL_MOST_REPEATS 8          /* within a bound on what a hopeless posterior costs */
+#define PPL_LOGP_LEAD 1.2           /* longer strides help if the energy mixes so much faster */
+#define PPL_STRIDE_SHARE 0.8        /* they aim for this, past which tails gain nothing */
+#define PPL_LEAST_STRIDE_CHANGE 0.75 /* in one window, whose evidence is noisy */
+#define PPL_MOST_STRIDE_CHANGE 1.5
+#define PPL_STRIDE_PER_WIDTH 3      /* a longer one would only swing the widest coordinate back */
+#define PPL_GAIN_TO_SHORTEN 3       /* two fits of a mass matrix differ by less by chance */
+#define PPL_REPEAT_SHARE 0.35       /* repeats aim for enough to pass the convergence checks */
+#define PPL_LEAST_REPEAT_CHANGE 0.7 /* a window in which no barrier was crossed looks well mixed */
+#define PPL_MOST_REPEATS 8          /* bounds what a hopeless posterior costs */
 
 /* Discontinuities of the density, which no step size mends. */
 #define PPL_SHORT_STEP 0.25 /* they are looked for only once steps have shrunk to this */
@@ -100,6 +102,7 @@
 #define PPL_SETTLED_LENGTH 100    /* the least time in the typical set before warm-up may end */
 #define PPL_SETTLED_ESS 30        /* of every coordinate: enough for its scale, */
 #define PPL_SETTLED_ONE_IN 6      /* or this part of the rows, where memory allows few */
+#define PPL_SETTLED_GROWTH 1.2    /* warm-up goes on while transitions lengthen by more */
 #define PPL_DEAR_DRAW 8           /* gradients, past which a dense mass matrix is worth the wait */
 #define PPL_DENSE_ROWS_PERCENT 150 /* of the dimension, which that waits for */
 
@@ -111,7 +114,7 @@
 #define PPL_POWER_ROUNDS 3        /* of subspace iteration; only large eigenvalues matter */
 #define PPL_ROUGH_TOLERANCE 1e-3  /* of the singular values, which are only inverted */
 #define PPL_FINE_TOLERANCE 1e-7   /* of the eigenvectors, which must be orthogonal */
-#define PPL_NOISE_FACTOR 3        /* the squared log eigenvalue of chance, per dimension and row */
+#define PPL_NOISE_FACTOR 8        /* the squared log eigenvalue of chance, per dimension and row */
 #define PPL_LEAST_LOG_EIGENVALUE 0.02 /* nearer 1, a direction gains nothing */
 #define PPL_DRAWS_SERVED 150      /* the last estimate may cost as much as so many draws */
 
@@ -128,7 +131,8 @@
 
 /* Centring. As written, a scale mixes slower by about 1 / (the mean square of the data's shares of
  * its elements' precision), unless something else pins it down. Then the coupling is small: the
- * precision that the elements impose on their parents, times the parents' variance. */
+ * precision that the elements impose on their parents, times the parents' variance. If they are
+ * written non-centred, those that their data rule impose it, however few they are. */
 #define PPL_CENTRING_FEWEST_ROWS 5 /* for a line through the gradients */
 #define PPL_SURVEY_ROWS 16         /* say whether to bother, */
 #define PPL_CENTRING_ROWS 64       /* and so many give the weights */
@@ -137,7 +141,9 @@
 #define PPL_COUPLING_TO_START 0.5
 #define PPL_COUPLING_TO_STOP 0.2
 #define PPL_LOCATION_COUPLING 0.25 /* small, since the mass matrix can follow a location */
-#define PPL_TOLERATED_LOSS 1.5     /* an element stays as written if it becomes less normal */
+#define PPL_RULING_SHARE 0.25      /* a smaller one is noise, which adds up over many elements */
+#define PPL_NON_CENTRED_COUPLING 0.1 /* a bent ridge does less harm than a funnel */
+#define PPL_TOLERATED_LOSS 4       /* an element stays as written if it becomes far less normal */
 #define PPL_FARTHEST_DATA 3        /* deviations from the element; a flat line points nowhere */
 
 #endif

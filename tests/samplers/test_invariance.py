@@ -52,7 +52,7 @@ def worst_error(step, library=None, draws=100_000, gradient_error=0.0, tuned=Non
 # which is where mistakes in choosing among them show.
 FIXED_STEP = NUTS(step_scale=0.5, adapt_step_size=False)
 UNEQUAL_WEIGHTS = {"tune": 0, "gradient_error": -0.7}
-# Steps so long that most are halved, and that many cannot be retraced or make a tree too dear.
+# Steps so long that most are halved, and that many cannot be retraced.
 HALVED_STEPS = {"tune": 0, "tuned": {"step_size": 2.5}, "draws": 50_000}
 HALVED_STRIDES = HALVED_STEPS | {"tuned": {"step_size": 1.0, "stride_time": 2.0, "repeats": 2}}
 # Under these scales, strides are often too short to bend.
@@ -68,7 +68,6 @@ STRAIGHT_STRIDES = {"stride_time": 1.75, "step_size": 1.0, "scale": [0.4, 0.2, 0
         (FIXED_STEP, UNEQUAL_WEIGHTS),
         (NUTS(textbook=True), {}),
         (NUTS(), HALVED_STEPS),
-        (NUTS(max_treedepth=2), HALVED_STEPS),
         (NUTS(), HALVED_STRIDES),
         (NUTS(), UNEQUAL_WEIGHTS | {"tuned": STRAIGHT_STRIDES}),
         (HMC(), {}),
@@ -96,6 +95,11 @@ def test_steps_that_cannot_be_retraced_would_be_caught(tmp_path):
     library = planted(tmp_path, "transition/ppl_leaf.h", "leaf->is_checking = 1;", "return 1;")
     assert worst_error(NUTS(), library, **HALVED_STEPS) > LIMIT
     assert worst_error(NUTS(), library, **HALVED_STRIDES) > LIMIT
+
+
+def test_no_bias_where_halved_steps_make_trees_too_dear(tmp_path):
+    library = planted(tmp_path, "ppl_constants.h", "PPL_MOST_EFFORT 8", "PPL_MOST_EFFORT 1")
+    assert worst_error(NUTS(max_treedepth=3), library, **HALVED_STEPS) < LIMIT
 
 
 def planted(tmp_path, header, right, wrong):

@@ -66,23 +66,48 @@ PPL_INLINE double slowest_share(const ppl_chain *chain, effective_sizes sizes) {
   return share / ppl_maximum((double)chain->state.window_thinning * (1 - share), 1);
 }
 
-/* A slow coordinate needs longer strides, unless it is waiting on the energy, which only fresh
- * momentum changes. Then the log density is slow too, and a transition repeats its trajectory. */
+PPL_INLINE ppl_vd column_variances(const double *columns, ppl_int width, ppl_int rows) {
+  ppl_vd sum = ppl_vsplat(0), squares = sum;
+  for (ppl_int row = 1; row < rows; row++) {
+    const ppl_vd value = ppl_vload(columns + row * width) - ppl_vload(columns);
+    sum += value, squares += value * value;
+  }
+  return (squares - sum * sum / (double)rows) / (double)rows;
+}
+
+/* The largest deviation of a coordinate, in the scale that a diagonal mass matrix gives it. */
+PPL_FUNCTION double widest_coordinate(const ppl_chain *chain) {
+  const ppl_int width = chain->plan.width, rows = chain->state.window_rows;
+  ppl_vd widest = ppl_vsplat(1);
+  PPL_EACH_BLOCK(i, width) {
+    const ppl_vd product = column_variances(chain->vectors.window_positions + i, width, rows) *
+                           column_variances(chain->vectors.window_gradients + i, width, rows);
+    widest = ppl_vselect(ppl_vlt(widest, product), product, widest);
+  }
+  return ppl_sqrt(ppl_sqrt(ppl_vreduce_maximum(widest)));
+}
+
+/* A slow coordinate needs longer strides, as long as it has the room for them. Or it is waiting on
+ * the energy, as at a barrier or if the log density is slow too. Only fresh momentum changes that,
+ * so a transition repeats its trajectory. */
 PPL_INLINE void tune_stride(ppl_chain *chain, effective_sizes sizes) {
   ppl_state *state = &chain->state;
   const double share = slowest_share(chain, sizes);
-  const int awaits_energy = sizes.logp < PPL_LOGP_LEAD * sizes.slowest_coordinate;
+  const int is_logp_slow = sizes.logp < PPL_LOGP_LEAD * sizes.slowest_coordinate;
   const double affordable = (double)((ppl_int)1 << chain->plan.max_depth) * state->step_size / 2;
+  const double room = PPL_STRIDE_PER_WIDTH * widest_coordinate(chain);
 
   const double older = (double)state->window_older_rows / (double)state->window_rows;
   double time = older * state->older_stride_time + (1 - older) * state->stride_time;
   const double change = ppl_sqrt(PPL_STRIDE_SHARE / share); /* a short move's share is its square */
-  time *= awaits_energy ? PPL_STRIDE_DECAY
-                        : clipped(change, PPL_LEAST_STRIDE_CHANGE, PPL_MOST_STRIDE_CHANGE);
+  time *= clipped(change, PPL_LEAST_STRIDE_CHANGE, is_logp_slow ? 1 : PPL_MOST_STRIDE_CHANGE);
   state->older_stride_time = state->stride_time;
-  state->stride_time = ppl_maximum(ppl_minimum(time, affordable), PPL_USUAL_STRIDE);
+  state->stride_time = ppl_minimum(time, ppl_minimum(room, affordable));
+  state->stride_time = ppl_maximum(state->stride_time, PPL_USUAL_STRIDE);
 
-  const double growth = clipped(PPL_REPEAT_SHARE / share, 0.5, awaits_energy ? 2 : 1);
+  const double wanted = time > room ? PPL_STRIDE_SHARE : PPL_REPEAT_SHARE;
+  const int awaits_energy = is_logp_slow || time > room;
+  const double growth = clipped(wanted / share, PPL_LEAST_REPEAT_CHANGE, 1 + awaits_energy);
   const double repeats =
       ppl_minimum((double)state->repeats * growth + 0.5, affordable / state->stride_time);
   state->repeats = (ppl_int)clipped(repeats, 1, PPL_MOST_REPEATS);
@@ -100,7 +125,7 @@ PPL_INLINE void choose_striding(ppl_chain *chain, double duration) {
 
 /* A new mass matrix has made the posterior rounder by this factor, so strides were too long. */
 PPL_INLINE void shorten_stride(ppl_state *state, double gain) {
-  if (!state->stride_time || gain < PPL_MOST_LIKE_RATIO) return;
+  if (!state->stride_time || gain < PPL_GAIN_TO_SHORTEN) return;
   state->stride_time = ppl_maximum(state->stride_time / gain, PPL_USUAL_STRIDE);
   state->older_stride_time = state->stride_time;
   state->repeats = 1;

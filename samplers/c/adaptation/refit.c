@@ -32,7 +32,9 @@ PPL_FUNCTION void centre(ppl_matrix to, const double *from, double *squares) {
 PPL_INLINE int has_settled(const ppl_chain *chain, effective_sizes sizes, double steps_per_draw) {
   const ppl_plan *plan = &chain->plan;
   const ppl_state *state = &chain->state;
-  if (ppl_age(state) < PPL_SETTLED_LENGTH) return 0;
+  /* What has needed long transitions may have slower parts that have not shown yet. */
+  const double hardship = state->stride_time * (double)state->repeats / PPL_USUAL_STRIDE;
+  if ((double)ppl_age(state) < PPL_SETTLED_LENGTH * ppl_maximum(hardship, 1)) return 0;
   int could_be_dense = plan->max_rank >= plan->dimension && plan->metric != PPL_METRIC_LOW_RANK;
   int awaits_dense = plan->metric == PPL_METRIC_DENSE || steps_per_draw > PPL_DEAR_DRAW;
   int lacks_rows = 100 * state->window_rows < PPL_DENSE_ROWS_PERCENT * plan->dimension;
@@ -102,7 +104,8 @@ PPL_INLINE double widest_stretch(const ppl_chain *chain) {
 }
 
 /* Returns what the refit cost. */
-PPL_INLINE double refit_metric(ppl_chain *chain, double budget, ppl_arena arena) {
+PPL_INLINE double refit_metric(ppl_chain *chain, double budget, int has_old_units,
+                               ppl_arena arena) {
   const ppl_plan *plan = &chain->plan;
   ppl_state *state = &chain->state;
   const ppl_int rows = state->window_rows, size = subspace_size(plan, rows, budget);
@@ -118,7 +121,7 @@ PPL_INLINE double refit_metric(ppl_chain *chain, double budget, ppl_arena arena)
   if (size && !jumps_often(state)) ppl_fit_correction(chain, x, g, size, arena);
 
   double ratio = before / stiffness(chain, g, arena);
-  if (!(ratio > 0 && ratio < PPL_INF)) ratio = 1;
+  if (!(has_old_units && ratio > 0 && ratio < PPL_INF)) ratio = 1;
   if (plan->adapts_step_size)
     state->step_size = ppl_minimum(state->step_size * ratio, PPL_LARGEST_STEP);
   state->step_size_updates =
@@ -162,8 +165,8 @@ PPL_INLINE void open_window(ppl_chain *chain) {
   state->window_rows = state->window_older_rows = kept;
 }
 
-/* Returns what it cost. */
-PPL_EXPORT double ppl_close_window(ppl_chain *chain, double *work) {
+/* Returns what it cost. The old metric says nothing of a window that is in new units. */
+PPL_EXPORT double ppl_close_window(ppl_chain *chain, int has_old_units, double *work) {
   const ppl_plan *plan = &chain->plan;
   ppl_state *state = &chain->state;
   if (ppl_starts_again(chain)) return 0;
@@ -172,8 +175,11 @@ PPL_EXPORT double ppl_close_window(ppl_chain *chain, double *work) {
   int is_last = state->tuned >= state->warmup_length - closing_length(state->warmup_length);
   if (ppl_age(state) >= PPL_RECENTLY_TRANSIENT && state->window_rows > PPL_MIXING_ROWS) {
     effective_sizes sizes = measure_mixing(chain);
+    const double duration = state->stride_time * (double)state->repeats;
     if (state->stride_time > 0) tune_stride(chain, sizes);
-    if (!is_last && plan->ends_warmup_early && has_settled(chain, sizes, steps_per_draw)) {
+    const double new_duration = state->stride_time * (double)state->repeats;
+    const int may_end = plan->ends_warmup_early && new_duration <= PPL_SETTLED_GROWTH * duration;
+    if (!is_last && may_end && has_settled(chain, sizes, steps_per_draw)) {
       is_last = 1;
       ppl_int closing = closing_length(state->tuned);
       state->warmup_length = ppl_iminimum(state->tuned + closing, state->warmup_length);
@@ -184,7 +190,7 @@ PPL_EXPORT double ppl_close_window(ppl_chain *chain, double *work) {
   /* A refit may cost a part of the transitions that it serves: the next window's, or the draws'. */
   double draw_cost = steps_per_draw * (plan->gradient_cost + ppl_stretch_cost(plan, state->rank));
   double budget = draw_cost * (is_last ? PPL_DRAWS_SERVED : length);
-  double cost = refit_metric(chain, budget, PPL_STRUCT(ppl_arena){work});
+  double cost = refit_metric(chain, budget, has_old_units, PPL_STRUCT(ppl_arena){work});
   if (is_last) state->window_end = state->window_rows = state->window_older_rows = 0;
   else open_window(chain);
   return cost;

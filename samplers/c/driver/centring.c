@@ -8,19 +8,18 @@
  */
 #include "driver/ppl_coordinates.h"
 #include "adaptation/ppl_restart.h"
-#include "adaptation/ppl_stride.h"
 
 #ifdef __CUDACC__ /* where refit.c is in the same unit */
 #define CLOSE_WINDOW(run) ppl_close_window
 #else
-#define CLOSE_WINDOW(run) ((double (*)(ppl_chain *, double *))(run)->close_window)
+#define CLOSE_WINDOW(run) ((double (*)(ppl_chain *, int, double *))(run)->close_window)
 #endif
 
 typedef struct {
   ppl_int rows, width;
   double *values, *gradients, *locations, *scales; /* a row for each draw */
   const double *is_non_centred;
-  double *weights[3], *shares, *couplings;
+  double *weights[3], *data_shares, *couplings;
 } survey;
 
 PPL_EXPORT ppl_int ppl_centring_work(const ppl_plan *plan) {
@@ -60,6 +59,7 @@ PPL_FUNCTION survey take_survey(const ppl_run *run, ppl_runner *runner, const pp
       ppl_vd prior = ppl_vload(prior_weights + i) / (scale * scale);
       ppl_vd precision = prior + ppl_vload(precisions + i), root = ppl_vsqrt(precision);
       ppl_vd mean = (prior * ppl_vload(to.locations + i) + ppl_vload(pulls + i)) / precision;
+      /* The value that has the location and the scale: the model's, or the effect made of it. */
       ppl_vstore(to.position + i, mean + ppl_vload(to.position + i) / root);
       ppl_vstore(to.gradient + i, ppl_vload(to.gradient + i) * root);
     }
@@ -115,8 +115,7 @@ PPL_FUNCTION void fit_block(const survey *s, ppl_int i) {
     add_pair(&standard, one, (ppl_vload(s->values + at) - mean) / deviation,
              ppl_vload(s->gradients + at) * deviation);
     add_pair(&parents, one, ppl_vload(s->locations + at), scale);
-    ppl_vd share = ppl_vselect(is_centred, precision, prior) * variance;
-    shares += share * share;
+    shares += precision * variance * precision * variance;
   }
 
   /* The variances of draws and gradients multiply to 1 for an independent normal, else to more. */
@@ -126,18 +125,21 @@ PPL_FUNCTION void fit_block(const survey *s, ppl_int i) {
   ppl_vstore(s->weights[0] + i, ppl_vselect(is_used, one, non_centred));
   ppl_vstore(s->weights[1] + i, ppl_vselect(is_used, precision, one - non_centred));
   ppl_vstore(s->weights[2] + i, ppl_vselect(is_used, pull, zero));
-  ppl_vstore(s->shares + i, ppl_vselect(is_used, shares / (double)s->rows, one));
+  shares = shares / (double)s->rows;
+  ppl_vstore(s->data_shares + i, ppl_vselect(is_used, shares, one));
   ppl_vd coupling = (PPL_LOCATION_COUPLING * parents.xx + 2 * parents.yy) / parents.weight;
-  coupling *= ppl_vselect(is_centred, 1 / (parents.y * parents.y), precision);
-  ppl_vstore(s->couplings + i, ppl_vselect(is_used, coupling, zero));
+  ppl_vd imposed = ppl_vselect(ppl_vlt(ppl_vsplat(PPL_RULING_SHARE), shares), precision, zero);
+  imposed *= PPL_NON_CENTRED_COUPLING;
+  imposed = ppl_vselect(is_centred, 1 / (parents.y * parents.y), imposed);
+  ppl_vstore(s->couplings + i, ppl_vselect(is_used, coupling * imposed, zero));
 }
 
 PPL_FUNCTION void fit_weights(const survey *s) {
   PPL_EACH_BLOCK(i, s->width) fit_block(s, i);
 }
 
-/* Whether some variables are ruled by their priors, and hold their parents back by more than the
- * translations would cost. */
+/* Whether some variables are written in the form that does not suit them, and hold their parents
+ * back by more than the translations would cost. */
 PPL_FUNCTION int is_worthwhile(const ppl_run *run, const survey *s, double largest_share,
                                double least_coupling) {
   const ppl_centring *centring = run->centring;
@@ -145,8 +147,9 @@ PPL_FUNCTION int is_worthwhile(const ppl_run *run, const survey *s, double large
   for (ppl_int k = 0; k < centring->span_count; k++) {
     const ppl_int start = centring->spans[3 * k], stop = centring->spans[3 * k + 1];
     double shares = 0, coupling = 0;
-    for (ppl_int i = start; i < stop; i++) shares += s->shares[i], coupling += s->couplings[i];
-    if (shares < largest_share * (double)(stop - start)) total_coupling += coupling;
+    for (ppl_int i = start; i < stop; i++) shares += s->data_shares[i], coupling += s->couplings[i];
+    const ppl_int is_centred = centring->spans[3 * k + 2];
+    if (!is_centred || shares < largest_share * (double)(stop - start)) total_coupling += coupling;
   }
   const double relative_cost = ppl_maximum(centring->cost / run->plan->gradient_cost, 1);
   return total_coupling > least_coupling * relative_cost;
@@ -192,7 +195,7 @@ PPL_FUNCTION double refit_standardised(const ppl_run *run, ppl_runner *runner, p
     ppl_to_model(run, runner, to.position, unused, logp);
     ppl_store(logp, model.window_logps[row] + *logp);
   }
-  double cost = CLOSE_WINDOW(run)(chain, refit_work);
+  double cost = CLOSE_WINDOW(run)(chain, 0, refit_work);
   *own = model;
   const ppl_int kept = chain->state.window_rows, dropped = rows - kept;
   ppl_copy(own->window_positions, own->window_positions + dropped * width, kept * width);
@@ -231,20 +234,14 @@ PPL_INLINE int choose_weights(const ppl_run *run, ppl_runner *runner, const ppl_
 PPL_EXPORT double ppl_close_centred_window(const ppl_run *run, ppl_runner *runner,
                                            ppl_chain *chain, double *work) {
   ppl_state *state = &chain->state;
-  const double step_size = state->step_size;
   double *refit_work = work + ppl_centring_work(&chain->plan);
   double cost = (double)(state->window_rows * chain->plan.width) * PPL_COST_PER_CENTRED_ELEMENT;
   const int has_switched = choose_weights(run, runner, chain, work);
   if (has_switched) state->rank = state->is_dense = 0;
   if (ppl_is_recentred(run, runner))
     cost += refit_standardised(run, runner, chain, work, refit_work);
-  else cost += CLOSE_WINDOW(run)(chain, refit_work);
+  else cost += CLOSE_WINDOW(run)(chain, !has_switched, refit_work);
   if (state->next_start && ppl_is_recentred(run, runner)) set_weights(run, runner, chain, 0);
-  if (has_switched) { /* the old metric and energy errors say nothing of the new coordinates */
-    state->step_size = step_size;
-    state->step_size_updates = 0;
-    shorten_stride(state, PPL_MOST_STRIDE_CHANGE);
-    state->repeats = 1;
-  }
+  if (has_switched) state->step_size_updates = 0;
   return cost;
 }

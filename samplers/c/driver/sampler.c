@@ -43,7 +43,7 @@ PPL_INLINE double close_window(const ppl_run *run, ppl_runner *runner, double *r
   typedef double centred(const ppl_run *, ppl_runner *, ppl_chain *, double *);
   if (run->centring)
     return ((centred *)run->centring->close_window)(run, runner, runner->chain, refit_work);
-  return ((double (*)(ppl_chain *, double *))run->close_window)(runner->chain, refit_work);
+  return ((double (*)(ppl_chain *, int, double *))run->close_window)(runner->chain, 1, refit_work);
 }
 
 PPL_INLINE double take_answer(ppl_run *run, ppl_runner *runner, double *refit_work) {

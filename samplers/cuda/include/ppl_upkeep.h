@@ -41,7 +41,7 @@ PPL_KERNEL ppl_refit(const ppl_refits *refits, ppl_int work_size) {
     ppl_chain chain = *runner.chain;
     double *work = refits->work + ppl_warp() * work_size;
     if (PPL_HAS_CENTRING(run)) ppl_close_centred_window(run, &runner, &chain, work);
-    else ppl_close_window(&chain, work);
+    else ppl_close_window(&chain, 1, work);
     runner.awaits_refit = 0;
     if (ppl_carries_on(run, &runner, &chain)) ppl_resume(&chain);
     ppl_translate_query(run, &runner, &chain);
