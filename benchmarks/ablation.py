@@ -1,11 +1,11 @@
-"""What each part of the sampler is worth: ESS per second without it, over that with it.
+"""What each part of the sampler is worth: ESS per gradient without it, over that with it.
 
     python benchmarks/ablation.py [--suites posteriors awkward heavy] [--without strides ...] [-v]
 
 A figure is a geometric mean over a suite's models and seeds, and the least of any model follows it.
-ESS is the smallest bulk or tail ESS of any free variable, and the time is the CPU's, for a repeated
-fit. Each variant runs an edited copy of the sampler in a process of its own. The suites other than
-`awkward` are read from `../shared`.
+ESS is the smallest bulk or tail ESS of any free variable, and gradients include warm-up's. A clock
+would drift by more than most of the differences. Each variant runs an edited copy of the sampler in
+a process of its own. The suites other than `awkward` are read from `../shared`.
 """
 
 import argparse
@@ -17,13 +17,12 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import awkward
 import numpy as np
-from timing import fit, least_ess
+from timing import counted_fit, least_ess
 
 import ppl as pm
 import samplers
@@ -35,7 +34,7 @@ LEFT_OUT = {"horseshoe"}
 
 
 def constants(**values):
-    return {"edits": [(rf"(#define PPL_{k}) +\S+", rf"\1 ({x})") for k, x in values.items()]}
+    return {"constants": values}
 
 
 VARIANTS = {
@@ -48,14 +47,11 @@ VARIANTS = {
     "repeats": constants(MOST_REPEATS=1),
     "halving steps": constants(LEAST_LARGE_ERROR=1e300),
     "over-relaxed momentum": constants(MOMENTUM_BLUR=2),
-    "the matching place": {"edits": [(r"if \(chain->plan.is_textbook\) quantile", "quantile")]},
     "a least length": constants(HALF_CYCLE=0),
-    "jittered steps": constants(STEP_JITTER=0),
     "a second start": constants(TWO_STARTS_WARMUP=10**9),
     "shallow early trees": constants(FIRST_DEPTH=20),
     "looking for jumps": constants(SHORT_STEP=0),
     "dropping chance stretches": constants(NOISE_FACTOR=0),
-    "waiting for a dense metric": constants(DEAR_DRAW=1e300),
     "an early end of warm-up": {"tune": 1000},
     "a correction to the diagonal": {"metric": "diag"},
     "reparameterizing": {"reparameterize": False},
@@ -71,17 +67,14 @@ def models_of(suite):
 
 
 def log_rates(variant, suite):
-    """Return each model's mean log of ESS per second."""
-    options = {k: x for k, x in VARIANTS[variant].items() if k != "edits"} | {"cores": 1}
+    """Return each model's mean log of ESS per gradient."""
+    options = {k: x for k, x in VARIANTS[variant].items() if k != "constants"} | {"cores": 1}
     rates = {}
     for name, model in models_of(suite).items():
-        fit(model, **options | {"draws": 1, "tune": 0, "chains": 1})
         logs = []
         for seed in range(SEEDS[suite]):
-            started = time.process_time()
-            result = fit(model, seed, **options)
-            seconds = time.process_time() - started
-            logs.append(np.log(least_ess(result, [x.name for x in model.free_RVs]) / seconds))
+            result, gradients = counted_fit(model, seed, **options)
+            logs.append(np.log(least_ess(result, [x.name for x in model.free_RVs]) / gradients))
         rates[name] = np.mean(logs)
     return rates
 
@@ -89,10 +82,11 @@ def log_rates(variant, suite):
 def measure(variant, suite):
     with tempfile.TemporaryDirectory() as folder:
         copy = shutil.copytree(Path(samplers.__file__).parent, Path(folder, "samplers"))
-        for pattern, replacement in VARIANTS[variant].get("edits", []):
-            texts = {path: path.read_text() for path in copy.rglob("*.h")}
-            (path,) = [path for path, text in texts.items() if re.search(pattern, text)]
-            path.write_text(re.sub(pattern, replacement, texts[path]))
+        header = copy / "c" / "ppl_constants.h"
+        for name, value in VARIANTS[variant].get("constants", {}).items():
+            text, count = re.subn(rf"(#define PPL_{name}) +\S+", rf"\1 {value}", header.read_text())
+            assert count == 1, name
+            header.write_text(text)
         places = [folder, str(Path(__file__).parent), *sys.path]
         code = "import ablation, json, sys; print(json.dumps(ablation.log_rates(*sys.argv[1:])))"
         output = subprocess.check_output(

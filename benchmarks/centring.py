@@ -9,7 +9,7 @@ include warm-up.
 import time
 
 import numpy as np
-from timing import fit, least_ess
+from timing import counted_fit, fit, least_ess
 
 import ppl as pm
 
@@ -53,13 +53,11 @@ def measure(build, centred, reparameterize):
     ess = gradients = seconds = divergences = 0
     for seed in range(SEEDS):
         started = time.process_time()
-        fit(model, seed, reparameterize=reparameterize, cores=1)
+        result, count = counted_fit(model, seed, reparameterize=reparameterize, cores=1)
         seconds += time.process_time() - started
-        result = fit(model, seed, reparameterize=reparameterize, discard_tuned_samples=False)
         names = [name for name in result["posterior"].data_vars if name != "z"]
         ess += least_ess(result, names)
-        for group in ("warmup_sample_stats", "sample_stats"):
-            gradients += float(result[group]["n_steps"].sum())
+        gradients += count
         divergences += int(result["sample_stats"]["diverging"].sum())
     return 1000 * ess / gradients, ess / seconds, divergences
 

@@ -10,6 +10,7 @@ from unittest import mock
 import numpy as np
 
 import ppl as pm
+import samplers
 from ppl_core import native
 from samplers.diagnostics import UNDECIDED, Screen
 
@@ -56,6 +57,19 @@ def gradients(kernel, count):
 def fit(model, seed=1, **options):
     options = {"progressbar": False, "compute_convergence_checks": False} | options
     return pm.sample(model=model, random_seed=seed, **options)
+
+
+def counted_fit(model, seed=1, **options):
+    """Return a fit and its gradients. Its own statistics would lack those of longer warm-ups."""
+    runs, sample = [], samplers.sample
+
+    def watched(job, **how):
+        runs.append(sample(job, **how))
+        return runs[-1]
+
+    with mock.patch.object(samplers, "sample", watched):
+        result = fit(model, seed, **options)
+    return result, sum(state.gradients for state in runs[0].states)
 
 
 def least_ess(result, names=None):

@@ -154,7 +154,6 @@ typedef struct {
   int repeats_left, has_diverged; /* the latter in any trajectory of the transition */
   int diverged, reached_limit, has_jumped, has_moved, has_exited;
   ppl_int length, longest; /* of this trajectory and of any, in steps before halving */
-  double quantiles[PPL_MAX_DEPTH];
   ppl_span pending[PPL_MAX_DEPTH]; /* by level: a span of 2^level points that awaits its sibling */
   double logps[PPL_MAX_POINTS], energies[PPL_MAX_POINTS];
   ppl_int indices[PPL_MAX_POINTS]; /* in steps from the start */

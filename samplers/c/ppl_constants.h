@@ -6,7 +6,7 @@
 /* A transition. */
 #define PPL_LARGEST_LOG_WEIGHT 600 /* keeps a sum of weights finite, far from the typical set */
 #define PPL_MOMENTUM_BLUR 0.3      /* or over-relaxation would swap two speeds for ever */
-#define PPL_STEP_JITTER 0.35       /* breaks resonance where the period is unknown */
+#define PPL_STEP_JITTER 0.35       /* keeps plain HMC from resonating */
 #define PPL_LARGEST_STEP 2         /* leapfrog's limit of stability on a standard normal */
 #define PPL_LARGEST_STAGE 1.5      /* and that of three stages */
 #define PPL_HALF_CYCLE 3.1         /* under pi, in which a standard normal's trajectory turns */
@@ -103,8 +103,7 @@
 #define PPL_SETTLED_ESS 30        /* of every coordinate: enough for its scale, */
 #define PPL_SETTLED_ONE_IN 6      /* or this part of the rows, where memory allows few */
 #define PPL_SETTLED_GROWTH 1.2    /* warm-up goes on while transitions lengthen by more */
-#define PPL_DEAR_DRAW 8           /* gradients, past which a dense mass matrix is worth the wait */
-#define PPL_DENSE_ROWS_PERCENT 150 /* of the dimension, which that waits for */
+#define PPL_DENSE_ROWS_PERCENT 150 /* of the dimension, which a dense mass matrix waits for */
 
 /* The mass matrix. */
 #define PPL_MOST_DEVIATIONS 30    /* a scale's growth in one window, where gradients set no bound */

@@ -82,9 +82,9 @@ def test_no_bias(step, settings):
     [
         ("ppl_random.h", "ppl_vsqrt(-2 * ", "ppl_vsqrt(-2.02 * "),
         (TRAJECTORY, "ppl_minimum(-error,", "ppl_minimum(-0.97 * error,"),
-        (TRAJECTORY, "* tree->weight / total;", "* 0.5 * total / total;"),
+        (TRAJECTORY, "* span.weight < older->weight)", "< 0.5)"),
     ],
-    ids=["momentum 0.5% too long", "weights slightly flat", "quantile blind to weights"],
+    ids=["momentum 0.5% too long", "weights slightly flat", "choice blind to weights"],
 )
 def test_a_planted_bias_is_caught(tmp_path, header, right, wrong):
     library = planted(tmp_path, header, right, wrong)

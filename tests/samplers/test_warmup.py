@@ -149,7 +149,8 @@ def efficiency(values):
 @pytest.mark.parametrize("dimension", [10, 1000])
 def test_three_gradients_give_an_independent_draw_of_a_normal(dimension):
     trace = fit(hand_kernels.standard_normal(dimension)).draws
-    assert trace.stats["n_steps"].mean() < 3.1
+    # Now and then warm-up takes one of many coordinates for a slow one, and a stride has two steps.
+    assert np.median(trace.stats["n_steps"]) == 3 and trace.stats["n_steps"].mean() < 4
     # Squares have a correlation of 0.07 after a stride, and of 1 after the 14% of rejections.
     assert efficiency(trace.values[0]) > 0.9 and efficiency(trace.values[0] ** 2) > 0.66
 

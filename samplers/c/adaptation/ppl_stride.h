@@ -6,7 +6,7 @@
 
 /* The least effective size among neighbouring series, each judged from its jumps as if it were an
  * autoregression. */
-PPL_FUNCTION double effective_rows(const double *series, ppl_int count, ppl_int stride,
+PPL_FUNCTION double effective_rows(const double *series, ppl_int count, ppl_int width,
                                    ppl_int rows) {
   const ppl_vd all = ppl_vsplat((double)rows), zero = ppl_vsplat(0);
   ppl_vd least = ppl_vsplat(PPL_INF);
@@ -14,7 +14,7 @@ PPL_FUNCTION double effective_rows(const double *series, ppl_int count, ppl_int 
     const ppl_vd first = ppl_vload_strided(series + i, 1, count - i);
     ppl_vd sum = zero, squares = zero, jumps = zero, before = first;
     for (ppl_int row = 1; row < rows; row++) {
-      ppl_vd now = ppl_vload_strided(series + row * stride + i, 1, count - i);
+      ppl_vd now = ppl_vload_strided(series + row * width + i, 1, count - i);
       ppl_vd value = now - first, jump = now - before;
       sum += value, squares += value * value, jumps += jump * jump, before = now;
     }
@@ -110,7 +110,9 @@ PPL_INLINE void tune_stride(ppl_chain *chain, effective_sizes sizes) {
   const double growth = clipped(wanted / share, PPL_LEAST_REPEAT_CHANGE, 1 + awaits_energy);
   const double repeats =
       ppl_minimum((double)state->repeats * growth + 0.5, affordable / state->stride_time);
-  state->repeats = (ppl_int)clipped(repeats, 1, PPL_MOST_REPEATS);
+  /* Steps on discrete variables, which a slow chain may be waiting on, would not be repeated. */
+  const double most = chain->plan.changes_density ? 1 : PPL_MOST_REPEATS;
+  state->repeats = (ppl_int)clipped(repeats, 1, most);
 }
 
 /* Begin or end striding. NUTS's trajectories have lasted for about `duration`. */

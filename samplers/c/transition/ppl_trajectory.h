@@ -82,21 +82,14 @@ PPL_INLINE void ppl_begin_subtree(ppl_chain *chain) {
   tree->leaves = tree->subtree_effort = 0;
 }
 
-/* Join a finished subtree to the trajectory. Returns whether the trajectory is over.
- *
- * The start's place in the trajectory is one uniform quantile for each level of the tree. Later
- * subtrees choose between their halves by those same quantiles, in place of fresh numbers. That
- * leaves each point as likely as before, but a move to the new half then lands at the matching
- * place, about half a trajectory away and never next door. */
+/* Join a finished subtree to the trajectory. Returns whether the trajectory is over. */
 PPL_INLINE int ppl_join_subtree(ppl_chain *chain, const ppl_span *subtree) {
   ppl_tree *tree = &chain->tree;
-  double total = tree->weight + subtree->weight;
   int moves = ppl_uniform(&chain->random) * tree->weight < subtree->weight;
   tree->choice = moves ? subtree->choice : tree->choice;
   tree->has_moved |= moves;
-  double from_far_end = ppl_uniform(&chain->random) * tree->weight / total;
-  tree->quantiles[tree->depth++] = tree->is_forward ? from_far_end : 1 - from_far_end;
-  tree->weight = total;
+  tree->weight += subtree->weight;
+  tree->depth++;
 
   if (chain->plan.max_steps) return 1;
   int near = tree->ends[tree->is_forward], far = tree->ends[!tree->is_forward];
@@ -123,10 +116,8 @@ PPL_INLINE int ppl_add_leaf(ppl_chain *chain, double weight) {
   for (; tree->leaves >> level & 1; level++) {
     const ppl_span *older = &tree->pending[level];
     if (ppl_joined_spans_turn(chain, level, older->first, older->last, &span)) return 1;
-    double quantile = tree->is_forward ? tree->quantiles[level] : 1 - tree->quantiles[level];
-    if (chain->plan.is_textbook) quantile = ppl_uniform(&chain->random);
     span.weight += older->weight;
-    span.choice = quantile * span.weight < older->weight ? older->choice : span.choice;
+    if (ppl_uniform(&chain->random) * span.weight < older->weight) span.choice = older->choice;
     span.first = older->first;
   }
   if (level == tree->depth) return ppl_join_subtree(chain, &span);
@@ -153,7 +144,7 @@ PPL_INLINE void ppl_choose_steps(ppl_chain *chain, ppl_int most) {
     tree->step_size = ppl_minimum(time / (double)tree->leaf_steps, largest);
     return;
   }
-  const int is_jittered = plan->adapts_step_size && !plan->is_textbook;
+  const int is_jittered = plan->adapts_step_size && plan->max_steps;
   tree->step_size = largest * (1 - is_jittered * PPL_STEP_JITTER * uniform);
   const double steps = ppl_minimum(plan->path_length / tree->step_size, (double)plan->max_steps);
   tree->stages = 1;

@@ -19,6 +19,8 @@ from tests.support.fits import posterior_of, quick_fit
 
 pytestmark = [pytest.mark.results, pytest.mark.filterwarnings("error::RuntimeWarning")]
 SEEDS = (1, 2)
+PLAIN = {"reparameterize": False, "step": ppl.NUTS(textbook=True), "metric": "diag"}
+"""A sampler that mild funnels do trouble."""
 
 
 def explained(model, seed=1, **options):
@@ -51,7 +53,7 @@ def test_neals_funnel(seed):
 
 
 def test_centred_schools_by_their_labels():
-    found = only(explained(planted.schools(centred=True), reparameterize=False), "funnel")
+    found = only(explained(planted.schools(centred=True), **PLAIN), "funnel")
     assert found.elements[:2] == ("tau", "theta[A]") and "non-centred" in found.advice
 
 
@@ -95,7 +97,7 @@ def test_strong_data_on_a_non_centred_variable_get_the_opposite_advice():
     with ppl.Model() as model:
         effects = ppl.Normal("mu", 0, 5) + ppl.HalfNormal("tau", 5) * ppl.Normal("z", shape=5)
         ppl.Normal("y", effects[group], 0.03, observed=group)
-    assert "write it centred" in explained(model, reparameterize=False)[0].advice
+    assert "write it centred" in explained(model, **PLAIN)[0].advice
     assert not list(explained(model))
 
 
