@@ -72,6 +72,8 @@
 #define PPL_STRIDE_SHARE 0.8        /* they aim for this, past which tails gain nothing */
 #define PPL_LEAST_STRIDE_CHANGE 0.75 /* in one window, whose evidence is noisy */
 #define PPL_MOST_STRIDE_CHANGE 1.5
+#define PPL_STALLED_SHARE 0.25      /* a smaller one is no noise, and calls for the whole change, */
+#define PPL_STALLED_LENGTH 200      /* once a better mass matrix is no longer to be expected */
 #define PPL_STRIDE_PER_WIDTH 3      /* a longer one would only swing the widest coordinate back */
 #define PPL_GAIN_TO_SHORTEN 3       /* two fits of a mass matrix differ by less by chance */
 #define PPL_REPEAT_SHARE 0.35       /* repeats aim for enough to pass the convergence checks */
@@ -100,6 +102,7 @@
 #define PPL_LEAST_TIME_LENGTH 12  /* from then on, scales are good enough to set a time */
 #define PPL_MIXING_ROWS 20        /* autocorrelation means nothing in so few */
 #define PPL_SETTLED_LENGTH 100    /* the least time in the typical set before warm-up may end */
+#define PPL_EASY_STEPS 4          /* for a draw; with more, that time grows in proportion */
 #define PPL_SETTLED_ESS 30        /* of every coordinate: enough for its scale, */
 #define PPL_SETTLED_ONE_IN 6      /* or this part of the rows, where memory allows few */
 #define PPL_SETTLED_GROWTH 1.2    /* warm-up goes on while transitions lengthen by more */

@@ -100,14 +100,17 @@ PPL_INLINE void tune_stride(ppl_chain *chain, effective_sizes sizes) {
   const double older = (double)state->window_older_rows / (double)state->window_rows;
   double time = older * state->older_stride_time + (1 - older) * state->stride_time;
   const double change = ppl_sqrt(PPL_STRIDE_SHARE / share); /* a short move's share is its square */
-  time *= clipped(change, PPL_LEAST_STRIDE_CHANGE, is_logp_slow ? 1 : PPL_MOST_STRIDE_CHANGE);
+  const int is_stalled = share < PPL_STALLED_SHARE && ppl_age(state) > PPL_STALLED_LENGTH;
+  const double most_change = is_stalled ? change : PPL_MOST_STRIDE_CHANGE;
+  time *= clipped(change, PPL_LEAST_STRIDE_CHANGE, is_logp_slow ? 1 : most_change);
   state->older_stride_time = state->stride_time;
   state->stride_time = ppl_minimum(time, ppl_minimum(room, affordable));
   state->stride_time = ppl_maximum(state->stride_time, PPL_USUAL_STRIDE);
 
   const double wanted = time > room ? PPL_STRIDE_SHARE : PPL_REPEAT_SHARE;
   const int awaits_energy = is_logp_slow || time > room;
-  const double growth = clipped(wanted / share, PPL_LEAST_REPEAT_CHANGE, 1 + awaits_energy);
+  const double most_growth = awaits_energy ? (is_stalled ? 4 : 2) : 1;
+  const double growth = clipped(wanted / share, PPL_LEAST_REPEAT_CHANGE, most_growth);
   const double repeats =
       ppl_minimum((double)state->repeats * growth + 0.5, affordable / state->stride_time);
   /* Steps on discrete variables, which a slow chain may be waiting on, would not be repeated. */

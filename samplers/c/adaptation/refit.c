@@ -29,11 +29,11 @@ PPL_FUNCTION void centre(ppl_matrix to, const double *from, double *squares) {
 
 /* Whether the log density and every coordinate have crossed their ranges often enough, and no
  * dense metric is waiting for more draws. */
-PPL_INLINE int has_settled(const ppl_chain *chain, effective_sizes sizes) {
+PPL_INLINE int has_settled(const ppl_chain *chain, effective_sizes sizes, double steps_per_draw) {
   const ppl_plan *plan = &chain->plan;
   const ppl_state *state = &chain->state;
-  /* What has needed long transitions may have slower parts that have not shown yet. */
-  const double hardship = state->stride_time * (double)state->repeats / PPL_USUAL_STRIDE;
+  /* What needs many steps for a stride may have slower parts that have not shown yet. */
+  const double hardship = state->stride_time > 0 ? steps_per_draw / PPL_EASY_STEPS : 1;
   if ((double)ppl_age(state) < PPL_SETTLED_LENGTH * ppl_maximum(hardship, 1)) return 0;
   int lacks_rows = 100 * state->window_rows < PPL_DENSE_ROWS_PERCENT * plan->dimension;
   if (plan->metric == PPL_METRIC_DENSE && lacks_rows) return 0;
@@ -177,7 +177,7 @@ PPL_EXPORT double ppl_close_window(ppl_chain *chain, int has_old_units, double *
     if (state->stride_time > 0) tune_stride(chain, sizes);
     const double new_duration = state->stride_time * (double)state->repeats;
     const int may_end = plan->ends_warmup_early && new_duration <= PPL_SETTLED_GROWTH * duration;
-    if (!is_last && may_end && has_settled(chain, sizes)) {
+    if (!is_last && may_end && has_settled(chain, sizes, steps_per_draw)) {
       is_last = 1;
       ppl_int closing = closing_length(state->tuned);
       state->warmup_length = ppl_iminimum(state->tuned + closing, state->warmup_length);
