@@ -22,12 +22,11 @@ from pathlib import Path
 
 import awkward
 import numpy as np
-from timing import counted_fit, least_ess
+from timing import SHARED, counted_fit, least_ess
 
 import ppl as pm
 import samplers
 
-SHARED = Path(os.environ.get("PPL_SHARED", Path(__file__).resolve().parents[2] / "shared"))
 SEEDS = {"posteriors": 6, "awkward": 4, "heavy": 1}
 LEFT_OUT = {"horseshoe"}
 """It would take longer than all the others, and one seed of it is mostly chance."""

@@ -11,20 +11,17 @@ The last column is the time over the greater limit. Without ../shared, only gene
 
 import importlib.util
 import math
-import os
 import sys
-from pathlib import Path
 
 import everyday
 import numpy as np
-from timing import best_of, density_of, gradients, seconds
+from timing import SHARED, best_of, density_of, gradients, seconds
 
 import ppl as pm
 from ppl_core import native
 from ppl_core.blas_threads import single_threaded_blas
 from ppl_core.kernel import address_of, aligned_zeros
 
-SHARED = Path(os.environ.get("PPL_SHARED", Path(__file__).resolve().parents[2] / "shared"))
 HEAVY = SHARED / "heavy" / "models.py"
 
 _PROBES = """

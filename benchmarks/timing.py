@@ -5,6 +5,7 @@ import os
 import tempfile
 import time
 import tracemalloc
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -13,6 +14,8 @@ import ppl as pm
 import samplers
 from ppl_core import native
 from samplers.diagnostics import UNDECIDED, Screen
+
+SHARED = Path(os.environ.get("PPL_SHARED", Path(__file__).resolve().parents[2] / "shared"))
 
 _REPEAT = """
 #include "ppl_abi.h"
