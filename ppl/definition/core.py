@@ -13,7 +13,7 @@ from ppl import context
 from ppl.definition import imputation
 from ppl.definition.checks import DataChecker
 from ppl.definition.coords import Dimension, check_name, to_labels, without_repeats
-from ppl.definition.entries import UNSET, Dims, Entry, Observed
+from ppl.definition.entries import UNSET, Dims, Entry, Hidden, Observed, Random
 from ppl.definition.shared import SharedExtent, SharedSlot
 from ppl.distributions.leaves import reached
 from ppl.distributions.shapes import MAX_ELEMENTS, now
@@ -100,6 +100,12 @@ class Definition(context.Context):
 
         return self.kept("entries", split)
 
+    @property
+    def hidden(self) -> dict[str, Hidden]:
+        """The states of its series, unless a variable has taken their name."""
+        found = [entry.states for entry in self.written.values() if isinstance(entry, Random)]
+        return {x.name: x for x in found if x is not None and x.name not in self.written}
+
     def of_kind(self, kind: type[E], keys: Any = None) -> list[E]:
         """Return all variables of a kind, or those of `keys`, which must be of that kind."""
         entries = self.entries.values() if keys is None else self.select(keys)
@@ -122,7 +128,10 @@ class Definition(context.Context):
                 entry = self.entries.get(candidate)
             if entry is not None:
                 return entry
-        close = difflib.get_close_matches(name, self.entries, 3)
+        hidden = self.hidden
+        if states := hidden.get(name) or hidden.get(self.name_for(name)):
+            return states
+        close = difflib.get_close_matches(name, [*self.entries, *hidden], 3)
         hint = f"; did you mean {' or '.join(map(repr, close))}?" if close else ""
         raise KeyError(f"the model has no variable {name!r}{hint}")
 

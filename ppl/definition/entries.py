@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
+
+import numpy as np
 
 from ppl.distributions.base import Distribution
 from ppl.distributions.constraints import UNSET, Constraint, Unset, region_of
 from ppl.distributions.leaves import distribution_of
+from ppl.distributions.timeseries.hidden import HiddenSeries
 from ppl.distributions.transforms.base import Transform
 from ppl.errors import Origin
 from ppl_core.graph.node import Node
@@ -40,6 +44,22 @@ class Random(Entry):
     @property
     def distribution(self) -> Distribution:
         return distribution_of(self.node)
+
+    @functools.cached_property
+    def states(self) -> Hidden | None:
+        series, name, dim = self.distribution, f"{self.name}_states", f"{self.name}_state"
+        if not isinstance(series, HiddenSeries):
+            return None
+        dims = (self.dims or (None,) * self.node.ndim)[: len(series.batch_shape) + 1]
+        coords = {dim: np.array(series.state_names)} if series.state_names else {}
+        return Hidden(
+            name=name,
+            node=series.states_given(self.node, name),
+            dims=(*dims, *coords),
+            origin=self.origin,
+            series=self.name,
+            coords=coords,
+        )
 
 
 @dataclass(eq=False, kw_only=True)
@@ -95,6 +115,16 @@ class Observed(Random):
     """What a result shows as its data, where `observations` has unknowns for those missing."""
     split: tuple[bytes, list[Entry]] | None = field(default=None, init=False, repr=False)
     """The last pattern of missing values, with the entries that stand for this one under it."""
+
+
+@dataclass(eq=False, kw_only=True)
+class Hidden(Entry):
+    """The states of a series, given its values. Only predictive draws have them."""
+
+    role = "hidden"
+    series: str
+    coords: dict[str, Any]
+    """The labels of the dimension that it alone has, if any."""
 
 
 @dataclass(eq=False, kw_only=True)

@@ -25,6 +25,7 @@ from ppl.distributions.multivariate.totals import (
 from ppl.distributions.numerics.axes import sum_last
 from ppl.distributions.regions import Region, is_shared
 from ppl.distributions.shapes import now
+from ppl.distributions.timeseries.hidden import HiddenSeries
 from ppl.distributions.transforms.base import Interval, Transform
 from ppl_core import ops
 from ppl_core.graph.node import FLOAT, Node, Shape, constant
@@ -46,6 +47,13 @@ class Gap(Distribution):  # Checkpoints store the name of a family.
 
 
 def find(entry: Entry) -> np.ndarray | None:
+    """Return where a variable's observations are to be imputed, if any are."""
+    if isinstance(entry, Observed) and entry.distribution.marginalizes_missing:
+        return None
+    return unseen(entry)
+
+
+def unseen(entry: Entry) -> np.ndarray | None:
     """Return where a variable's observations are missing, if any are."""
     if not isinstance(entry, Observed) or entry.observations.dtype != FLOAT:
         return None
@@ -62,9 +70,10 @@ def by_event(entry: Observed, missing: np.ndarray) -> np.ndarray | None:
 
 
 def events_seen(entry: Observed) -> np.ndarray:
-    """Return the events of which something was seen."""
+    """Return the events of which something was seen, or the times for a series of hidden states."""
     is_seen = ~np.isnan(known_value(entry.observations))  # type: ignore[arg-type]
-    return np.asarray(is_seen.any(tuple(range(-entry.distribution.event_ndim, 0))))
+    ndim = entry.distribution.event_ndim - isinstance(entry.distribution, HiddenSeries)
+    return np.asarray(is_seen.any(tuple(range(-ndim, 0))))
 
 
 def places_seen(entry: Observed, labels: Mapping[str, np.ndarray]) -> list[np.ndarray]:

@@ -136,6 +136,8 @@ def rebuild(model: Definition, changes: Mapping[str, Change], new: Definition) -
 def written_entry(model: Definition, key: Any) -> Entry:
     """Find a variable that is to be changed."""
     name = model.entry(key).name
+    if name in model.hidden:
+        raise ValueError(f"{name!r} is integrated out, so it cannot be changed")
     if name not in model.written:
         raise ValueError(
             f"{name!r} is a part of a variable with missing values: change that variable"

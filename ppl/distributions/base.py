@@ -40,6 +40,10 @@ class Distribution:
     dtype: str = FLOAT
     location_scale: tuple[str, str] | None = None
     """The parameters that shift and scale its unconstrained value, if any, for centring."""
+    marginalizes_missing = False
+    """Whether `logp` takes a NaN for a value that was not seen, so that none is imputed."""
+    draws_step_by_step = False
+    """Whether `random` has a fixed cost for each time, which more draws at once can share."""
 
     logp: Callable[..., Node]
     """`(value, **parameters)` to the log density of each event."""

@@ -74,7 +74,8 @@ def logp(rv: Node, value: Any, *, in_support: bool = False) -> Node:
     distribution = distribution_of(rv)
     x, params = _event_value(distribution, value), distribution.params
     inside = TRUE if in_support else distribution.support_given(**params).contains(x)
-    result = _formula(distribution, "logp")(ops.cast(x, distribution.dtype), **params)
+    dtype = FLOAT if distribution.marginalizes_missing else distribution.dtype
+    result = _formula(distribution, "logp")(ops.cast(x, dtype), **params)
     return _guarded(distribution, x, all_of([validity(rv), inside]), result, -np.inf)
 
 

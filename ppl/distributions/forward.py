@@ -115,14 +115,18 @@ def _random(
     return draws if draws.shape == shape else np.broadcast_to(draws, shape)
 
 
-def draw_component(component: Node, rng: np.random.Generator, size: Size) -> np.ndarray:
-    """Inside a family's `random`: draw from a component, whose batch shape broadcasts to `size`."""
-    distribution = distribution_of(component)
-    params = {
+def arrays_of(distribution: Distribution) -> dict[str, Any]:
+    """Inside a family's `random`: return a component's parameters, as its `random` takes them."""
+    return {
         name: x if isinstance(distribution.parameters[name], Component) else x.attr.array
         for name, x in distribution.params.items()
     }
-    return _random(distribution, rng, tuple(size), params)
+
+
+def draw_component(component: Node, rng: np.random.Generator, size: Size) -> np.ndarray:
+    """Inside a family's `random`: draw from a component, whose batch shape broadcasts to `size`."""
+    distribution = distribution_of(component)
+    return _random(distribution, rng, tuple(size), arrays_of(distribution))
 
 
 def _order_by_sorting(distribution: Distribution) -> int:
@@ -304,7 +308,8 @@ class ForwardSampler:
         shapes: list[Any] = [step.distribution.shape for step in self._draws]
         evaluators = [self._evaluate, *[step.parameters for step in self._draws]]
         widest = max(1, *[x.widest for x in evaluators], *map(math.prod, shapes))
-        if any(x.has_loop for x in evaluators):
+        has_steps = any(step.distribution.draws_step_by_step for step in self._draws)
+        if has_steps or any(x.has_loop for x in evaluators):
             elements *= _LOOP_ALLOWANCE
         return max(1, elements // widest)
 

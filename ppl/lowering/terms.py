@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import NoReturn
 
 import numpy as np
 
+from ppl.definition import imputation
 from ppl.definition.checks import DataChecker
 from ppl.definition.entries import Computed, Entry, Factor, Free, Observed
 from ppl.distributions import density
@@ -17,9 +19,17 @@ from ppl.distributions.transforms.base import Transform
 from ppl.errors import about
 from ppl_core import ops
 from ppl_core.compile import Program, compile_density, compile_graph
-from ppl_core.graph.node import FLOAT, Node, ShapeError
+from ppl_core.graph.node import FLOAT, Node, ShapeError, constant
 from ppl_core.graph.variables import variable
 from ppl_core.graph.walk import substitute, variables_of
+
+
+def _has_gaps(entry: Observed) -> bool:
+    return entry.distribution.marginalizes_missing and imputation.unseen(entry) is not None
+
+
+def _refuse_gaps(name: str) -> NoReturn:
+    raise ValueError(f"it depends on {name!r}, whose missing values are marginalized, not imputed")
 
 
 def conditioned(
@@ -30,6 +40,10 @@ def conditioned(
     """Return a rewriter that puts in the current data, the observations and `value_of` unknowns."""
     rewrite = Rewriter(known, specialise=True)
     for entry in entries:
+        if isinstance(entry, Observed) and _has_gaps(entry):
+            refusal = functools.partial(_refuse_gaps, entry.name)
+            rewrite.deferred.update(dict.fromkeys((entry.node, *entry.aliases), refusal))
+            continue
         with about(entry.name, entry.origin):
             if isinstance(entry, Observed):
                 value = ops.cast(rewrite(entry.observations), entry.node.dtype)
@@ -41,13 +55,19 @@ def conditioned(
     return rewrite
 
 
+def seen_values(entry: Observed) -> Node:
+    """Return the observations: as a constant, if their family plans its work around the gaps."""
+    array = known_value(entry.observations) if entry.distribution.marginalizes_missing else None
+    return entry.observations if array is None else constant(array)
+
+
 def term_of(entry: Entry) -> Node:
     """Return what a variable or potential adds to the log density, in the model's own tensors."""
     if isinstance(entry, Observed):
         distribution = entry.distribution
         support = distribution.support_given(**distribution.params)
         was_checked = known_value(support.contains(entry.observations)) is not None
-        return density.logp(entry.node, entry.observations, in_support=was_checked)
+        return density.logp(entry.node, seen_values(entry), in_support=was_checked)
     if isinstance(entry, Free):
         term = density.logp(entry.node, entry.node, in_support=entry.stays_in_support)
         constraint = entry.distribution.constraint

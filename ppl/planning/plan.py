@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ppl import centring, discrete, latents
-from ppl.definition.entries import UNSET, Computed, Free
+from ppl.definition.entries import UNSET, Computed, Free, Hidden
 from ppl.definition.variables import aligned
 from ppl.distributions.leaves import random_leaves
 from ppl.distributions.transforms.base import CircularTransform
@@ -199,6 +199,11 @@ class Plan:
         if not entries:
             raise ValueError("`var_names` must name at least one variable")
         for entry in entries:
+            if isinstance(entry, Hidden):
+                raise ValueError(
+                    f"{entry.name!r} is integrated out: draw it afterwards, with "
+                    f"`sample_posterior_predictive(fit, var_names=[{entry.name!r}])`"
+                )
             if not isinstance(entry, Free | Computed):
                 raise ValueError(
                     f"`var_names` takes free variables and deterministics, not {entry.name!r}"

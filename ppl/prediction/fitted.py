@@ -198,10 +198,8 @@ class Fitted:
         entries = {leaf.attr: self._entries[leaf.attr] for leaf in leaves}
         return {slot: self.draws.stack(e, self.labels, most) for slot, e in entries.items()}
 
-    def value(self, entry: Entry) -> Node:
-        """Return a variable as the fit had it: its draws, or else its data."""
-        if entry.name in self.draws:
-            return self.stand_in(entry)
+    def observations(self, entry: Entry) -> np.ndarray:
+        """Return the data that the fit had for a variable, with NaN where it was missing."""
         array = self.draws.data(entry.name, entry, self.labels)
         if array is None and isinstance(entry, Observed):
             array = known_value(self.then(entry.observations))
@@ -209,6 +207,13 @@ class Fitted:
             array = known_value(entry.aliases[0])
         if array is None:
             self._refuse(entry.name)
+        return array
+
+    def value(self, entry: Entry) -> Node:
+        """Return a variable as the fit had it: its draws, or else its data."""
+        if entry.name in self.draws:
+            return self.stand_in(entry)
+        array = self.observations(entry)
         missing = np.isnan(array)
         if not missing.any():
             return ops.cast(constant(array), entry.node.dtype)
@@ -235,8 +240,8 @@ class Fitted:
         if (stored := draws.data(entry.name, entry, self.labels)) is not None:
             return not agree(stored, array)
         if entry.name in draws.digests:
-            is_whole = not missing.any() and digest_of(array.astype(entry.node.dtype))
-            return is_whole != draws.digests[entry.name]
+            shown = array if missing.any() else array.astype(entry.node.dtype)
+            return digest_of(shown) != draws.digests[entry.name]
         names = {x.name for x in variables_of([entry.observations])}
         return draws.know_their_data or not names.isdisjoint(self.changed)
 

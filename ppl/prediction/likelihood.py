@@ -16,13 +16,15 @@ from ppl.distributions import density
 from ppl.distributions.leaves import Rewriter, random_leaves
 from ppl.distributions.multivariate.totals import Remainder
 from ppl.distributions.shapes import now
+from ppl.distributions.timeseries.hidden import HiddenSeries
 from ppl.errors import about
-from ppl.lowering.terms import term_of
+from ppl.lowering.terms import seen_values, term_of
 from ppl.model.core import Model
 from ppl.prediction.draws import Draws
 from ppl.prediction.marginals import NoMarginalError, marginal_scores
 from ppl.results import container
 from ppl.results.layout import layout_of
+from ppl_core import ops
 from ppl_core.graph.node import FLOAT, Node
 
 
@@ -61,9 +63,20 @@ def scores_of(model: Model, entries: Sequence[Observed]) -> dict[str, Node]:
     for entry in entries:
         whole = wholes.get(entry, entry)
         with about(whole.name, entry.origin):
-            is_plain = entry.reported is None
-            scores[entry.name] = term_of(entry) if is_plain else marginal_scores(whole)
+            if isinstance(entry.distribution, HiddenSeries):
+                scores[entry.name] = _scores_by_time(entry, entry.distribution)
+            else:
+                is_plain = entry.reported is None
+                scores[entry.name] = term_of(entry) if is_plain else marginal_scores(whole)
     return scores
+
+
+def _scores_by_time(entry: Observed, series: HiddenSeries) -> Node:
+    """Score each time given those before it. If some were not seen, the result is flat."""
+    is_seen, is_valid = imputation.events_seen(entry), density.validity(entry.node)
+    scores = series.logp_by_time(ops.as_float(seen_values(entry)), **series.params)
+    scores = ops.broadcast_to(ops.where(is_valid[..., None], scores, -np.inf), is_seen.shape)
+    return scores if is_seen.all() else imputation.take(scores, is_seen)
 
 
 def _other_terms(model: Model, scores: Mapping[str, Node], rewrite: Rewriter) -> list[Node]:
@@ -108,7 +121,8 @@ def log_likelihoods(
 def labelled(model: Model, draws: Draws, arrays: Mapping[str, np.ndarray]) -> Any:
     """Make the dataset of scores, in which the rows that were seen keep their labels."""
     dims, coords, places = {}, {}, {}
-    for part, whole in _wholes(model).items():
+    series = {entry: entry for entry in model.of_kind(Observed) if entry.states is not None}
+    for part, whole in (_wholes(model) | series).items():
         is_seen = imputation.events_seen(whole)
         own = (whole.dims or (None,) * is_seen.ndim)[: is_seen.ndim]
         if part.name not in arrays or is_seen.all():

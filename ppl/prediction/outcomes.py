@@ -19,6 +19,7 @@ from ppl.prediction.fitted import Fitted, NotRecordedError, agree
 from ppl.prediction.groups import Groups, extended
 from ppl.prediction.matching import known_in, moved
 from ppl.prediction.simulation import parts_of
+from ppl.prediction.states import Smoothing
 from ppl_core import ops
 from ppl_core.graph.node import Node
 
@@ -37,6 +38,11 @@ class Outcomes:
             rewrite.deferred[entry.node] = functools.partial(self._value, entry)
             if entry.name in self.inputs and (parts := parts_of(self._model, entry)):
                 rewrite.deferred[parts[1]] = functools.partial(self._check, entry, parts[0])
+            if entry.states is not None and entry.name not in changes.anew:
+                smoothing = Smoothing(entry, fitted, groups, rewrite)
+                rewrite.deferred[entry.states.node] = smoothing.states
+                if entry.name not in self.inputs:
+                    rewrite.deferred[entry.node] = smoothing.values
 
     @functools.cached_property
     def with_children(self) -> set[str]:

@@ -36,12 +36,14 @@ class Simulation:
     ) -> None:
         # In the model's order, which then decides the order of the random numbers.
         self._asked, wanted = names, {*names, *also}
-        self._names = [name for name in model.entries if name in wanted]
-        needed = ancestors(model, wanted)
+        hidden = {name: entry for name, entry in model.hidden.items() if name in wanted}
+        entries = model.entries | hidden
+        self._names = [name for name in entries if name in wanted]
+        needed = ancestors(model, {*wanted, *[entry.series for entry in hidden.values()]})
         check_lengths([e for e in model.written.values() if e.name in needed], model.dimensions)
         outputs = []
         for name in self._names:
-            entry = model.entries[name]
+            entry = entries[name]
             with about(name, entry.origin):
                 outputs.append(rewrite(entry.node))
         self._sampler = ForwardSampler(outputs, is_given, rewrite)

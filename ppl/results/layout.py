@@ -27,6 +27,9 @@ def layout_of(
     for written in model.written.values():
         coords |= imputation.row_labels(written, model.labels_of(written.dims))
     dims = model.named_vars_to_dims
+    for hidden in model.hidden.values():
+        dims[hidden.name] = hidden.dims or ()
+        coords |= hidden.coords
     for name, labels in (idata_kwargs or {}).get("coords", {}).items():
         coords[name] = to_labels(name, labels)
     for name, given in (idata_kwargs or {}).get("dims", {}).items():

@@ -1,0 +1,108 @@
+"""Series that are driven by hidden states, which their density integrates out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ppl.distributions.base import Distribution, Size
+from ppl.distributions.domains import Domain, component
+from ppl.distributions.forward import arrays_of
+from ppl.distributions.leaves import distribution_of, random_variable
+from ppl.distributions.numerics.axes import sum_last
+from ppl.distributions.timeseries.steps import Series
+from ppl_core import ops
+from ppl_core.graph.extents import current
+from ppl_core.graph.node import FLOAT, Node, Shape, ShapeError
+
+
+class HiddenSeries(Series):
+    """Its values are independent given a state for each time. A NaN is a value that was not seen.
+
+    A family writes the three methods below. `value` and `seen` are floats whatever its `dtype`.
+    """
+
+    marginalizes_missing = True
+    draws_step_by_step = True
+
+    by_time: tuple[str, ...] = ()
+    """The parameters whose first core axis is time. One of length 1 holds at all times."""
+    state_dtype: str = FLOAT
+    state_shape: Shape = ()
+    """Of the state at one time."""
+    state_names: tuple[str, ...] | None = None
+    """The labels of the one axis of a state."""
+
+    logp_by_time: Callable[..., Node]
+    """`(value, **parameters)` to the log density at each time, given the values before it."""
+    random_states: Callable[..., np.ndarray]
+    """`(rng, size, seen, **arrays)` to draws of the states given `seen`, which may be all NaN."""
+    random_values: Callable[..., np.ndarray]
+    """`(rng, size, states, **arrays)` to draws of the series given its states."""
+
+    def check_times(self) -> None:
+        """Raise unless the parameters that change with time have the length of the series."""
+        length = current(self.event_shape[0])
+        for name in self.by_time:
+            x = self.params[name]
+            own = current(x.shape[x.ndim - self.core_ndim(name)])
+            if own not in (1, length) and None not in (own, length):
+                raise ShapeError(
+                    f"it has {length} times, but `{name}` has {own}; to predict at other times, "
+                    "make what changes with time a `ppl.Data`, and set it for those times"
+                )
+
+    def logp(self, value: Node, **params: Node) -> Node:
+        self.check_times()
+        return sum_last(self.logp_by_time(value, **params))
+
+    def random(
+        self, rng: np.random.Generator, size: Size, past: Any = None, **params: Any
+    ) -> np.ndarray:
+        self.check_times()
+        event: Any = self.event_shape
+        seen = np.full((size if past is not None else (1,) * len(size)) + event, np.nan)
+        if past is not None:
+            batch = (slice(None),) * len(size)
+            seen[(*batch, slice(past.shape[len(size)]))] = past
+        states = self.random_states(rng, size, seen, **params)
+        return self.random_values(rng, size, states, **params)
+
+    def states_given(self, seen: Node, name: str | None = None) -> Node:
+        """Return a random tensor of the states at all times, given values with the same shape."""
+        event = (self.event_shape[0], *self.state_shape)
+        given = ops.as_float(seen)
+        return self._given("random_states", given, self.event_ndim, event, self.state_dtype, name)
+
+    def values_given(self, states: Node, name: str | None = None) -> Node:
+        """Return a random tensor of the series, given its states."""
+        ndim = 1 + len(self.state_shape)
+        return self._given("random_values", states, ndim, self.event_shape, self.dtype, name)
+
+    def _given(
+        self, method: str, given: Node, ndim: int, event: Shape, dtype: str, name: str | None
+    ) -> Node:
+        member = object.__new__(Conditional).replace(
+            params={"series": random_variable(self), "given": given},
+            parameters={"series": component, "given": Domain("a number", ndim=ndim)},
+            batch_shape=self.batch_shape,
+            event_shape=event,
+            dtype=dtype,
+            method=method,
+        )
+        return random_variable(member, name)
+
+
+class Conditional(Distribution):
+    """The states of a series given its values, or its values given its states. It only draws."""
+
+    draws_step_by_step = True
+    method: str
+
+    def random(
+        self, rng: np.random.Generator, size: Size, series: Node, given: np.ndarray
+    ) -> np.ndarray:
+        member = distribution_of(series)
+        return getattr(member, self.method)(rng, size, given, **arrays_of(member))
