@@ -66,6 +66,7 @@ class Instruction:
     lanes(count)                                     that many vectors, in rows
     declare(x), read(variable), assign(variable, x)  the only values that change
     flag_bad_index(condition)
+    break_if(condition)                              leaves the innermost loop, in all lanes
     call(site, first routine, *operands)
     """
 

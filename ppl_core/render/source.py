@@ -151,6 +151,8 @@ class FunctionText:
             return texts[0]
         if op == "assign":
             return " = ".join(texts)
+        if op == "break_if":
+            return f"if ({texts[0]}) break"
         if op == "flag_bad_index":
             return f"status |= {texts[0]} ? PPL_BAD_INDEX : PPL_OK"
         if op == "load" and result and not result.is_vector:
