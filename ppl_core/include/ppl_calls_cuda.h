@@ -3,7 +3,7 @@
 #ifndef PPL_CALLS_CUDA_H
 #define PPL_CALLS_CUDA_H
 
-#include "ppl_lanes.h"
+#include "ppl_maths.h"
 
 #undef PPL_LANES
 #define PPL_LANES 1
@@ -19,10 +19,16 @@ PPL_INLINE void ppl_vstore(double *p, double v) { *p = v; }
 PPL_INLINE void ppl_vstore_first(double *p, double v, ppl_int count) {
   if (count > 0) *p = v;
 }
+PPL_INLINE void ppl_vstore_strided(double *p, ppl_int, double v, ppl_int count) {
+  ppl_vstore_first(p, v, count);
+}
+PPL_INLINE int ppl_vbfirst(ppl_int count) { return count > 0; }
 PPL_INLINE double ppl_vreduce_add(double v) { return v; }
+PPL_INLINE double ppl_vreduce_minimum(double v) { return v; }
 
 #include "ppl_linalg.h"
 #include "ppl_sequences.h"
+#include "ppl_trellis.h"
 
 } // namespace ppl_one_lane
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from ppl_core import ops
 from ppl_core.graph.node import FLOAT, Node, scalar_of
 from ppl_core.graph.walk import is_data, rebuild, toposort, use_counts
+from ppl_core.ops import trellis
 from ppl_core.ops.axes import REARRANGE
 from ppl_core.ops.elementwise import tanh_beside_slope
 from ppl_core.ops.linalg import GEMM
@@ -62,6 +63,7 @@ RULES: Rules = [
     (ops.STOP_GRADIENT, lambda node: node.inputs[0]),
     (ops.Elementwise, _composite),
     (MATMUL, _matmul),
+    *[(op, trellis.from_passes) for op in trellis.RESULTS],
 ]
 FOR_DENSITIES: Rules = [(ops.tanh, lambda x: None if x.is_data else tanh_beside_slope(*x.inputs))]
 RULES_WITHOUT_BLAS: Rules = [(MATMUL, _sum_of_products), *RULES]
