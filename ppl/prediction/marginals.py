@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from typing import Any
 
 import numpy as np
@@ -23,7 +22,6 @@ from ppl.distributions.multivariate import (
     MvStudentT,
     StickBreakingWeights,
     ZeroSumNormal,
-    matrices,
 )
 from ppl.distributions.multivariate.counts import Counts
 from ppl.distributions.numerics.axes import logsumexp_last, sum_last
@@ -35,7 +33,6 @@ from ppl.prediction.gaussian_integral import integrated
 from ppl_core import ops, tensor
 from ppl_core.graph.node import Node, constant
 from ppl_core.ops import special
-from ppl_core.tensor import linalg
 
 
 class NoMarginalError(NotImplementedError):
@@ -74,7 +71,7 @@ _if_normal = _marginal.dispatch(Distribution)
 
 
 @_marginal.register
-def _counts(distribution: Counts, value: Node, missing: np.ndarray) -> Node:
+def _own(distribution: Counts | MvNormal | MvStudentT, value: Node, missing: np.ndarray) -> Node:
     return distribution.marginal_logp(value, missing)
 
 
@@ -115,36 +112,6 @@ def _zero_sum(distribution: ZeroSumNormal, value: Node, missing: np.ndarray) -> 
     squares = sum_last(value * value) + sum_last(value) ** 2 / constant(absent)
     scales = constant(length - absent) * (ops.log(sigma) + LOG_SQRT_2PI)
     return -0.5 * (squares / sigma**2 + constant(np.log(absent / length))) - scales
-
-
-@_marginal.register
-def _elliptical(distribution: MvNormal | MvStudentT, value: Node, missing: np.ndarray) -> Node:
-    params = dict(distribution.params)
-    mu, nu = params.pop("mu"), params.pop("nu", None)
-    ((form, matrix),) = params.items()
-    if form == "chol":
-        matrix = tensor.tril(matrix) @ ops.matrix_transpose(tensor.tril(matrix))
-    elif form == "tau":
-        matrix = linalg.inv(matrix)
-    length = missing.shape[-1]
-
-    def factors(absent: np.ndarray) -> Node:
-        is_cut = constant(absent[..., None]) | constant(absent[..., None, :])
-        return linalg.cholesky(ops.where(is_cut, constant(np.eye(length)), matrix))
-
-    deviations, count = _only(~missing, value - mu), constant(length - missing.sum(-1))
-    if matrix.ndim > 2 or missing.ndim == 1:
-        distance, log_scale = matrices.standardise({"chol": factors(missing)}, deviations)
-    else:  # Rows that lack the same elements share a factor.
-        patterns, which = np.unique(missing.reshape(-1, length), axis=0, return_inverse=True)
-        shared, index = factors(patterns), [constant(which.reshape(missing.shape[:-1]))]
-        inverse = linalg.solve_triangular(shared, tensor.eye(length), lower=True, b_ndim=2)
-        distance = sum_last(sum_last(ops.gather(inverse, index) * deviations[..., None, :]) ** 2)
-        log_scale = ops.gather(matrices.half_log_determinant(shared), index)
-    if nu is None:
-        return -0.5 * distance - log_scale - count * LOG_SQRT_2PI
-    normaliser = special.log_rising(0.5 * nu, 0.5 * count) - 0.5 * count * ops.log(nu * math.pi)
-    return normaliser - log_scale - 0.5 * (nu + count) * ops.log1p(distance / nu)
 
 
 @_marginal.register

@@ -28,10 +28,10 @@ from ppl.distributions.numerics.axes import (
 )
 from ppl.distributions.numerics.tails import LOG_SQRT_2PI
 from ppl.distributions.transforms.matrices import ZeroSumTransform
-from ppl_core import ops
-from ppl_core.graph.node import Extent, Node, Shape
+from ppl_core import ops, tensor
+from ppl_core.graph.node import Extent, Node, Shape, constant
 from ppl_core.ops import special
-from ppl_core.tensor import as_tensor
+from ppl_core.tensor import as_tensor, linalg
 
 
 def mean_vector(mu: Any, length: Extent) -> Node:
@@ -81,6 +81,37 @@ class _Elliptical(Continuous):
         if self.parameters[form] is not matrices.symmetric:
             return density
         return ops.where(matrices.positive_definite.contains(node), density, -np.inf)
+
+    def marginal_logp(self, value: Node, missing: np.ndarray) -> Node:
+        """Return the log density of the elements that are not `missing`."""
+        params = dict(self.params)
+        mu, nu = params.pop("mu"), params.pop("nu", None)
+        ((form, matrix),) = params.items()
+        if form == "chol":
+            matrix = tensor.tril(matrix) @ ops.matrix_transpose(tensor.tril(matrix))
+        elif form == "tau":
+            matrix = linalg.inv(matrix)
+        length = missing.shape[-1]
+
+        def factors(absent: np.ndarray) -> Node:
+            is_cut = constant(absent[..., None]) | constant(absent[..., None, :])
+            return linalg.cholesky(ops.where(is_cut, constant(np.eye(length)), matrix))
+
+        deviations = ops.where(constant(~missing), value - mu, 0.0)
+        count = constant(length - missing.sum(-1))
+        if matrix.ndim > 2 or missing.ndim == 1:
+            distance, log_scale = matrices.standardise({"chol": factors(missing)}, deviations)
+        else:  # Rows that lack the same elements share a factor.
+            patterns, which = np.unique(missing.reshape(-1, length), axis=0, return_inverse=True)
+            shared, index = factors(patterns), [constant(which.reshape(missing.shape[:-1]))]
+            inverse = linalg.solve_triangular(shared, tensor.eye(length), lower=True, b_ndim=2)
+            whitened = sum_last(ops.gather(inverse, index) * deviations[..., None, :])
+            distance = sum_last(whitened**2)
+            log_scale = ops.gather(matrices.half_log_determinant(shared), index)
+        if nu is None:
+            return -0.5 * distance - log_scale - count * LOG_SQRT_2PI
+        normaliser = special.log_rising(0.5 * nu, 0.5 * count) - 0.5 * count * ops.log(nu * math.pi)
+        return normaliser - log_scale - 0.5 * (nu + count) * ops.log1p(distance / nu)
 
     def support_point(self, mu: Node, **others: Node) -> Node:
         return mu
