@@ -105,7 +105,7 @@ def check_observations(entry: Observed) -> None:
             found = first_failure(holds, array, ndim)
             raise ValueError(f"an observation must be {what}, not {found}")
 
-    support = distribution.support_given(**distribution.params)
+    support = distribution.support_of_observations()
     if not support.allows_infinity:
         require(~np.isinf(array), "finite")
     if distribution.is_discrete and array.dtype == FLOAT:

@@ -43,6 +43,7 @@ from .multivariate import (
 )
 from .timeseries import (
     AR as AR, EulerMaruyama as EulerMaruyama, GARCH11 as GARCH11,
-    GaussianRandomWalk as GaussianRandomWalk, MvGaussianRandomWalk as MvGaussianRandomWalk,
-    MvStudentTRandomWalk as MvStudentTRandomWalk, RandomWalk as RandomWalk,
+    GaussianRandomWalk as GaussianRandomWalk, HiddenMarkov as HiddenMarkov,
+    MvGaussianRandomWalk as MvGaussianRandomWalk, MvStudentTRandomWalk as MvStudentTRandomWalk,
+    RandomWalk as RandomWalk,
 )

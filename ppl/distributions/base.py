@@ -127,6 +127,10 @@ class Distribution:
         """Return the support, for a family in which it depends on the parameters."""
         return self.support
 
+    def support_of_observations(self) -> Domain:
+        """Return what data is checked against: the support, or that of each part of an event."""
+        return self.support_given(**self.params)
+
     def default_transform(self) -> Transform | None:
         return None if self.is_discrete else self.support_given(**self.params).transform()
 

@@ -3,6 +3,8 @@
 import numpy as np
 from scipy import special, stats
 
+from tests.support.paths import enumerated
+
 MU = np.array([0.5, -1.0, 2.0])
 COV = np.array([[2.0, 0.6, -0.4], [0.6, 1.0, 0.3], [-0.4, 0.3, 1.5]])
 CHOL = np.linalg.cholesky(COV)
@@ -81,6 +83,12 @@ def nbinom(mu, alpha):
 def ar2(x, rho, sigma, start):
     mean = rho[..., :1] + rho[..., 1:2] * x[..., 1:-1] + rho[..., 2:] * x[..., :-2]
     return normal(x[..., :2], start).sum(-1) + normal(x[..., 2:], mean, sigma).sum(-1)
+
+
+def hidden_markov(x, logit_P, mu):
+    start = np.log(np.linalg.matrix_power(special.softmax(logit_P, -1), 200)[0])
+    scores = stats.norm(mu).logpdf(x[..., None])
+    return np.array([enumerated(start, logit_P[None], own)[0] for own in scores])
 
 
 def garch(x, omega, alpha_1, beta_1, initial_vol):

@@ -22,6 +22,7 @@ from tests.support.multivariate_references import (
     car_precision,
     euler,
     garch,
+    hidden_markov,
     hurdle,
     inflated,
     lkj,
@@ -367,6 +368,14 @@ SERIES_ROWS = [
             "steps": 5,
             **rest,
         },
+    ),
+    Row(
+        "HiddenMarkov(batched)",
+        {"logit_P": [[1.0, 0.0], [-0.5, 0.5]], "mu": [[[-1.0, 1.0]], [[0.0, 0.5]]]},
+        SERIES,
+        hidden_markov,
+        lambda pm, logit_P, mu: {"logit_P": logit_P, "emissions": pm.Normal.dist(mu), "steps": 6},
+        unlike_pymc="it has no such family",
     ),
     Row(
         "GARCH11(batched)",

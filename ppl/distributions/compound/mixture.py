@@ -74,11 +74,11 @@ class Mixture(Distribution):
         return cls.create(params, event_shape=first.event_shape, attributes=attributes, **kwargs)
 
     @property
-    def _components(self) -> list[Distribution]:
+    def components(self) -> list[Distribution]:
         return [distribution_of(x) for name, x in self.params.items() if name != "w"]
 
     def default_transform(self) -> transforms.Transform | None:
-        first, *others = [x.default_transform() for x in self._components]
+        first, *others = [x.default_transform() for x in self.components]
         if others:
             is_shared = all(_support_key(other) == _support_key(first) for other in others)
         else:
@@ -87,7 +87,7 @@ class Mixture(Distribution):
 
     def _bounds(self) -> list[Node]:
         """Return the lower and the upper bounds of scalar components, along a last axis."""
-        regions = [x.region() or Region() for x in self._components]
+        regions = [x.region() or Region() for x in self.components]
         lowers = [as_node(-np.inf) if x.lower is None else x.lower for x in regions]
         uppers = [as_node(np.inf) if x.upper is None else x.upper for x in regions]
         ends = ops.broadcast_together(*lowers, *uppers)
@@ -99,7 +99,7 @@ class Mixture(Distribution):
         own = super().region()
         if self.event_ndim or own is None:
             return own
-        regions = [x.region() or Region() for x in self._components]
+        regions = [x.region() or Region() for x in self.components]
         if self.default_transform() is not None and all(x.covers(own) for x in regions):
             return own
         lowers, uppers = self._bounds()
@@ -138,7 +138,8 @@ class Mixture(Distribution):
             return (masses[0] & counts).any(-1)
         return reduce(ops.bit_or, [x & counts[..., k] for k, x in enumerate(masses)])
 
-    def logp(self, value: Node, w: Node, **components: Node) -> Node:
+    def logp_by_component(self, value: Node, w: Node, **components: Node) -> list[Node]:
+        """Return the log density under each component, or under all along a last axis."""
         terms = self._terms(component_logp, value, *components.values())
         if self.has_point_mass and not self.is_discrete:
             # Beside a probability, a density is infinitely small.
@@ -149,7 +150,10 @@ class Mixture(Distribution):
                 ops.where(is_mass | ~has_mass, x, -np.inf)
                 for is_mass, x in zip(masses, terms, strict=True)
             ]
-        return self._weighted_sum(w, terms)
+        return terms
+
+    def logp(self, value: Node, w: Node, **components: Node) -> Node:
+        return self._weighted_sum(w, self.logp_by_component(value, w, **components))
 
     def logcdf(self, value: Node, w: Node, **components: Node) -> Node:
         return self._weighted_sum(w, self._terms(density.logcdf, value, *components.values()))
@@ -169,6 +173,12 @@ class Mixture(Distribution):
     def random(self, rng: np.random.Generator, size: Size, w: Any, **components: Any) -> np.ndarray:
         totals = np.cumsum(w, axis=-1)
         chosen = (rng.random((*size, 1)) * totals[..., -1:] >= totals[..., :-1]).sum(axis=-1)
+        return self.draw_chosen(rng, size, chosen, w, **components)
+
+    def draw_chosen(
+        self, rng: np.random.Generator, size: Size, chosen: np.ndarray, w: Any, **components: Any
+    ) -> np.ndarray:
+        """Draw each case from the component with the `chosen` number."""
         chosen = chosen.reshape(size + (1,) * self.event_ndim)
         first, *others = components.values()
         if not others:

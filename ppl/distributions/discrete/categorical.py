@@ -31,7 +31,7 @@ def _compare(relation: Callable[[Node, Node], Node], table: Node, category: Node
     return relation(ops.arange(table.shape[-1]), ops.insert_axes(category, category.ndim))
 
 
-def _logits_of(p: Node | None = None, logit_p: Node | None = None) -> Node | None:
+def logits_of(p: Node | None = None, logit_p: Node | None = None) -> Node | None:
     """Return `logit_p`, or what `p` is the softmax of."""
     if p is None:
         return logit_p
@@ -44,7 +44,7 @@ def _logits_of(p: Node | None = None, logit_p: Node | None = None) -> Node | Non
 
 
 def _log_weights(**weights: Node) -> Node:
-    logits = _logits_of(**weights)
+    logits = logits_of(**weights)
     return ops.log(weights["p"]) if logits is None else logits
 
 
@@ -64,7 +64,7 @@ class Categorical(Discrete):
         return cls.create({"logit_p": logit_p}, **kwargs)
 
     def conditions(self, **weights: Node) -> Mapping[str, Node]:
-        logits = _logits_of(**weights)
+        logits = logits_of(**weights)
         if logits is not None:
             if known_value(logits) is None:
                 return {}
@@ -76,7 +76,7 @@ class Categorical(Discrete):
         return Range(0, ops.extent(table.shape[-1]) - 1, integer=True)
 
     def logp(self, value: Node, **weights: Node) -> Node:
-        logits = _logits_of(**weights)
+        logits = logits_of(**weights)
         if logits is not None:
             return pick(logits, value) - _log_total(logits)
         p = weights["p"]

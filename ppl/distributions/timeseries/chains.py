@@ -1,0 +1,84 @@
+"""Markov chains on a few states: where they settle, and their paths given evidence."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ppl.distributions.base import Size
+from ppl.distributions.numerics.axes import literal, logsumexp_last, sum_last
+from ppl_core import ops
+from ppl_core.compile import compile_graph
+from ppl_core.graph.evaluate import Evaluator
+from ppl_core.graph.node import Node
+from ppl_core.graph.variables import variable
+from ppl_core.ops import trellis
+
+STEPS_WORTH_COMPILING = 256
+
+
+def stationary(matrix: Node) -> Node:
+    """Solve for the distribution that a transition matrix keeps, by removing state after state.
+
+    This method of Grassmann, Taksar and Heyman never subtracts, so the rarest state keeps its
+    digits. Unless each state can reach all others, the result has a 0 or a NaN.
+    """
+    columns = []
+    for last in reversed(range(1, literal(matrix.shape[-1], "P.shape"))):
+        exits = matrix[..., last, :last]
+        columns.append(matrix[..., :last, last] / sum_last(exits)[..., None])
+        matrix = matrix[..., :last, :last] + columns[-1][..., None] * exits[..., None, :]
+    weights = ops.broadcast_to(1.0, matrix.shape[:-1])
+    for column in reversed(columns):
+        weights = ops.concatenate([weights, sum_last(weights * column)[..., None]], column.ndim - 1)
+    return weights / sum_last(weights)[..., None]
+
+
+def one_step_ahead(start: Node, moves: Node, scores: Node) -> Node:
+    """Return the log density of the evidence at each time, given that before it."""
+    predicted = trellis.forward_sums(start, moves, scores)
+    joint = logsumexp_last(predicted + scores)
+    return ops.where(ops.equal(joint, -np.inf), joint, joint - logsumexp_last(predicted))
+
+
+def _choice(logits: Node, uniform: Node) -> Node:
+    weights, states = ops.exp(logits - logits.max(-1)[..., None]), ops.arange(logits.shape[-1])
+    totals = sum_last(ops.where(states <= states[:, None], weights[..., None, :], 0.0))
+    return sum_last(totals[..., :-1] <= uniform[..., None] * totals[..., -1:])
+
+
+def _backward_sampling(start: Node, moves: Node, scores: Node, noise: Node) -> list[Node]:
+    """Return paths, and whether the evidence allows any. `noise` is uniform, with time first."""
+    filtered = trellis.forward_sums(start, moves, scores) + scores
+    filtered = ops.move_axis(filtered, filtered.ndim - 2, 0)
+    moves = ops.move_axis(trellis.scaled(moves), moves.ndim - 3, 0)
+    loop, last = ops.Loop(reverse=True), _choice(filtered[-1], noise[-1])
+    step = loop.step()
+    matrix = moves[0] if moves.shape[0] == 1 else ops.gather(moves, [step + 1])
+    is_next = ops.equal(ops.arange(scores.shape[-1]), loop.carry(0, last)[..., None, None])
+    logits = ops.gather(filtered, [step]) + sum_last(ops.where(is_next, matrix, 0.0))
+    state = _choice(logits, ops.gather(noise, [step]))
+    (path,) = loop.run(noise.static_shape[0] - 1, [last], [state])
+    return [ops.move_axis(path, 0, last.ndim), ops.isfinite(filtered[-1].max(-1))]
+
+
+@functools.lru_cache(8)
+def _sampler(*shapes: Size) -> Callable[..., Sequence[np.ndarray]]:
+    inputs = [variable(None, shape) for shape in shapes]
+    outputs = _backward_sampling(*inputs)
+    if shapes[-1][0] < STEPS_WORTH_COMPILING:
+        return Evaluator(outputs, inputs)
+    return compile_graph(inputs, outputs).bind().load()
+
+
+def draw_paths(
+    rng: np.random.Generator, size: Size, start: np.ndarray, moves: np.ndarray, scores: np.ndarray
+) -> np.ndarray:
+    """Draw the states at all times jointly, given the logs that a trellis takes."""
+    arrays = [start, moves, scores, rng.random((scores.shape[-2], *size))]
+    paths, is_possible = _sampler(*[x.shape for x in arrays])(*arrays)
+    if not is_possible.all():
+        raise ValueError("under some draws of the parameters, no path of states fits what was seen")
+    return paths
