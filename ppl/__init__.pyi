@@ -57,7 +57,7 @@ from .exceptions import (
 from .math import (
     expand_packed_triangular as expand_packed_triangular, floatX as floatX, grad as grad,
     ifelse as ifelse, invlogit as invlogit, invprobit as invprobit, logaddexp as logaddexp,
-    logit as logit, logsumexp as logsumexp, probit as probit, scan as scan,
+    logit as logit, logsumexp as logsumexp, probit as probit, scan as scan, until as until,
 )
 from .model import (
     Data as Data, Deterministic as Deterministic, Model as Model, Potential as Potential,

@@ -20,6 +20,7 @@ from ppl_core.loops.target import target_of
 from ppl_core.loops.unrolled import Unrolled, choose_unrolled
 from ppl_core.native import system
 from ppl_core.ops.reduction import MATMUL
+from ppl_core.ops.trimmed import refuse_varying
 from ppl_core.render.cuda import render_cuda
 from ppl_core.render.plan import Plan
 from ppl_core.render.source import render
@@ -120,6 +121,7 @@ def _check_compilable(inputs: Sequence[Node], outputs: Sequence[Node]) -> None:
     for node in toposort(outputs, is_data):
         if node.op is VARIABLE and node not in given:
             raise UnboundError(f"the outputs depend on {node.name!r}, which is not an input")
+        refuse_varying(node.shape)
         for length in node.shape:
             if isinstance(length, Node):
                 raise ShapeError(

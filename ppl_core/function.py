@@ -19,6 +19,7 @@ from ppl_core.graph.walk import substitute, toposort, variables_of
 from ppl_core.kernel import Kernel
 from ppl_core.loops.target import target_of
 from ppl_core.ops.shape import EMBED, SLICE
+from ppl_core.ops.trimmed import TRIM
 from ppl_core.rewrite import simplify
 from ppl_core.tensor import as_tensor
 from ppl_core.tensor.convert import to_array
@@ -59,7 +60,11 @@ class Function:
         for x in self._data:
             if x.attr.value is None and not isinstance(x.attr, ExtentSlot):
                 raise ValueError(f"the outputs depend on {x.name!r}, which is not an input")
-        self._deciders = _shape_deciders(self._outputs)
+        # The kernel gives all rows of a `scan` that stops, and then how many to keep.
+        self._trimmed = {i: x for i, x in enumerate(self._outputs) if x.op is TRIM}
+        self._computed = [x.inputs[0] if x.op is TRIM else x for x in self._outputs]
+        self._computed += [x.inputs[1] for x in self._trimmed.values()]
+        self._deciders = _shape_deciders(self._computed)
         self._kernels: OrderedDict[Hashable, Runner] = OrderedDict()
         self._lock = threading.Lock()
 
@@ -83,8 +88,10 @@ class Function:
                     self._kernels.popitem(last=False)
             self._kernels.move_to_end(key)
             kernel = self._kernels[key]
-        results = kernel(*values)
-        return results[0] if self._is_single else list(results)
+        results = list(kernel(*values))
+        for i, x in reversed(self._trimmed.items()):
+            results[i] = TRIM.numpy(x.attr, results[i], results.pop()).copy()
+        return results[0] if self._is_single else results
 
     def _arguments(self, args: Sequence[Any], named: dict[str, Any]) -> list[tuple[Node, Any]]:
         rest = self._inputs[len(args) :]
@@ -116,7 +123,7 @@ class Function:
                     raise ShapeError(f"{x.name!r} needs a length of {length}: {value.shape}")
             arguments.append(VARIABLE(*value.shape, attr=Slot(x.name, x.dtype)))
             known[x] = constant(value) if x in self._deciders else arguments[-1]
-        outputs = specialise(self._outputs, known)
+        outputs = specialise(self._computed, known)
         if all(x.is_data for x in outputs):
             folded = evaluate(simplify(outputs))
             return lambda *_: [np.array(x) for x in folded]

@@ -21,6 +21,7 @@ from ppl.distributions.shapes import ObservedShape, now, to_shape
 from ppl.errors import ImputationWarning, about, user_origin, user_stacklevel
 from ppl_core import ops
 from ppl_core.graph.node import Node
+from ppl_core.ops.trimmed import has_varying_steps, refuse_varying
 from ppl_core.tensor import as_tensor
 
 _MODEL_KEYWORDS = ("observed", "dims", "initval", "transform", "default_transform")
@@ -106,6 +107,8 @@ def define_variable(
         args = [x if is_xarray(x) else by_label(x, own, is_sample) for x in args]
         kwargs = {k: x if is_xarray(x) else by_label(x, own, is_sample) for k, x in kwargs.items()}
     observations = options.get("observed")
+    for x in (*args, *kwargs.values(), observations):
+        refuse_varying(x.shape if isinstance(x, Node) else ())
     if total_size is not None:
         _check_total_size(total_size, observations)
     unknown = [dim for dim in dims or () if dim not in model.dimensions]
@@ -209,6 +212,7 @@ def Deterministic(name: str, var: Any, model: Definition | None = None, dims: An
         model = modelcontext(model)
         name = model.name_for(name)
         expression = as_tensor(aligned(model, name, var, to_dims(dims), is_sample=True))
+        refuse_varying(expression.shape)
         node = ops.label(expression, name)
         origin = user_origin()
         model.add(
@@ -222,7 +226,8 @@ def Potential(name: str, var: Any, model: Definition | None = None, dims: Any = 
     with about(name):
         model = modelcontext(model)
         name = model.name_for(name)
-        node = ops.label(ops.as_float(as_tensor(var)), name)
+        terms = ops.as_float(as_tensor(var))
+        node = ops.label(ops.sum(terms) if has_varying_steps(terms.shape) else terms, name)
         entry = Factor(name=name, node=node, dims=to_dims(dims), origin=user_origin())
         model.root.checker.check(entry)
         model.add(entry)

@@ -24,6 +24,7 @@ from ppl_core.graph.evaluate import Evaluator, evaluate
 from ppl_core.graph.node import Node, ShapeError, Slot, UnboundError
 from ppl_core.graph.variables import variable
 from ppl_core.graph.walk import is_data, toposort, variables_of
+from ppl_core.ops.trimmed import refuse_varying
 from ppl_core.tensor import as_tensor
 from ppl_core.transforms.vectorize import vectorize
 
@@ -42,6 +43,8 @@ class StackEvaluator:
 
     def __init__(self, outputs: Sequence[Node]) -> None:
         self._outputs = rewrite.simplify(list(outputs))
+        for x in toposort(self._outputs, is_data):
+            refuse_varying(x.shape)
         self.leaves = variables_of(outputs)
         frontier = [x for x in toposort(self._outputs, is_data) if x.is_data and x.inputs]
         self._data = dict(zip(frontier, evaluate(frontier), strict=True))

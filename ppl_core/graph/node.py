@@ -172,6 +172,8 @@ class Op:
     composition: Callable[..., Node] | None = None
     """For a fused op with no `gradient`, the same function in ops that have one."""
     is_variable: bool = False
+    diverts: Callable[[Op, Sequence[Node], Any], Node | None] | None = None
+    """`(op, inputs, attr)` of a node that would use this one, to a node to make in its place."""
 
     table: ClassVar[dict[str, Op]] = {}
 
@@ -242,6 +244,9 @@ def apply(op: Op, inputs: tuple[Node, ...], attr: Hashable = None) -> Node:
     entry = _interned.get(key)
     if entry is not None and (node := entry()) is not None:
         return node
+    for x in inputs:
+        if x.op.diverts and (diverted := x.op.diverts(op, inputs, attr)) is not None:
+            return diverted
     shape, dtype = op.infer(attr, *inputs)
     varies, loops, folds = op.is_variable, _CLOSED, bool(inputs) and not shape
     for x in inputs:

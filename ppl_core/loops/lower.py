@@ -25,10 +25,10 @@ from ppl_core.loops.ir import Instruction, LoopProgram, Pointer, Step, Value
 from ppl_core.loops.memory import Access, Memory, View, c_strides
 from ppl_core.loops.order import finish_values_early
 from ppl_core.loops.schedule import Group, cost_of, schedule
-from ppl_core.loops.states import State
+from ppl_core.loops.states import State, read_whole
 from ppl_core.loops.target import CPU, Target
 from ppl_core.loops.unrolled import StepElements, Unrolled
-from ppl_core.ops.loop import HISTORY, LOOP, STEP, Loop, parts_of
+from ppl_core.ops.loop import FINAL, HISTORY, LOOP, STEP, Loop, parts_of
 from ppl_core.ops.shape import RESHAPE
 
 SEQUENTIAL_PENALTY = 8
@@ -37,6 +37,8 @@ UNROLLED_PENALTY = 4
 """And as one of many scalars that do not wait for each other."""
 LOOP_COST = 300
 """Of starting a loop over rows, and waiting for its results."""
+USUAL_STEPS = 32
+"""Of a loop that stops, since its limit says little."""
 SPEED_UPS = {1: 1.0, 2: 1.25, 4: 1.5}
 """Of a loop that takes so many vectors at once."""
 
@@ -51,14 +53,16 @@ class Lowering:
         self.memory = Memory(target)
         self.routines: list[Routine] = []
         self._steps: dict[Node, Value] = {}
-        self._histories: dict[Node, View] = {}
+        self._results: dict[Node, View] = {}
         self._placed: dict[Node, View] = {}
         self._repeats = 1.0
 
         results, new = assemble(outputs, frozenset(unrolled.operations))
         self._operations = unrolled.operations
         self._patterns = {new.get(x, x): pattern for x, pattern in unrolled.patterns.items()}
-        self._read = {x for x in toposort(results, is_data) if x.op is HISTORY}
+        order = toposort(results, is_data)
+        self._read = {x for x in order if x.op in (HISTORY, FINAL)}
+        self._read_whole = read_whole(order)
         for number, node in enumerate(inputs):
             self.memory.views[node] = self.memory.io(number, node)
         for number, node in enumerate(results, len(inputs)):
@@ -110,8 +114,8 @@ class Lowering:
             views[item] = View(start.buffer, c_strides(item.static_shape), start.offset)
         elif item.op is LOOP:
             self._emit_loop(item, b)
-        elif item.op is HISTORY:
-            views[item] = self._histories[item]
+        elif item.op in (HISTORY, FINAL):
+            views[item] = self._results[item]
         elif isinstance(item.op, ops.Call):
             views[item] = self._emit_call(item, [self._start_of(x) for x in item.inputs], b)
         else:
@@ -162,20 +166,23 @@ class Lowering:
         (length,), (_, initials, updates) = node.static_shape, parts_of(node)
         carries = {carry.attr.number: carry for carry in loop.carries_in(updates)}
         states: dict[int, State] = {}
+        end = self._element(access, initials[-1], ()) if loop.stops else None
         for number, initial in enumerate(initials):
-            history = HISTORY(node, attr=number)
-            if history not in self._read and number not in carries:
+            history, final = HISTORY(node, attr=number), FINAL(node, attr=number)
+            if self._read.isdisjoint([history, final]) and number not in carries:
                 continue
+            is_carried = number in carries or final in self._read
             state = states[number] = State(
-                history, history in self._read, number in carries, loop in self._operations, access
+                history, history in self._read, is_carried, loop in self._operations, access
             )
             if state.history:
-                self._histories[history] = state.history
+                self._results[history] = state.history
             for index in b.each_index(initial.static_shape):
-                state.start(index, self._element(access, initial, index))
+                state.start(index, self._element(access, initial, index), end)
 
-        self._repeats *= length
-        with b.loop(b.literal(0), b.size(length, node), "down" if loop.reverse else "up") as step:
+        repeats, stop = min(length, USUAL_STEPS) if end else length, end or b.size(length, node)
+        self._repeats *= repeats
+        with b.loop(b.literal(0), stop, "down" if loop.reverse else "up") as step:
             self._steps[loop.step()] = step
             for number, carry in carries.items():
                 self.memory.views[carry] = states[number].before(step)
@@ -184,7 +191,21 @@ class Lowering:
                 self._emit_unrolled_step(loop, pairs, access)
             else:
                 self._emit_step(loop, pairs, access)
-        self._repeats /= length
+            if loop.stops and not loop.reverse:
+                following = b.apply(ops.add, step, b.literal(1))
+                now = states[len(initials) - 1].current()
+                b.effect("break_if", b.compare(ops.less_equal, now, following))
+        self._repeats /= repeats
+        if loop.stops:
+            self._finish_stopped(node, states)
+
+    def _finish_stopped(self, node: Node, states: dict[int, State]) -> None:
+        end = states[max(states)].current()
+        for number, state in states.items():
+            if (final := FINAL(node, attr=number)) in self._read:
+                self._results[final] = state.final(end)
+            if HISTORY(node, attr=number) in self._read_whole:
+                state.repeat_row(end)
 
     def _emit_step(self, loop: Loop, states: Sequence[tuple[Node, State]], access: Access) -> None:
         b, step = access.builder, self._steps[loop.step()]

@@ -26,7 +26,7 @@ from ppl_core.loops.indices import (
 )
 from ppl_core.loops.ir import Value
 from ppl_core.ops.indexing import GATHER
-from ppl_core.ops.loop import CARRY, HISTORY, LOOP, STEP, Loop, invariants_of, parts_of
+from ppl_core.ops.loop import CARRY, FINAL, HISTORY, LOOP, STEP, Loop, invariants_of, parts_of
 from ppl_core.ops.reduction import Reduction
 from ppl_core.ops.shape import CONCATENATE, EMBED, RESHAPE
 from ppl_core.rewrite.lanes import MIN_ROWS, lane_axis
@@ -148,7 +148,7 @@ def element_operands(node: Node, index: Index) -> list[tuple[Node, Index]]:
 def _memory_operands(node: Node) -> Sequence[Node]:
     if node.op is LOOP:
         return [*parts_of(node)[1], *invariants_of(node)]
-    if node.op in (WRITTEN, HISTORY) or isinstance(node.op, ops.Call):
+    if node.op in (WRITTEN, HISTORY, FINAL) or isinstance(node.op, ops.Call):
         return node.inputs
     return node.inputs[:1] if node.op in (GATHER, PUT, SCATTER_INTO, RESHAPE) else ()
 

@@ -20,7 +20,7 @@ from .elementwise import (
     trunc as trunc, where as where, xlogy as xlogy,
 )
 from .indexing import gather as gather, scatter as scatter, wrap_index as wrap_index
-from .loop import Loop as Loop
+from .loop import Loop as Loop, StoppingLoop as StoppingLoop
 from .reduction import (
     all as all, any as any, logsumexp as logsumexp, matmul as matmul, max as max, min as min,
     prod as prod, restore_axes as restore_axes, sum as sum, sum_to as sum_to,

@@ -17,6 +17,11 @@ from ppl_core.ops.shape import arange, broadcast_to
 def _wrap(index: np.ndarray, length: np.ndarray) -> np.ndarray:
     if not index.size:
         return index
+    if np.ndim(length):  # Each case of a loop that stops has its own.
+        index, length = np.broadcast_arrays(index, length)
+        for bad in np.flatnonzero((index < -length) | (index >= length))[:1]:
+            _wrap(index.flat[bad], length.flat[bad])
+        return np.where(index < 0, index + length, index)
     low, high = index.min(), index.max()
     if low < -length or high >= length:
         bad = high if high >= length else low

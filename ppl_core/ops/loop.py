@@ -7,17 +7,21 @@ number and the carried state. Whatever it uses that depends on neither is outsid
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ppl_core.graph.extents import as_extent, as_shape, same_extent
-from ppl_core.graph.node import INT, Extent, Node, Op, Shape, ShapeError
+from ppl_core.graph.node import INT, Extent, Node, Op, Operand, Shape, ShapeError, as_node
 from ppl_core.graph.walk import toposort
+from ppl_core.ops.elementwise import where
 
 
 class Loop:
     """The identity of a loop. In `reverse`, steps count down and histories fill from the end."""
+
+    stops = False
 
     def __init__(self, reverse: bool = False) -> None:
         self.reverse = reverse
@@ -40,6 +44,51 @@ class Loop:
 
     def carries_in(self, outputs: Sequence[Node]) -> list[Node]:
         return [x for x in self.body_of(outputs) if x.op is CARRY]
+
+
+class Run(NamedTuple):
+    """What a loop that stops leaves behind."""
+
+    finals: list[Node]
+    """The states after the last step taken. They need no history."""
+    histories: list[Node]
+    """A row for every step up to the limit. A step that is not taken repeats the row before it."""
+    end: Node
+    """How many steps were taken."""
+
+
+class StoppingLoop(Loop):
+    """A loop that takes only the steps below its last state, the end: an integer scalar.
+
+    A step may lower the end as far as the next step, unless the loop runs in reverse.
+    """
+
+    stops = True
+
+    def __init__(self, reverse: bool = False, retraces: Loop | None = None) -> None:
+        """A loop that `retraces` another takes the same steps, and so reads no repeated row."""
+        super().__init__(reverse)
+        self.retraces = retraces
+
+    def run_until(
+        self,
+        condition: Node | None,
+        limit: Extent,
+        initials: Sequence[Node],
+        updates: Sequence[Node],
+        end: Operand | None = None,
+    ) -> Run:
+        """Stop after the first step in which the scalar `condition` holds.
+
+        No step from `end` on is taken in any case. It must be between 0 and `limit`.
+        """
+        assert condition is None or not self.reverse
+        first = as_node(limit if end is None else end)
+        same = self.carry(len(initials), first)
+        lowered = same if condition is None else where(condition, self.step() + 1, same)
+        node = LOOP(limit, *initials, first, *updates, lowered, attr=self)
+        *finals, last = [FINAL(node, attr=number) for number in range(len(initials) + 1)]
+        return Run(finals, [HISTORY(node, attr=number) for number in range(len(initials))], last)
 
 
 class Carried(NamedTuple):
@@ -65,23 +114,45 @@ class _LoopOp(Op):
             for x in toposort(updates, lambda x: loop not in x.loops)
             if loop in x.loops and x.loops <= inside
         ]
-        steps = int(outer[count])
-        histories = [np.empty((steps + 1, *outer[x].shape), x.dtype) for x in initials]
-        for history, initial in zip(histories, initials, strict=True):
-            history[steps if loop.reverse else 0] = outer[initial]
-        values = dict(outer)
-        for step in reversed(range(steps)) if loop.reverse else range(steps):
-            before, after = (step + 1, step) if loop.reverse else (step, step + 1)
+        steps, values = int(outer[count]), dict(outer)
+
+        def advance(step: int, states: Sequence[np.ndarray]) -> list[np.ndarray]:
             for x in body:
                 if x.op is STEP:
                     values[x] = np.asarray(step)
                 elif x.op is CARRY:
-                    values[x] = histories[x.attr.number][before, ...]
+                    values[x] = states[x.attr.number]
                 else:
                     values[x] = x.op.compute(x, values, inside)
-            for history, update in zip(histories, updates, strict=True):
-                history[after] = values[update]
+            return [values[x] for x in updates]
+
+        if loop.stops:
+            rows = [[outer[x] for x in initials]]
+            while (taken := len(rows) - 1) < (end := int(rows[-1][-1])):
+                rows.append(advance(end - 1 - taken if loop.reverse else taken, rows[-1]))
+            return _Taken(rows, steps, loop.reverse)
+        histories = [np.empty((steps + 1, *outer[x].shape), x.dtype) for x in initials]
+        for history, initial in zip(histories, initials, strict=True):
+            history[steps if loop.reverse else 0] = outer[initial]
+        for step in reversed(range(steps)) if loop.reverse else range(steps):
+            before, after = (step + 1, step) if loop.reverse else (step, step + 1)
+            states = advance(step, [history[before, ...] for history in histories])
+            for history, state in zip(histories, states, strict=True):
+                history[after] = state
         return histories
+
+
+@dataclass
+class _Taken:
+    """The states of a loop that has stopped, in the order of its steps."""
+
+    rows: list[list[np.ndarray]]
+    limit: int
+    reverse: bool
+
+    def __getitem__(self, number: int) -> np.ndarray:
+        history = np.stack([row[number] for row in self.rows[:: -1 if self.reverse else 1]])
+        return history[np.minimum(np.arange(self.limit + 1), len(history) - 1)]
 
 
 def parts_of(node: Node) -> tuple[Node, tuple[Node, ...], tuple[Node, ...]]:
@@ -114,6 +185,11 @@ def _infer_history(number: int, loop: Node) -> tuple[Shape, str]:
     return (loop.shape[0] + 1, *initial.shape), initial.dtype
 
 
+def _infer_final(number: int, loop: Node) -> tuple[Shape, str]:
+    initial = loop.inputs[1 + number]
+    return initial.shape, initial.dtype
+
+
 def _inside_only(*_: Any) -> None:
     raise ValueError("a value from inside a `scan` step cannot be used outside it")
 
@@ -122,3 +198,5 @@ STEP = _LoopLeaf("step", lambda _: ((), INT), _inside_only)
 CARRY = _LoopLeaf("carry", lambda attr, *extents: (as_shape(extents), attr.dtype), _inside_only)
 LOOP = _LoopOp("loop", _infer_loop, _inside_only)
 HISTORY = Op("history", _infer_history, lambda number, histories: histories[number])
+FINAL = Op("final", _infer_final, lambda number, taken: taken.rows[-1][number])
+"""Of a loop that stops."""

@@ -15,6 +15,7 @@ from ppl_core.ops.axes import REARRANGE
 from ppl_core.ops.elementwise import tanh_beside_slope
 from ppl_core.ops.linalg import GEMM
 from ppl_core.ops.reduction import MATMUL, SUM, SUM_OF_LOGS
+from ppl_core.ops.trimmed import STEPS_TAKEN
 from ppl_core.rewrite.engine import Rules
 from ppl_core.rewrite.lanes import MIN_ROWS
 
@@ -61,6 +62,7 @@ def _sum_of_products(node: Node) -> Node | None:
 
 RULES: Rules = [
     (ops.STOP_GRADIENT, lambda node: node.inputs[0]),
+    (STEPS_TAKEN, lambda node: node.inputs[0]),
     (ops.Elementwise, _composite),
     (MATMUL, _matmul),
     *[(op, trellis.from_passes) for op in trellis.RESULTS],

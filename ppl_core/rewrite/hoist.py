@@ -23,7 +23,7 @@ def hoist_from_loops(outputs: Sequence[Node]) -> list[Node]:
 def _hoist(node: Node) -> Node:
     loop, (steps,) = node.attr, node.static_shape
     count, initials, updates = parts_of(node)
-    if steps < MIN_STEPS:
+    if steps < MIN_STEPS or loop.stops:  # It may take few of its steps.
         return node
     body = loop.body_of(updates)
     movable: dict[Node, bool] = {}  # To whether it computes anything.

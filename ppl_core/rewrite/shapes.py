@@ -8,9 +8,10 @@ from ppl_core import ops
 from ppl_core.graph.node import Node, Op, scalar_of
 from ppl_core.ops.axes import LABEL, REARRANGE
 from ppl_core.ops.indexing import GATHER
-from ppl_core.ops.loop import HISTORY, LOOP
+from ppl_core.ops.loop import FINAL, HISTORY, LOOP
 from ppl_core.ops.reduction import MAX, MIN, SUM, SUM_TO, Reduction, reduce
 from ppl_core.ops.shape import BROADCAST, CONCATENATE, EMBED, RESHAPE, SLICE
+from ppl_core.ops.trimmed import TRIM
 from ppl_core.rewrite.engine import Rules
 
 
@@ -27,7 +28,8 @@ def _empty(node: Node) -> Node | None:
 
 def _no_steps(node: Node) -> Node | None:
     loop = node.inputs[0]
-    return ops.insert_axes(loop.inputs[1 + node.attr], 0) if loop.shape == (0,) else None
+    initial = loop.inputs[1 + node.attr]
+    return ops.insert_axes(initial, 0, int(node.op is HISTORY)) if loop.shape == (0,) else None
 
 
 def _unbroadcast(x: Node) -> Node:
@@ -109,6 +111,12 @@ def _slice(node: Node) -> Node | None:
     return None
 
 
+def _trim(node: Node) -> Node | None:
+    """Data has decided the number of steps."""
+    length = node.shape[node.attr]
+    return ops.slice_axis(node.inputs[0], node.attr, 0, length) if isinstance(length, int) else None
+
+
 def _embed(node: Node) -> Node | None:
     return node.inputs[0] if _is_whole(node) else None
 
@@ -164,11 +172,13 @@ RULES: Rules = [
     (Op, _empty),
     (LABEL, lambda node: node.inputs[0]),
     (HISTORY, _no_steps),
+    (FINAL, _no_steps),
     (ops.Elementwise, _elementwise_first),
     (BROADCAST, _broadcast),
     (REARRANGE, _rearrange),
     (RESHAPE, _reshape),
     (SLICE, _slice),
+    (TRIM, _trim),
     (EMBED, _embed),
     (CONCATENATE, _concatenate),
     (GATHER, _gather),

@@ -17,7 +17,7 @@ from ppl_core import ops
 from ppl_core.graph.node import Node
 from ppl_core.graph.walk import is_data, rebuild, toposort, use_counts
 from ppl_core.ops.axes import LABEL
-from ppl_core.ops.loop import HISTORY
+from ppl_core.ops.loop import LOOP
 from ppl_core.ops.reduction import SUM
 from ppl_core.staging.columns import (
     Column,
@@ -162,7 +162,7 @@ class _Round:
         for node in toposort(outputs, is_data):
             if not node.is_data:
                 self._heights[node] = 1 + max(map(self._height, node.inputs), default=0)
-                if node.op is HISTORY or not self._after_loops.isdisjoint(node.inputs):
+                if node.op is LOOP or not self._after_loops.isdisjoint(node.inputs):
                     self._after_loops.add(node)
         self._taken = self._summed(outputs) - self._after_loops if are_summed else set()
         self.histories: list[dict[Column, Node]] = []

@@ -8,6 +8,7 @@ from typing import Any
 from ppl_core import ops
 from ppl_core.graph.node import FLOAT, INT, Node
 from ppl_core.graph.variables import variable
+from ppl_core.ops.trimmed import is_steps_taken
 from ppl_core.tensor.convert import (
     TensorLike,
     as_dtype,
@@ -88,7 +89,7 @@ def arange(
         values = start + step * ops.arange(ops.extent(larger(count, 0)))
     elif start is as_tensor(0) and step is as_tensor(1):
         # A symbol that is a length stays itself, so that shapes are seen to match.
-        is_length = stop.varies and not stop.inputs
+        is_length = (stop.varies and not stop.inputs) or is_steps_taken(stop)
         values = ops.arange(stop if is_length else larger(as_integer(stop, "`stop`"), 0))
     else:
         values = start + step * ops.arange(ops.extent(larger(-((start - stop) // step), 0)))

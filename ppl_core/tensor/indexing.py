@@ -15,6 +15,7 @@ from ppl_core.graph.walk import describe
 from ppl_core.ops.axes import REARRANGE
 from ppl_core.ops.cumulative import cumulative_sum
 from ppl_core.ops.shape import with_extent
+from ppl_core.ops.trimmed import is_steps_taken
 from ppl_core.tensor.convert import (
     TensorLike,
     as_axis,
@@ -143,7 +144,9 @@ def _select(x: Node, items: list[Any]) -> Selection:
                 order.append(axis)
         else:
             runs[number] = len(order)
-            if isinstance(item, int):
+            if isinstance(item, int) and is_steps_taken(x.shape[axis]):
+                arrays[axis] = checked(constant(item), x, axis)  # The kernel knows where that is.
+            elif isinstance(item, int):
                 windows.append(Window(axis, _position(item, x, axis), 1, 1))
             elif item.dtype == BOOL:
                 _check_mask(item, x, axis)
@@ -178,7 +181,8 @@ def _position(index: int, x: Node, axis: int) -> Extent:
 
 def checked(index: Node, x: Node, axis: int) -> Node:
     """Count an index from the start. If data decides it, a mistake raises here and now."""
-    length, known = current(x.shape[axis]), current_value(index)
+    length = None if is_steps_taken(x.shape[axis]) else current(x.shape[axis])
+    known = current_value(index)
     if length is not None and known is not None and known.size:
         low, high = known.min(), known.max()
         if low < -length or high >= length:

@@ -6,12 +6,13 @@ import functools
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 from ppl_core import ops
 from ppl_core.graph.extents import current, current_shape, is_same
 from ppl_core.graph.node import BOOL, FLOAT, INT, Extent, Node, ShapeError
-from ppl_core.graph.walk import describe
+from ppl_core.graph.walk import describe, substitute
+from ppl_core.ops.trimmed import steps_taken, trim
 from ppl_core.tensor.convert import as_integer, as_tensor, holds_tensor, is_sparse, smaller
 from ppl_core.tensor.values import random_leaves
 from ppl_core.transforms.steps import products_to_record
@@ -27,6 +28,18 @@ class _State:
     past: list[Node]
     """Its values before the first step, the latest first."""
     taps: list[int]
+
+
+class until:
+    """Returned last by the step of a `scan`, it makes this step the last if `condition` holds."""
+
+    def __init__(self, condition: Any) -> None:
+        self.condition = as_tensor(condition, dtype=BOOL)
+        if self.condition.ndim:
+            raise ShapeError(
+                f"`until` needs one truth value, but {describe(self.condition)} has shape "
+                f"{current_shape(self.condition)}: use `.all()` or `.any()`"
+            )
 
 
 class Body(NamedTuple):
@@ -64,7 +77,8 @@ def scan(
     `(outputs, {})`, or just the outputs with `return_updates=False`. `mode`, `name`, `profile`,
     `allow_gc` and `strict` do not affect values, and are ignored.
 
-    A random variable that the step makes is drawn anew at each step.
+    A step may return `until(condition)` after its outputs, which then end with the first step in
+    which it holds. A random variable that the step makes is drawn anew at each step.
     """
     if truncate_gradient != -1:
         raise NotImplementedError(
@@ -81,7 +95,7 @@ def scan(
     while True:
         carries = _carries(loop, states)
         earlier = [carries[k][-tap - 1] for k, s in enumerate(states) if s for tap in s.taps]
-        outputs = _outputs_of(fn(*rows, *earlier, *fixed))
+        outputs, condition = _read_step(fn(*rows, *earlier, *fixed))
         if states and len(outputs) != len(states):
             raise ValueError(
                 f"the step returns {len(outputs)} outputs, but `outputs_info` has {len(states)} "
@@ -97,18 +111,34 @@ def scan(
             pairs = zip(state.past, updates, strict=True)
             body.states.update(zip(carries[number], pairs, strict=True))
             _check_shape(outputs[number], state.past[0], number)
-    if random := [x for x in random_leaves(outputs) if x.name is None]:
-        body = random[0].attr.draw_ahead(body, _outputs_of(fn(*rows, *earlier, *fixed)))
+    computed = outputs if condition is None else [*outputs, condition]
+    if random := [x for x in random_leaves(computed) if x.name is None]:
+        if condition is not None:
+            raise NotImplementedError(
+                "a `scan` with `until` cannot make random variables: make one for all the steps "
+                "outside it, and pass that as a sequence"
+            )
+        body = random[0].attr.draw_ahead(body, _read_step(fn(*rows, *earlier, *fixed))[0])
 
-    initials = [initial for initial, _ in body.states.values()]
-    updates = [_like(update, initial) for initial, update in body.states.values()]
-    products = products_to_record(loop, updates)
-    initials, updates = initials + [ops.zeros(x.shape) for x in products], updates + products
-    histories = loop.run(steps, initials, updates) if initials else []
     outputs = [
         _like(x, state.past[0]) if state else x
         for x, state in itertools.zip_longest(body.outputs, states)
     ]
+    results = _run(body, outputs) if condition is None else _run_until(condition, body, outputs)
+    result = results if return_list or len(results) != 1 else results[0]
+    return (result, {}) if return_updates else result
+
+
+def _initials_and_updates(body: Body) -> tuple[list[Node], list[Node]]:
+    pairs = body.states.values()
+    return [initial for initial, _ in pairs], [_like(update, initial) for initial, update in pairs]
+
+
+def _run(body: Body, outputs: Sequence[Node]) -> list[Node]:
+    loop, steps, (initials, updates) = body.loop, body.steps, _initials_and_updates(body)
+    products = products_to_record(loop, updates)
+    initials, updates = initials + [ops.zeros(x.shape) for x in products], updates + products
+    histories = loop.run(steps, initials, updates) if initials else []
 
     # All else is computed after the loop, for every step at once.
     stacks = {loop.step(): ops.arange(steps)} | body.tapes
@@ -117,9 +147,26 @@ def scan(
             stacks.setdefault(update, ops.slice_axis(history, 0, 1, steps))
     for carry, history in zip(body.states, histories, strict=False):
         stacks[carry] = ops.slice_axis(history, 0, 0, steps)
-    results = vectorize(outputs, stacks, steps)
-    result = results if return_list or len(results) != 1 else results[0]
-    return (result, {}) if return_updates else result
+    return vectorize(outputs, stacks, steps)
+
+
+def _run_until(condition: Node, body: Body, outputs: Sequence[Node]) -> list[Node]:
+    """Every output is a state, so that nothing is computed for a step that is not taken."""
+    initials, updates = _initials_and_updates(body)
+    recorded = list(dict.fromkeys(x for x in outputs if x not in updates))
+    initials, updates = (
+        initials + [ops.zeros(x.shape, x.dtype) for x in recorded],
+        updates + recorded,
+    )
+    loop = ops.StoppingLoop()
+    leaves = {x: loop.carry(x.attr.number, first) for x, (first, _) in body.states.items()}
+    condition, *moved = substitute([condition, *updates], leaves | {body.loop.step(): loop.step()})
+    run = loop.run_until(condition, body.steps, initials, moved)
+    count, histories = (
+        steps_taken(run.end, body.steps),
+        [run.histories[updates.index(x)] for x in outputs],
+    )
+    return [trim(ops.slice_axis(x, 0, 1, body.steps), count) for x in histories]
 
 
 def _listed(value: Any) -> list[Any]:
@@ -192,9 +239,10 @@ def _carries(loop: ops.Loop, states: Sequence[_State | None]) -> list[list[Node]
     return [[loop.carry(next(numbers), x) for x in state.past] if state else [] for state in states]
 
 
-def _outputs_of(returned: Any) -> list[Node]:
-    """Read what a step returns, which in PyTensor's style may hold an empty dict of updates."""
+def _read_step(returned: Any) -> tuple[list[Node], Node | None]:
+    """Find the outputs and the condition. In PyTensor's style there may be empty updates too."""
     parts = _listed(returned)
+    condition = parts.pop().condition if parts and isinstance(parts[-1], until) else None
     if any(isinstance(part, Mapping) and part for part in parts):
         raise NotImplementedError("a `scan` step cannot update variables: return them as outputs")
     kept = [part for part in parts if not isinstance(part, Mapping)]
@@ -202,7 +250,9 @@ def _outputs_of(returned: Any) -> list[Node]:
         kept = list(kept[0])
     if not kept:
         raise ValueError("the step of a `scan` must return at least one output")
-    return [as_tensor(part) for part in kept]
+    if any(isinstance(part, until) for part in kept):
+        raise ValueError("`until` must come last in what the step of a `scan` returns")
+    return [as_tensor(part) for part in kept], condition
 
 
 def _widen(states: Sequence[_State | None], outputs: Sequence[Node]) -> bool:
@@ -226,11 +276,3 @@ def _check_shape(output: Node, initial: Node, number: int) -> None:
 
 def _like(output: Node, initial: Node) -> Node:
     return ops.reshape(ops.cast(output, initial.dtype), initial.shape)
-
-
-def until(condition: Any) -> NoReturn:
-    """Refused: the number of steps must be known before the loop starts."""
-    raise NotImplementedError(
-        "`scan` cannot stop early. Run the most steps that you may need, and hold the state "
-        "with `switch(done, state, next_state)`"
-    )

@@ -13,9 +13,10 @@ from ppl_core.graph.variables import variable
 from ppl_core.graph.walk import substitute, toposort
 from ppl_core.ops.axes import LABEL, REARRANGE
 from ppl_core.ops.elementwise import Elementwise
-from ppl_core.ops.loop import HISTORY, Loop, invariants_of, parts_of
+from ppl_core.ops.loop import FINAL, HISTORY, Loop, parts_of
 from ppl_core.ops.shape import BROADCAST
-from ppl_core.transforms.steps import entries_of, small_inputs
+from ppl_core.transforms.steps import Cut, small_inputs
+from ppl_core.transforms.stopping import through_stopping_loop
 from ppl_core.transforms.vectorize import vectorize
 
 Pairs = Iterable[tuple[Node, Node | None]]
@@ -39,6 +40,7 @@ def backpropagate(
     parts: dict[Node, list[Node]] = defaultdict(list)
     unmasked: set[Node] = set()
     histories: dict[Node, dict[int, Node]] = defaultdict(dict)
+    finals: dict[Node, dict[int, Node]] = defaultdict(dict)
     totals: dict[Node, Node] = {}
 
     def receive(pairs: Pairs, masked: bool) -> None:
@@ -50,17 +52,22 @@ def backpropagate(
 
     receive(seeds, masked)
     for node in reversed(order):
-        if node in histories:
+        if node in finals or (node in histories and node.attr.stops):
+            receive(through_stopping_loop(node, histories[node], finals[node], live, _pull), True)
+        elif node in histories:
             receive(_through_loop(node, histories[node], live), masked=True)
         if node not in parts:
             continue
         total = totals[node] = functools.reduce(ops.add, parts.pop(node))
-        if node.op is HISTORY:
-            histories[node.inputs[0]][node.attr] = total
+        if node.op is HISTORY or node.op is FINAL:
+            (finals if node.op is FINAL else histories)[node.inputs[0]][node.attr] = total
         elif not live.isdisjoint(node.inputs):
             is_masked = node not in unmasked
             receive(_through(node, total, is_masked, live), is_masked or node.op.masks)
     return [totals[x] if x in totals else ops.zeros(x.shape) for x in wrt]
+
+
+_pull = functools.partial(backpropagate, masked=True)
 
 
 def _dependants(order: Sequence[Node], wrt: Sequence[Node]) -> set[Node]:
@@ -162,18 +169,10 @@ def _through_loop(node: Node, cotangents: dict[int, Node], live: set[Node]) -> P
     step is not done a second time for those: it records the cotangents of its inputs.
     """
     loop: Loop = node.attr
-    count, initials, updates = parts_of(node)
+    count, initials, _ = parts_of(node)
     steps = ops.extent(count)
-    # The body is cut off from its surroundings, so that no gradient is counted twice.
-    arrays = [x for x in invariants_of(node) if x in live and x.dtype == FLOAT]
-    invariants = list(dict.fromkeys(entry for x in arrays for entry in entries_of(x, live)))
-    stand_ins = [variable(None, x.shape) for x in invariants]
-    states = [variable(None, x.shape, x.dtype) for x in initials]
-    step = variable(None, (), count.dtype)
-    carries = loop.carries_in(updates)
-    cut = dict(zip(invariants, stand_ins, strict=True)) | {loop.step(): step}
-    body = substitute(updates, cut | {carry: states[carry.attr.number] for carry in carries})
-    restore = dict(zip(stand_ins, invariants, strict=True))
+    cut = Cut(node, live)
+    body, states, stand_ins = cut.body, cut.states, list(cut.invariants)
 
     def before(history: Node) -> Node:
         return ops.slice_axis(history, 0, int(loop.reverse), steps)
@@ -182,9 +181,8 @@ def _through_loop(node: Node, cotangents: dict[int, Node], live: set[Node]) -> P
         return ops.slice_axis(history, 0, int(not loop.reverse), steps)
 
     histories = [HISTORY(node, attr=k) for k in range(len(states))]
-    read = {carry.attr.number for carry in carries}
-    floats = [k for k, x in enumerate(initials) if x.dtype == FLOAT and k in read]
-    records = [k for k in range(len(states)) if k not in read]
+    floats = [k for k, x in enumerate(initials) if x.dtype == FLOAT and k in cut.read]
+    records = [k for k in range(len(states)) if k not in cut.read]
     seeded = floats + [k for k in records if k in cotangents]
 
     back = Loop(reverse=not loop.reverse)
@@ -207,8 +205,7 @@ def _through_loop(node: Node, cotangents: dict[int, Node], live: set[Node]) -> P
         x: ops.reshape(row(after(histories[k])), x.shape) for k, x in recorded.items() if x.inputs
     }
     pulled = substitute(pulled, known | {feed: x for x, feed in feeds.items()})
-    rows = {x: row(before(history)) for x, history in zip(states, histories, strict=True)}
-    pulled = substitute(pulled, rows | restore | {step: back.step()})
+    pulled = cut.joined(pulled, back.step(), [row(before(history)) for history in histories])
     starts = [ops.zeros(x.shape) for x in (*[initials[k] for k in floats], *feeds)]
     for i, k in enumerate(floats):
         if k in cotangents:
@@ -223,14 +220,14 @@ def _through_loop(node: Node, cotangents: dict[int, Node], live: set[Node]) -> P
         outputs, arrivals = inputs, [before(history) for history in results[len(floats) :]]
     tapes = [before(history) for history in histories]
     held = [variable(None, tape.shape, tape.dtype) for tape in tapes]
-    stacks = dict(zip(states, held, strict=True)) | {step: ops.arange(steps)}
+    stacks = dict(zip(states, held, strict=True)) | {cut.step: ops.arange(steps)}
     all_steps = vectorize(outputs, stacks, steps)
     arriving = [variable(None, x.shape) for x in all_steps]
     gradients = backpropagate(list(zip(all_steps, arriving, strict=True)), stand_ins, masked=True)
-    restore |= dict(zip(held + arriving, tapes + arrivals, strict=True))
+    restore = cut.invariants | dict(zip(held + arriving, tapes + arrivals, strict=True))
 
     first = steps if loop.reverse else 0
     return [
         *[(initials[k], ops.take_at(adjoint_histories[k], first)) for k in seeded],
-        *zip(invariants, substitute(gradients, restore), strict=True),
+        *zip(cut.invariants.values(), substitute(gradients, restore), strict=True),
     ]

@@ -8,14 +8,43 @@ from collections.abc import Sequence
 from ppl_core import ops
 from ppl_core.graph.extents import current_shape
 from ppl_core.graph.node import FLOAT, Node
-from ppl_core.graph.walk import toposort
-from ppl_core.ops.loop import CARRY, Loop
+from ppl_core.graph.variables import variable
+from ppl_core.graph.walk import substitute, toposort
+from ppl_core.ops.indexing import GATHER
+from ppl_core.ops.loop import CARRY, Loop, invariants_of, parts_of
 from ppl_core.ops.reduction import MATMUL, Reduction
 
 SMALL_INPUT = 64
 """Elements whose cotangent may be recorded at each step, however small the state is."""
 
 _FILLING = (ops.where, ops.add, ops.subtract, ops.negative)
+
+
+class Cut:
+    """A loop's body on variables, cut off from its surroundings: no gradient is counted twice."""
+
+    def __init__(self, node: Node, live: set[Node]) -> None:
+        loop, (count, initials, updates) = node.attr, parts_of(node)
+        arrays = [x for x in invariants_of(node) if x in live and x.dtype == FLOAT]
+        entries = dict.fromkeys(entry for x in arrays for entry in entries_of(x, live))
+        self.invariants = {variable(None, x.shape): x for x in entries}
+        """From a variable to what it stands for."""
+        self.states = [variable(None, x.shape, x.dtype) for x in initials]
+        self.step = variable(None, (), count.dtype)
+        carries = loop.carries_in(updates)
+        self.read = {carry.attr.number for carry in carries}
+        self._cut = {x: stand_in for stand_in, x in self.invariants.items()}
+        self._cut |= {carry: self.states[carry.attr.number] for carry in carries}
+        self._cut[loop.step()] = self.step
+        self.body = self.of(updates)
+
+    def of(self, nodes: Sequence[Node]) -> list[Node]:
+        return substitute(nodes, self._cut)
+
+    def joined(self, nodes: Sequence[Node], step: Node, states: Sequence[Node]) -> list[Node]:
+        """Put back what the variables stand for, at this `step` and with these `states`."""
+        given = dict(zip(self.states, states, strict=True))
+        return substitute(nodes, given | self.invariants | {self.step: step})
 
 
 def _size(x: Node) -> float:
@@ -34,6 +63,17 @@ def products_to_record(loop: Loop, updates: Sequence[Node]) -> list[Node]:
         if is_own and operands and _size(x) < max(map(_size, operands)) and x not in updates:
             found.append(x)
     return found
+
+
+def rows_picked(node: Node, live: set[Node]) -> list[Node]:
+    """List what a loop's step gathers from large arrays of unknowns, such as its sequences."""
+    loop = node.attr
+    return [
+        x
+        for x in loop.body_of(parts_of(node)[2])
+        if x.op is GATHER and x.dtype == FLOAT and x.loops <= node.loops | {loop}
+        if (table := x.inputs[0]) in live and loop not in table.loops and _size(table) > SMALL_INPUT
+    ]
 
 
 def _loops_of(nodes: Sequence[Node]) -> frozenset[object]:

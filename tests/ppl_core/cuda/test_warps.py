@@ -104,3 +104,13 @@ def test_a_function_takes_integers_checks_indices_and_pickles(device):
     products, flags = function(np.arange(6), [0, 1, 2, 3, -3])
     assert products.tolist() == [0, 2, 6, 12, -12]
     assert flags.tolist() == [False, False, True, True, False]
+
+
+@pytest.mark.parametrize("size", [1, 70])
+def test_a_loop_that_stops(device, size):
+    q, shocks = variable("q", [size]), variable("shocks", [80])
+    path, _ = pt.scan(lambda e, y: (y / 2 + e * q, pt.until(y[0] > 1.9)), shocks, q)
+    cost = pt.sum(path[-1] ** 2) + path.mean()
+    outputs = [cost, path.shape[0], *gradient(cost, [q, shocks])]
+    values = np.linspace(1, 2, size), np.linspace(1, 1.1, 80)
+    assert_same_as_cpu(lambda on: compile_graph([q, shocks], outputs, on), *values)

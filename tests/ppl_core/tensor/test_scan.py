@@ -158,7 +158,8 @@ def test_a_map_needs_no_loop_and_a_scan_follows_its_data():
         ("scan(lambda a, y: y * v, v, 0.0)", ShapeError, r"shape \(3,\), but its initial value"),
         ("scan(lambda a, y: y, v, dict(initial=v, taps=[-2]))", ShapeError, "2 rows"),
         ("scan(lambda t: v[:t].sum(), pt.arange(3))", ShapeError, "inside `scan`"),
-        ("scan(lambda a: (a, pt.until(a > 0)), v)", NotImplementedError, "switch"),
+        ("scan(lambda a: (a, pt.until(v > a)), v)", ShapeError, "one truth value"),
+        ("scan(lambda a: (pt.until(a > 0), a), v)", ValueError, "must come last"),
         ("scan(lambda a: a, v, truncate_gradient=2)", NotImplementedError, "whole gradient"),
     ],
 )
