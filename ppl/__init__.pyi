@@ -1,6 +1,6 @@
 from . import (
     distributions as distributions, exceptions as exceptions, gp as gp, math as math,
-    model as model, plots as plots, pytensorf as pytensorf, stats as stats,
+    model as model, ode as ode, plots as plots, pytensorf as pytensorf, stats as stats,
 )
 from .approximations.fit import fit as fit
 from .approximations.optimum import find_MAP as find_MAP

@@ -17,7 +17,6 @@ _ADVICE = {
     "step_methods init_nuts": ("leave `step=` out of `ppl.sample`, or use `ppl.NUTS` or `ppl.HMC`"),
     "sample_smc smc Simulator": "use `ppl.sample`, with `ppl.CustomDist` for your own likelihood",
     "find_hessian tuning": "use `ppl.find_MAP(compute_hessian=True, return_inferencedata=True)`",
-    "ode": "write a fixed-step solver with `ppl.scan`",
     "MutableData ConstantData": "use `ppl.Data`",
     "Bound": "use `ppl.Truncated`",
     "Constant": "use `ppl.DiracDelta`",

@@ -25,6 +25,7 @@ from ppl_core.render.cuda import render_cuda
 from ppl_core.render.plan import Plan
 from ppl_core.render.source import render
 from ppl_core.rewrite import expand, simplifier
+from ppl_core.rewrite.by_products import take_by_products
 from ppl_core.rewrite.engine import Rewriter, Rules
 from ppl_core.rewrite.hoist import hoist_from_loops
 from ppl_core.staging import known_data, regroup
@@ -142,7 +143,7 @@ def _check_workspace(size: int) -> None:
 def _expand(outputs: Sequence[Node], peek: Peek, device: str, more: Rules = ()) -> list[Node]:
     last = expand.RULES_WITHOUT_BLAS if target_of(device).lanes_are_threads else expand.RULES
     rewrite = Rewriter([*simplifier.TIDYING, *known_data.rules(peek), *more, *last])
-    return rewrite(hoist_from_loops(rewrite(outputs)))
+    return rewrite(hoist_from_loops(rewrite(take_by_products(outputs))))
 
 
 def _lower(

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ppl_core.graph.node import CONSTANT, Node, Slot
+from ppl_core.graph.node import CONSTANT, Node, Op, Slot
 from ppl_core.graph.walk import toposort
 
 _STRETCHES = 32
@@ -39,8 +39,10 @@ class GraphDigests:
 
 def _spell(attr: object) -> str:
     """Write an op's attribute without addresses. Values will tell other objects apart."""
-    if isinstance(attr, Slot):
+    if isinstance(attr, Slot | Op):
         return ascii(attr.name)
+    if isinstance(attr, Node):
+        return GraphDigests()(attr)
     if isinstance(attr, tuple):
         return f"({','.join(map(_spell, attr))})"
     if attr is None or isinstance(attr, str | int | float):

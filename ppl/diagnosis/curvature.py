@@ -10,6 +10,7 @@ import numpy as np
 from ppl.diagnosis import plots
 from ppl.diagnosis.evidence import Evidence, in_words, normal_scores, pooled
 from ppl.diagnosis.report import Finding, finding
+from ppl.sampling.convergence import cause_in_words
 
 _NEGLIGIBLE_SHARE = 0.0025
 _FALSE_ALARM_RATE = 0.001
@@ -199,9 +200,9 @@ def left_domains(evidence: Evidence) -> Iterator[Finding]:
     for cause in evidence.left_domains:
         known = [name for name in cause["unknowns"] if name in evidence.columns.arrays]
         columns = [column for name in known for column in evidence.columns.of(name).flat]
+        what = cause_in_words(cause, in_words([f"`{name}`" for name in cause["unknowns"]]))
         message = (
-            f"In `{cause['variable']}`, {cause['rule']}, but the values of "
-            f"{in_words([f'`{name}`' for name in cause['unknowns']])} took it outside that in "
+            f"In `{cause['variable']}`, {what} in "
             f"about {cause['exits']:,} of {evidence.count:,} trajectories. Those count as "
             "divergences, and the posterior is cut off there."
         )

@@ -19,6 +19,7 @@ from ppl_core.derivatives import grad
 from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.node import FLOAT, Node
 from ppl_core.graph.walk import is_data, toposort, variables_of
+from ppl_core.ops.markers import MAY_FAIL
 
 
 class At:
@@ -38,6 +39,14 @@ class At:
         steps = [x for x in order if x.dtype == FLOAT and x.varies and not x.loops]
         arrays = evaluate([x for x in steps if x.op.name != "loop"], self._values)
         return any(np.isinf(array).any() or not array.any() for array in arrays)
+
+
+def failures_in(term: Node, at: At) -> Iterator[tuple[Node, ops.Failure]]:
+    """Go through the solvers under a lowered term that give up, with their results."""
+    for node in toposort([term], is_data):
+        if node.op is MAY_FAIL and not node.loops:
+            codes = np.unique(at(node.inputs[1])[0])
+            yield from ((node, node.attr[int(code) - 1]) for code in codes if code)
 
 
 def _place(entry: Entry) -> str:
@@ -127,7 +136,9 @@ def _density_fault(name: str, at: At) -> str | None:
             text = f"the {what} of {name!r} is {first_failure(finite, term)}"
             if finite.size > 1:
                 text += f" ({np.sum(~finite):,} of {finite.size:,} elements are not finite)"
-            causes = _causes(entry, finite, at) if isinstance(entry, Random) else ()
+            causes = [f"{x.what}: {x.remedy}" for _, x in failures_in(at.lowered.terms[name], at)]
+            if not causes and isinstance(entry, Random):
+                causes = list(_causes(entry, finite, at))
             return text + _place(entry) + "".join(f"\n  {cause}" for cause in causes)
     return None
 

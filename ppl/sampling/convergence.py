@@ -26,6 +26,12 @@ def left_domains_of(posterior: Any) -> list[dict[str, Any]]:
     return list(json.loads(posterior.attrs.get("left_domains", "[]")))
 
 
+def cause_in_words(cause: dict[str, Any], unknowns: str) -> str:
+    if "failure" in cause:
+        return f"{cause['failure']} at the values that {unknowns} took"
+    return f"{cause['rule']}, but the values of {unknowns} took it outside that"
+
+
 def are_explained(causes: Sequence[dict[str, Any]], divergences: int) -> bool:
     """Whether those account for most divergences. The steep approach to an edge adds others."""
     return 2 * sum(cause["exits"] for cause in causes) >= divergences
@@ -44,9 +50,9 @@ def _divergences(posterior: Any, diverging: np.ndarray) -> Iterator[str]:
     causes, unexplained = left_domains_of(posterior), int(diverging.sum())
     for cause in causes:
         unexplained -= cause["exits"]
+        what = cause_in_words(cause, ", ".join(map(repr, cause["unknowns"])))
         yield (
-            f"in {cause['variable']!r}, {cause['rule']}, but the values of "
-            f"{', '.join(map(repr, cause['unknowns']))} took it outside that in about "
+            f"in {cause['variable']!r}, {what} in about "
             f"{cause['exits']:,} of {diverging.size:,} draws. Those ended in a divergence, and the "
             f"posterior is cut off there: {cause['remedy']}"
         )

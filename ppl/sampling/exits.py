@@ -1,4 +1,4 @@
-"""Which parameter left its domain, where trajectories ended at a density of 0."""
+"""Which parameter left its domain, or which solver gave up, where trajectories ended."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ import numpy as np
 
 from ppl.definition.entries import Observed, Random
 from ppl.distributions.domains import Domain, Range
-from ppl.lowering.debugging import At, broken_rules
+from ppl.lowering.debugging import At, broken_rules, failures_in
 from ppl.lowering.points import Values
 from ppl.planning.plan import Plan
-from ppl_core.graph.node import scalar_of
+from ppl_core.graph.node import Node, scalar_of
 from ppl_core.graph.walk import variables_of
 from samplers import ChainState
 
@@ -30,39 +30,51 @@ def _remedy(domain: Domain | None) -> str:
     return f"pass it through a link, such as `ppl.math.{link}`, or {_BOUNDED_PRIOR}"
 
 
+def _broken_rules(plan: Plan, entry: Random, at: At) -> list[tuple[Node, dict[str, str]]]:
+    distribution = entry.distribution
+    broken = list(broken_rules(distribution, at))
+    if broken or not isinstance(entry, Observed) or plan.position.discrete:
+        outright = [x for x in broken if x.is_outright]
+        return [(x.node, {"rule": x.rule, "remedy": _remedy(x.domain)}) for x in outright]
+    support = distribution.support_given(**distribution.params)
+    inside = support.contains(entry.node)
+    ends = [support.lower, support.upper] if isinstance(support, Range) else []
+    holds, *bounds = at(inside, *[x for x in ends if x is not None])
+    if holds.all() or any(np.isnan(x).any() for x in bounds):
+        return []
+    rule = f"each observation must be {support.description}"
+    remedy = "write the bound as the most extreme observation and a positive gap"
+    return [(inside, {"rule": rule, "remedy": remedy})]
+
+
 def _causes(plan: Plan, values: Values) -> Iterator[dict[str, Any]]:
     lowered = plan.lowered
-    at = At(lowered, values)
+    at, failed = At(lowered, values), set[Node]()
     for name in plan.terms:
-        entry = lowered.entries[name]
-        if not isinstance(entry, Random) or np.isfinite(at(lowered.terms[name])[0]).all():
-            continue
-        distribution = entry.distribution
-        broken = list(broken_rules(distribution, at))
-        found = [(x.node, x.rule, _remedy(x.domain)) for x in broken if x.is_outright]
-        if not broken and isinstance(entry, Observed) and not plan.position.discrete:
-            support = distribution.support_given(**distribution.params)
-            inside = support.contains(entry.node)
-            ends = [support.lower, support.upper] if isinstance(support, Range) else []
-            holds, *bounds = at(inside, *[x for x in ends if x is not None])
-            if not holds.all() and not any(np.isnan(x).any() for x in bounds):
-                rule = f"each observation must be {support.description}"
-                remedy = "write the bound as the most extreme observation and a positive gap"
-                found = [(inside, rule, remedy)]
-        for node, rule, remedy in found:
+        entry, term = lowered.entries[name], lowered.terms[name]
+        failures = list(failures_in(term, at))
+        # One solve may serve several variables, but it ended each trajectory once.
+        found = [
+            (x, {"failure": f.what, "remedy": f.remedy}) for x, f in failures if x not in failed
+        ]
+        failed.update([x for x, _ in failures])
+        if not failures and isinstance(entry, Random) and not np.isfinite(at(term)[0]).all():
+            found = _broken_rules(plan, entry, at)
+        for node, cause in found:
             leaves = set(variables_of([lowered.rewrite(node)]))
             unknowns = [k for k, x in lowered.values.items() if x in leaves]
-            yield {"variable": name, "rule": rule, "remedy": remedy, "unknowns": unknowns}
+            yield {"variable": name, **cause, "unknowns": unknowns}
 
 
 def left_domains(plan: Plan, states: Sequence[ChainState]) -> list[dict[str, Any]]:
-    """Describe each rule that trajectories broke, with an estimate of how many `exits` did."""
+    """Describe each rule broken and each failure met, with an estimate of how many `exits`."""
     leaving = sorted((x for x in states if x.exits), key=lambda x: -x.exits)
     examined, total = leaving[:_MOST_CHAINS], sum(x.exits for x in leaving)
     found: dict[tuple[str, str], dict[str, Any]] = {}
     for state in examined:
         share = state.exits / sum(x.exits for x in examined)
         for cause in _causes(plan, plan.values_at(state.arrays["last_exit"])):
-            known = found.setdefault((cause["variable"], cause["rule"]), cause | {"exits": 0})
+            key = (cause["variable"], cause.get("rule") or cause["failure"])
+            known = found.setdefault(key, cause | {"exits": 0})
             known["exits"] += round(share * total)
     return sorted(found.values(), key=lambda cause: -cause["exits"])

@@ -171,6 +171,8 @@ class Op:
     """Whether it is a product: linear in each of two inputs."""
     composition: Callable[..., Node] | None = None
     """For a fused op with no `gradient`, the same function in ops that have one."""
+    resolve: Callable[..., Node | None] | None = None
+    """`(attr, *inputs)` to a node that is made in its place, or None."""
     is_variable: bool = False
     diverts: Callable[[Op, Sequence[Node], Any], Node | None] | None = None
     """`(op, inputs, attr)` of a node that would use this one, to a node to make in its place."""
@@ -247,6 +249,8 @@ def apply(op: Op, inputs: tuple[Node, ...], attr: Hashable = None) -> Node:
     for x in inputs:
         if x.op.diverts and (diverted := x.op.diverts(op, inputs, attr)) is not None:
             return diverted
+    if op.resolve and (node := op.resolve(attr, *inputs)) is not None:
+        return node
     shape, dtype = op.infer(attr, *inputs)
     varies, loops, folds = op.is_variable, _CLOSED, bool(inputs) and not shape
     for x in inputs:

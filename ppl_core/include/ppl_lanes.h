@@ -155,8 +155,9 @@ PPL_INLINE ppl_vi ppl_vishift_right(ppl_vi x, int n) { return (ppl_vi)((ppl_vuns
   }
 
 /* Each target gives: ppl_vb with splat, first, any and all; comparisons; select; fma; sqrt and
- * rounding; gather_some; store_first; split (see ppl_split) and split_from, whose mantissa is in
- * [least, 2 least); and at_most and at_least, which clamp x, keep its NaN and ignore a NaN limit.
+ * rounding; gather_some and scatter; store_first; split (see ppl_split) and split_from, whose
+ * mantissa is in [least, 2 least); and at_most and at_least, which clamp x, keep its NaN and ignore
+ * a NaN limit.
  */
 #if PPL_LANES == 8 && defined(__AVX512F__) && defined(__AVX512DQ__)
 #include "ppl_lanes_avx512.h"

@@ -108,6 +108,10 @@ PPL_INLINE ppl_vi ppl_vigather_some(const ppl_int *p, ppl_vi index, ppl_vb activ
   return __builtin_ia32_gatherdiv8di(ppl_visplat(0), p, index, active, 8);
 }
 
+PPL_INLINE void ppl_vscatter(double *p, ppl_vi index, ppl_vd v, ppl_vb active) {
+  __builtin_ia32_scatterdiv8df(p, active, index, v, 8);
+}
+
 PPL_INLINE void ppl_vstore_first(double *p, ppl_vd v, ppl_int count) {
   __builtin_ia32_storeupd512_mask((void *)p, v, ppl_vbfirst(count));
 }

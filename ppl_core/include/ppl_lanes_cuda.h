@@ -126,6 +126,10 @@ template <typename T> PPL_INLINE void ppl_store_if(int is_active, T *p, T value)
   ppl_wait_for_lanes();
 }
 
+PPL_INLINE void ppl_vscatter(double *p, ppl_vi index, ppl_vd v, ppl_vb active) {
+  ppl_store_if(active, p + index, v);
+}
+
 /* Both lanes of a pair combine in the same order, so all end with the same bits. */
 template <typename T, typename Combine> PPL_INLINE T ppl_reduce(T v, Combine combine) {
   PPL_UNROLL for (int distance = PPL_LANES / 2; distance; distance /= 2) {

@@ -133,4 +133,9 @@ PPL_INLINE ppl_vd ppl_vsplit(ppl_vd x, ppl_vd *exponent) { return ppl_vsplit_fro
 PPL_PARTIAL_ACCESS(ppl_v, ppl_vd, double)
 PPL_PARTIAL_ACCESS(ppl_vi, ppl_vi, ppl_int)
 
+PPL_INLINE void ppl_vscatter(double *p, ppl_vi index, ppl_vd v, ppl_vb active) {
+  for (int lane = 0; lane < PPL_LANES; lane++)
+    if (PPL_LANE(active, lane)) p[PPL_LANE(index, lane)] = PPL_LANE(v, lane);
+}
+
 #endif

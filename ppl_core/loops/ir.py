@@ -60,10 +60,11 @@ class Instruction:
     load(pointer), load_streaming(pointer), load_strided(pointer, stride, count)
     gather(pointer, indices, mask), gather_listed(pointer, list, stride)
     store(pointer, x), store_first(pointer, x, count), store_strided(pointer, stride, x, count)
-    scatter_<name>(pointer, indices, x, count)
+    scatter(pointer, indices, x, mask), scatter_<name>(pointer, indices, x, count)
     scatter_listed(pointer, list, stride, lane stride, x)   adds; a list points to staged indices
     gather_rows(tile, unit, table, list, stride, width), scatter_rows(...)   see ppl_rows.h
     lanes(count)                                     that many vectors, in rows
+    lane_number(row)                                 from 0, in the loop over that row
     declare(x), read(variable), assign(variable, x)  the only values that change
     flag_bad_index(condition)
     break_if(condition)                              leaves the innermost loop, in all lanes

@@ -19,6 +19,7 @@ from ppl_core.loops.assembly import (
     is_c_ordered,
 )
 from ppl_core.loops.builder import Builder
+from ppl_core.loops.case_loops import emit_cases, in_chunks
 from ppl_core.loops.groups import GroupEmitter, chunk_rows
 from ppl_core.loops.indices import UNROLL_LIMIT, ZERO, Index, literal_indices, through_views
 from ppl_core.loops.ir import Instruction, LoopProgram, Pointer, Step, Value
@@ -71,6 +72,9 @@ class Lowering:
         merge = warps.merge_chunks if target.lanes_are_threads else GroupEmitter.merge_chunks
         for item in schedule([node for node in results if node.static_size]):
             builder = Builder(self.program.sizes, target.longest_literal)
+            if isinstance(item, Node) and (chunked := self._emit_cases_in_chunks(item, builder)):
+                self.program.steps.append(chunked)
+                continue
             rows_per_chunk = split(item, target.tile) if isinstance(item, Group) else None
             if isinstance(item, Group) and rows_per_chunk:
                 emitter = self._emit_group(item, builder, rows_per_chunk)
@@ -138,24 +142,39 @@ class Lowering:
         return view
 
     def _emit_call(self, node: Node, operands: Sequence[View], b: Builder) -> View:
-        def pointer(view: View) -> Pointer:
-            view.buffer.is_addressed = True
-            return access.address(view._replace(strides=()), ()).pointer
-
         assert isinstance(node.op, ops.Call)
-        site = node.op.site(node)
+        site, result = node.op.site(node), self._allocate(node, b)
+        self._count(site.cost, site.cost)
+        if isinstance(site, ops.CaseSite):
+            emit_cases(
+                node, site, [self._pointer(x, b) for x in (result, *operands)], b, self.memory
+            )
+            return result
         if self.memory.target.lanes_are_threads:
             warps.check_call(node, site)
-        access = Access(b, self.memory)
-        result = self._allocate(node, b)
         scratch = self.memory.contiguous([site.scratch], FLOAT, b.depth)
         scratch.buffer.is_fixed = False
-        arrays = [pointer(view) for view in (result, *operands, scratch)]
+        arrays = [self._pointer(view, b) for view in (result, *operands, scratch)]
         sizes = [b.size(n, (node, i)) for i, n in enumerate(site.sizes)]
         b.effect("call", site, len(self.routines), *arrays, *map(b.literal, site.literals), *sizes)
         self.routines += site.routines
-        self._count(site.cost, site.cost)
         return result
+
+    def _emit_cases_in_chunks(self, node: Node, b: Builder) -> Step | None:
+        site = node.op.site(node) if isinstance(node.op, ops.Call) else None
+        if not isinstance(site, ops.CaseSite) or not (
+            step := in_chunks(node, site, b, self.memory)
+        ):
+            return None
+        result = self.memory.views[node] = self._allocate(node, b)
+        arrays = [self._pointer(x, b) for x in (result, *map(self._start_of, node.inputs))]
+        emit_cases(node, site, arrays, b, self.memory, step)
+        self._count(site.cost, site.cost)
+        return step
+
+    def _pointer(self, view: View, b: Builder) -> Pointer:
+        view.buffer.is_addressed = True
+        return Access(b, self.memory).address(view._replace(strides=()), ()).pointer
 
     def _element(self, access: Access, node: Node, index: Index) -> Value:
         node, index = through_views(node, index)

@@ -3,7 +3,7 @@ from .axes import (
     label as label, matrix_transpose as matrix_transpose, move_axis as move_axis,
     rearrange as rearrange, stop_gradient as stop_gradient,
 )
-from .call import Call as Call, CallSite as CallSite
+from .call import Call as Call, CallSite as CallSite, CaseSite as CaseSite
 from .elementwise import (
     Elementwise as Elementwise, absolute as absolute, add as add, arccos as arccos,
     arccosh as arccosh, arcsin as arcsin, arcsinh as arcsinh, arctan as arctan, arctan2 as arctan2,
@@ -21,6 +21,7 @@ from .elementwise import (
 )
 from .indexing import gather as gather, scatter as scatter, wrap_index as wrap_index
 from .loop import Loop as Loop, StoppingLoop as StoppingLoop
+from .markers import Failure as Failure, may_fail as may_fail, offering as offering
 from .reduction import (
     all as all, any as any, logsumexp as logsumexp, matmul as matmul, max as max, min as min,
     prod as prod, restore_axes as restore_axes, sum as sum, sum_to as sum_to,

@@ -137,6 +137,8 @@ class FunctionText:
             return f"sizes[{args[0]}]"
         if op == "lanes":
             return f"PPL_LANES * {args[0]}"
+        if op == "lane_number":
+            return "ppl_viiota()"
         if op in ("gather_rows", "scatter_rows"):
             self.headers["ppl_rows.h"] = None
         if op == "call":

@@ -9,6 +9,7 @@ from ppl_core.graph.node import Node, Op, scalar_of
 from ppl_core.ops.axes import LABEL, REARRANGE
 from ppl_core.ops.indexing import GATHER
 from ppl_core.ops.loop import FINAL, HISTORY, LOOP
+from ppl_core.ops.markers import MAY_FAIL
 from ppl_core.ops.reduction import MAX, MIN, SUM, SUM_TO, Reduction, reduce
 from ppl_core.ops.shape import BROADCAST, CONCATENATE, EMBED, RESHAPE, SLICE
 from ppl_core.ops.trimmed import TRIM
@@ -171,6 +172,7 @@ def _sum_to(node: Node) -> Node | None:
 RULES: Rules = [
     (Op, _empty),
     (LABEL, lambda node: node.inputs[0]),
+    (MAY_FAIL, lambda node: node.inputs[0]),
     (HISTORY, _no_steps),
     (FINAL, _no_steps),
     (ops.Elementwise, _elementwise_first),

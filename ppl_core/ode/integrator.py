@@ -1,0 +1,153 @@
+"""Choosing each lane's steps and method, and giving up in time."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ppl_core.graph.node import BOOL, INT
+from ppl_core.loops.cases import Lanes, Position
+from ppl_core.ode.equations import BLOW_UP, NOT_FINITE, TOO_MANY_STEPS, Options
+from ppl_core.ode.steps import ExplicitStep, RosenbrockStep, Step, System
+
+SAFETY, LEAST_GROWTH, MOST_GROWTH = 0.9, 0.1, 8.0
+STRETCH = 1.05
+"""A step may be this much longer than planned, rather than leave a sliver before a stop."""
+SHORTEST_STEP, SHORTEST_FIRST_STEP = 1e-15, 1e-30
+"""As shares of the time so far, and of the step that was tried first."""
+LEAST_SCALE = 1e-20
+STIFF_STEP = 2.5
+"""In units of the fastest time scale. The explicit method is unstable beyond about 3.3."""
+STEPS_TO_SWITCH = 12
+
+
+class Tolerances(NamedTuple):
+    rtol: Callable[[Position], Lanes]
+    atol: Callable[[Position], Lanes]
+
+
+class Watcher:
+    """What is done with the steps that are accepted."""
+
+    def next_time(self) -> Lanes | None:
+        """Where a stiff step should end: nothing bounds the error of its interpolant."""
+        return None
+
+    def take(self, step: Step, end: Lanes, accepted: Lanes) -> None:
+        pass
+
+
+class Integrator:
+    """Takes `y` forward in time. A lane whose `status` is not 0 has failed, and stays put."""
+
+    def __init__(
+        self, system: System, tolerances: Tolerances, options: Options, first: Lanes, longest: Lanes
+    ) -> None:
+        """The steps start at the length `first`."""
+        cases = self._cases = system.cases
+        self._system, self._tolerances, self._options = system, tolerances, options
+        self.y, self.status = cases.array(system.size), cases.variable(0)
+        self._longest, self._shortest = longest, first * SHORTEST_FIRST_STEP
+        self._t, self._planned = cases.variable(0), cases.variable(first.at_most(longest))
+        self._limit = cases.size(options.max_steps, self)
+        self._steps, self._peak = cases.variable(0, INT), cases.variable(LEAST_SCALE)
+        self._is_moving = cases.variable(False, BOOL)
+        self._is_stiff = cases.variable(options.method == "stiff", BOOL)
+        self._doubts = cases.variable(0)
+
+    @property
+    def is_well(self) -> Lanes:
+        return self.status.get() <= 0
+
+    def advance(self, duration: Lanes, lanes: Lanes, watcher: Watcher) -> None:
+        """Take at least one step. Time counts from 0, so that a fast start is resolved."""
+        cases, system, method = self._cases, self._system, self._options.method
+        self._t.set(0)
+        self._is_moving.set(lanes & self.is_well)
+        with cases.loop(self._limit):
+            cases.stop_unless(self._is_moving.get())
+            if method != "stiff":
+                slope = cases.array(system.size)
+                system.evaluate(system.rates, self._t.get(), self.y, slope)
+                with cases.loop(self._limit):
+                    stepping = self._is_moving.get() & ~self._is_stiff.get()
+                    cases.stop_unless(stepping)
+                    length, end = self._next_step(duration)
+                    explicit = ExplicitStep(system, self._t.get(), length, self.y, slope)
+                    accepted = self._judge(explicit, end, duration, stepping, watcher)
+                    for i in cases.each(system.size):
+                        slope[i] = accepted.where(explicit.last_slope(i), slope[i])
+            if method != "explicit":
+                with cases.loop(self._limit):
+                    stepping = self._is_moving.get() & self._is_stiff.get()
+                    cases.stop_unless(stepping)
+                    wanted = watcher.next_time()
+                    length, end = self._next_step(duration.at_most(wanted) if wanted else duration)
+                    stiff = RosenbrockStep(system, self._t.get(), length, self.y)
+                    self._judge(stiff, end, duration, stepping, watcher)
+
+    def _next_step(self, stop: Lanes) -> tuple[Lanes, Lanes]:
+        t, planned = self._t.get(), self._planned.get()
+        end = (stop <= t + planned * STRETCH).where(stop, t + planned)
+        return end - t, end
+
+    def _judge(
+        self, step: Step, end: Lanes, duration: Lanes, stepping: Lanes, watcher: Watcher
+    ) -> Lanes:
+        """Accept a step or refuse it, and plan the next. Return where it was accepted."""
+        cases, size, (rtol, atol) = self._cases, self._system.size, self._tolerances
+        switches = self._options.method == "auto"
+        worst, largest, pushes, moves = (cases.variable(0) for _ in range(4))
+        peak = cases.variable(self._peak.get() if self._options.scaled_by else 1)
+        for i in cases.each(self._options.scaled_by):
+            peak.set(peak.get().at_least(abs(self.y[i])))
+        scale = peak.get().at_most(1)
+        for i in cases.each(size):
+            magnitude = abs(self.y[i]).at_least(abs(step.new[i]))
+            weight = 1.0 / (atol(i) * scale + rtol(i) * magnitude)
+            worst.set(worst.get().at_least(abs(step.error(i)) * weight))
+            largest.set(largest.get() + magnitude)
+            if switches and isinstance(step, ExplicitStep):
+                push, move = (x * weight for x in step.probe(i))
+                pushes.set(pushes.get() + push * push)
+                moves.set(moves.get() + move * move)
+        self._peak.set(scale)
+        is_finite = (largest.get() < math.inf) & (worst.get() < math.inf)
+        accepted = stepping & is_finite & (worst.get() <= 1)
+
+        watcher.take(step, end, accepted)
+        for i in cases.each(size):
+            self.y[i] = accepted.where(step.new[i], self.y[i])
+        self._t.set(end, accepted)
+        self._plan(step, is_finite.where(worst.get(), 1e10), accepted, stepping)
+        self._is_moving.set(False, accepted & (end >= duration))
+        self._give_up(stepping & self._is_moving.get(), is_finite)
+        if switches and isinstance(step, RosenbrockStep):
+            planned = self._planned.get()
+            self._switch(accepted, planned * planned * step.squared_rate < STIFF_STEP**2, False)
+        elif switches:
+            self._switch(accepted, pushes.get() > moves.get() * STIFF_STEP**2, True)
+        return accepted
+
+    def _plan(self, step: Step, error: Lanes, accepted: Lanes, stepping: Lanes) -> None:
+        growth = SAFETY * error.at_least(1e-10) ** (-1 / step.tableau.error_order)
+        fitting = step.length * growth.at_least(LEAST_GROWTH).at_most(MOST_GROWTH)
+        # A step that a stop cut short says little about how long one can be.
+        was_cut = accepted & (growth >= 1)
+        planned = was_cut.where(fitting.at_least(self._planned.get()), fitting)
+        self._planned.set(planned.at_most(self._longest), stepping)
+        self._steps.set(self._steps.get() + 1, stepping)
+
+    def _give_up(self, going_on: Lanes, is_finite: Lanes) -> None:
+        is_stuck = ~(self._planned.get() > self._t.get() * SHORTEST_STEP + self._shortest)
+        fails = going_on & (is_stuck | (self._steps.get() >= self._limit))
+        self.status.set(is_stuck.where(is_finite.where(BLOW_UP, NOT_FINITE), TOO_MANY_STEPS), fails)
+        self._is_moving.set(False, fails)
+
+    def _switch(self, accepted: Lanes, speaks_for: Lanes, to_stiff: bool) -> None:
+        """Change the method once enough steps speak for that."""
+        doubts = (self._doubts.get() + speaks_for.where(1, -0.5)).at_least(0)
+        is_sure = accepted & (doubts >= STEPS_TO_SWITCH)
+        self._doubts.set(is_sure.where(0, doubts), accepted)
+        self._is_stiff.set(to_stiff, is_sure)

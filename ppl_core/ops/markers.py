@@ -1,0 +1,45 @@
+"""Ops that pass their first input on, and tell other code something about it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ppl_core.graph.node import Node, Op, Shape
+from ppl_core.ops.shape import fill_batches
+
+
+class Failure(NamedTuple):
+    """One way in which a numerical method fails, in words for the user."""
+
+    what: str
+    """A clause, such as "`ppl.ode.solve` took too many steps"."""
+    remedy: str
+
+
+def _like_first(_: object, x: Node, *others: Node) -> tuple[Shape, str]:
+    return x.shape, x.dtype
+
+
+def _marker(name: str) -> Op:
+    return Op(
+        name,
+        _like_first,
+        lambda _, x, *others: x,
+        lambda _, g: [g],
+        lambda node, xs, batched: node.with_inputs(fill_batches(xs, batched)),
+    )
+
+
+MAY_FAIL = _marker("may_fail")
+OFFERS = _marker("offers")
+
+
+def may_fail(result: Node, codes: Node, failures: Sequence[Failure]) -> Node:
+    """Say why `result` has NaNs. A code is 0, or the number of a failure, counted from 1."""
+    return MAY_FAIL(result, codes, attr=tuple(failures))
+
+
+def offering(x: Node, wanted: Node, by_product: Node) -> Node:
+    """Say that computing x gives a `by_product`, which a kernel can take in place of `wanted`."""
+    return OFFERS(x, wanted, by_product)
