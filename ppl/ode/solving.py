@@ -67,7 +67,7 @@ def solve(
         raise TypeError(f"`rhs` must be a function of `(t, y, *args)`, not {rhs!r}")
     if not isinstance(args, list | tuple):
         raise TypeError("`args` must be a tuple: write `args=(x,)` for one argument")
-    jumps = list(events) if isinstance(events, list | tuple) else [events]
+    jumps: list[Any] = list(events) if isinstance(events, list | tuple) else [events]
     if not all(isinstance(x, Jump) for x in jumps):
         raise TypeError("`events` must be a `ppl.ode.Dose` or a `ppl.ode.Jump`, or a list of them")
     options = _checked_options(rtol, atol, method, gradient, max_steps, max_step)

@@ -66,7 +66,7 @@ class Elimination:
         place, members = self._place, set(block)
         right = {i: members.intersection(pattern[i]) - {i} for i in block}
         below = {j: {i for i in block if j in right[i]} for j in block}
-        owed = defaultdict(list)
+        owed: dict[tuple[int, int], list[tuple[int, int]]] = defaultdict(list)
         earlier = {i: [j for j in pattern[i] if j not in members] for i in block}
         backward = []
         while right:

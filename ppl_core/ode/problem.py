@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -41,7 +42,8 @@ class Event(NamedTuple):
     arguments: int
 
 
-class Problem(NamedTuple):
+@dataclass(frozen=True)
+class Problem:
     """Its operands are y0, t0, the times and what the rates capture; and then, for each event, its
     times, its arguments and what its jump captures."""
 
@@ -119,7 +121,8 @@ class _Assembly:
 
     def _events(self) -> tuple[list[Node], Timeline, list[tuple[Node, int, Node | None]]]:
         """Return the state after any event, and each symbol's event and values; a flag has none."""
-        entered, all_times, symbols = states(self._size), list[Node](), []
+        entered, all_times = states(self._size), list[Node]()
+        symbols: list[tuple[Node, int, Node | None]] = []
         for event in self._problem.events:
             times, *arguments = self._next(1 + event.arguments)
             check_times(times, self._t0, "the times of `events`")

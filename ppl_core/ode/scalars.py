@@ -10,6 +10,7 @@ import functools
 import itertools
 import math
 from collections.abc import Generator, Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from ppl_core.ops.cumulative import CUMSUM
 from ppl_core.ops.indexing import GATHER, SCATTER, scatter_indices
 from ppl_core.ops.ordering import SEARCH
 from ppl_core.ops.reduction import MATMUL, SUM_TO, Reduction
+from ppl_core.ops.shape import CONCATENATE
 
 MOST_ELEMENTS = 200_000
 """Asked for on the way, which bounds the time to find out that a function is too large."""
@@ -170,7 +172,7 @@ class Scalars:
 
     def _moved(self, node: Node, at: np.ndarray) -> Rule:
         """Run the op on its operands' element numbers, counted from 1 so that 0 is a zero."""
-        pieces = node.inputs if node.op.name == "concatenate" else node.inputs[:1]
+        pieces = node.inputs if node.op is CONCATENATE else node.inputs[:1]
         firsts = np.cumsum([1, *[x.static_size for x in pieces]])
         if node not in self._maps:
             rest = map(self._systems.peek, node.inputs[len(pieces) :])
@@ -241,7 +243,7 @@ class Scalars:
         else:
             for reduced in itertools.product(*[range(x.static_shape[a]) for a in node.attr]):
                 inner, outer = iter(reduced), iter(coordinates)
-                whole = [next(inner if a in node.attr else outer) for a in range(x.ndim)]
+                whole: list[Any] = [next(inner if a in node.attr else outer) for a in range(x.ndim)]
                 requests.append((x, _position(x, whole, at)))
         parts = yield from self._all(requests)
         nothing = constant(np.array(getattr(node.op, "identity", 0)))

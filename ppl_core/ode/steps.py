@@ -146,8 +146,8 @@ class RosenbrockStep(Step):
         self.squared_rate = drift[size]
         for place in cases.each(plan.size, plan.one + 1, rolled=not unrolls):
             v[place] = -shrunk * v[place]
-        for i in range(size):
-            v[plan.places[i, i]] = v[plan.places[i, i]] + 1
+        for diagonal in [plan.places[row, row] for row in range(size)]:
+            v[diagonal] = v[diagonal] + 1
         v[plan.one] = cases.number(1)
         plan.run(plan.factoring, v, cases, unrolls)
 

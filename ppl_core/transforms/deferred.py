@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,7 +27,8 @@ class _Recipe(NamedTuple):
     """The other inputs are the extents of the result."""
 
 
-class _Pullback(NamedTuple):
+@dataclass(frozen=True)
+class _Pullback:
     build: Builder
     place: int
 
@@ -43,7 +45,8 @@ class _Pullback(NamedTuple):
         ]
 
 
-class _Stacked(NamedTuple):
+@dataclass(frozen=True)
+class _Stacked:
     build: Builder
     batched: tuple[bool, ...]
 
