@@ -20,24 +20,24 @@ _LINEAR = (SUM, SCATTER, ops.add, ops.subtract, ops.negative)
 _PRODUCTS = (ops.multiply, ops.mul0)
 
 
-def _passes_patterns(x: Node) -> bool:
+def _passes_patterns(x: Node, largest: float) -> bool:
     is_plain = x.op.moves or x.op in (*_LINEAR, *_PRODUCTS, ops.where)
-    if x.is_data or not is_plain or x.dtype != FLOAT or x.static_size > LARGEST:
+    if x.is_data or not is_plain or x.dtype != FLOAT or x.static_size > largest:
         return False
     if x.op in (GATHER, SCATTER) and x.loops:  # A row of a sequence differs from step to step.
         return False
     operands = x.inputs[x.op is ops.where :]
-    return all(y.static_size <= LARGEST and (y.is_data or y.dtype == FLOAT) for y in operands)
+    return all(y.static_size <= largest and (y.is_data or y.dtype == FLOAT) for y in operands)
 
 
-def patterns_under(outputs: list[Node], peek: Peek) -> Patterns:
+def patterns_under(outputs: list[Node], peek: Peek, largest: float = LARGEST) -> Patterns:
     """A zero cancels whatever it multiplies, as a weight of 0 does."""
     patterns: Patterns = {}
-    for x in toposort(outputs, lambda x: not _passes_patterns(x)):
-        if x.is_data and x.dtype != INT and x.static_size <= LARGEST:
+    for x in toposort(outputs, lambda x: not _passes_patterns(x, largest)):
+        if x.is_data and x.dtype != INT and x.static_size <= largest:
             values = peek(x)
             found = np.where(np.isin(values, (0, 1, -1)), values, np.nan)
-        elif _passes_patterns(x):
+        elif _passes_patterns(x, largest):
             found = _combine(x, patterns, peek)
         else:
             continue

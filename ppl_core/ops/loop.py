@@ -22,6 +22,8 @@ class Loop:
     """The identity of a loop. In `reverse`, steps count down and histories fill from the end."""
 
     stops = False
+    is_finite = False
+    """A promise that a NaN in any step spoils the result, so that the gradient need mask none."""
 
     def __init__(self, reverse: bool = False) -> None:
         self.reverse = reverse

@@ -11,11 +11,11 @@ from ppl_core.graph.extents import is_same_shape
 from ppl_core.graph.node import FLOAT, Node, scalar_of
 from ppl_core.graph.variables import variable
 from ppl_core.graph.walk import substitute, toposort
-from ppl_core.ops.axes import LABEL, REARRANGE
+from ppl_core.ops.axes import LABEL
 from ppl_core.ops.elementwise import Elementwise
 from ppl_core.ops.loop import FINAL, HISTORY, Loop, parts_of
 from ppl_core.ops.shape import BROADCAST
-from ppl_core.transforms.steps import Cut, small_inputs
+from ppl_core.transforms.steps import Cut, small_inputs, without_unit_axes
 from ppl_core.transforms.stopping import through_stopping_loop
 from ppl_core.transforms.vectorize import vectorize
 
@@ -53,7 +53,8 @@ def backpropagate(
     receive(seeds, masked)
     for node in reversed(order):
         if node in finals or (node in histories and node.attr.stops):
-            receive(through_stopping_loop(node, histories[node], finals[node], live, _pull), True)
+            pull = functools.partial(backpropagate, masked=not node.attr.is_finite)
+            receive(through_stopping_loop(node, histories[node], finals[node], live, pull), True)
         elif node in histories:
             receive(_through_loop(node, histories[node], live), masked=True)
         if node not in parts:
@@ -65,9 +66,6 @@ def backpropagate(
             is_masked = node not in unmasked
             receive(_through(node, total, is_masked, live), is_masked or node.op.masks)
     return [totals[x] if x in totals else ops.zeros(x.shape) for x in wrt]
-
-
-_pull = functools.partial(backpropagate, masked=True)
 
 
 def _dependants(order: Sequence[Node], wrt: Sequence[Node]) -> set[Node]:
@@ -155,12 +153,6 @@ def _finite(x: Node) -> Node:
     return ops.where(ops.isfinite(x), x, 0.0)
 
 
-def _without_unit_axes(x: Node) -> Node:
-    while x.op is REARRANGE and (axes := [a for a in x.attr if a is not None]) == sorted(axes):
-        x = x.inputs[0]
-    return x
-
-
 def _through_loop(node: Node, cotangents: dict[int, Node], live: set[Node]) -> Pairs:
     """Run the adjoint of the state in the other direction, then do all else for all steps at once.
 
@@ -198,9 +190,9 @@ def _through_loop(node: Node, cotangents: dict[int, Node], live: set[Node]) -> P
     pulled = backpropagate(
         [(fed[k], seed) for k, seed in zip(seeded, seeds, strict=True)],
         [*[states[k] for k in floats], *feeds.values()],
-        masked=True,
+        masked=not loop.is_finite,
     )
-    recorded = {k: _without_unit_axes(fed[k]) for k in records}
+    recorded = {k: without_unit_axes(fed[k]) for k in records}
     known = {
         x: ops.reshape(row(after(histories[k])), x.shape) for k, x in recorded.items() if x.inputs
     }

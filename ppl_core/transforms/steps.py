@@ -6,10 +6,11 @@ import math
 from collections.abc import Sequence
 
 from ppl_core import ops
-from ppl_core.graph.extents import current_shape
+from ppl_core.graph.extents import current_shape, is_same
 from ppl_core.graph.node import FLOAT, Node
 from ppl_core.graph.variables import variable
 from ppl_core.graph.walk import substitute, toposort
+from ppl_core.ops.axes import REARRANGE
 from ppl_core.ops.indexing import GATHER
 from ppl_core.ops.loop import CARRY, Loop, invariants_of, parts_of
 from ppl_core.ops.reduction import MATMUL, Reduction
@@ -45,6 +46,17 @@ class Cut:
         """Put back what the variables stand for, at this `step` and with these `states`."""
         given = dict(zip(self.states, states, strict=True))
         return substitute(nodes, given | self.invariants | {self.step: step})
+
+
+def without_unit_axes(x: Node) -> Node:
+    """Find the value of which a record is only a view."""
+    while x.op is REARRANGE:
+        source = x.inputs[0]
+        axes = [a for a in x.attr if a is not None and not is_same(source.shape[a], 1)]
+        if axes != sorted(axes):
+            break
+        x = source
+    return x
 
 
 def _size(x: Node) -> float:

@@ -10,7 +10,7 @@ from ppl_core.graph.node import FLOAT, Extent, Node
 from ppl_core.graph.variables import variable
 from ppl_core.graph.walk import substitute, toposort
 from ppl_core.ops.loop import FINAL, HISTORY, StoppingLoop, parts_of
-from ppl_core.transforms.steps import Cut, rows_picked
+from ppl_core.transforms.steps import Cut, rows_picked, without_unit_axes
 from ppl_core.transforms.vectorize import vectorize
 
 Pull = Callable[[Sequence[tuple[Node, Node]], Sequence[Node]], list[Node]]
@@ -32,8 +32,11 @@ def through_stopping_loop(
     limit, end = ops.extent(count), FINAL(node, attr=len(initials) - 1)
     back, cut = StoppingLoop(not loop.reverse, retraces=loop), Cut(node, live)
 
+    def row(history: Node, shift: bool) -> Node:
+        return ops.gather(ops.slice_axis(history, 0, int(shift), limit), [back.step()])
+
     def before(history: Node) -> Node:
-        return ops.gather(ops.slice_axis(history, 0, int(loop.reverse), limit), [back.step()])
+        return row(history, loop.reverse)
 
     def repeats(k: int, first: Node) -> list[Node]:
         """The cotangents of the rows from `first` on, which all hold one state."""
@@ -59,7 +62,14 @@ def through_stopping_loop(
     pulled = pull(list(zip(fed, carries, strict=False)), inputs)
     indices = list(dict.fromkeys(i for x in picks for i in x.inputs[1:] if i is not loop.step()))
     starts += [ops.zeros(i.shape, i.dtype) for i in indices]
-    pulled = substitute(pulled, {feed: x for x, feed in feeds.items()}) + cut.of(indices)
+    # What a step has recorded is read, not computed again from states that would have to be kept.
+    kept = {k: without_unit_axes(x) for k, x in zip(seeded, fed, strict=True) if k not in cut.read}
+    known = {
+        x: ops.reshape(row(HISTORY(node, attr=k), not loop.reverse), x.shape)
+        for k, x in kept.items()
+        if x.inputs
+    }
+    pulled = substitute(pulled, known | {feed: x for x, feed in feeds.items()}) + cut.of(indices)
     states = [before(HISTORY(node, attr=k)) for k in range(len(initials))]
     pulled = cut.joined(pulled, back.step(), states)
     for i, k in enumerate(seeded):
