@@ -1,7 +1,7 @@
 from . import (
     distributions as distributions, exceptions as exceptions, gp as gp, math as math,
-    model as model, ode as ode, plots as plots, pytensorf as pytensorf, stats as stats,
-)
+    model as model, ode as ode, plots as plots, pytensorf as pytensorf, statespace as statespace,
+>>>>>>> 9ce3681 (wip)
 from .approximations.fit import fit as fit
 from .approximations.optimum import find_MAP as find_MAP
 from .checkpoints import load as load
@@ -33,7 +33,8 @@ from .distributions import (
     HurdlePoisson as HurdlePoisson, HyperGeometric as HyperGeometric, ICAR as ICAR,
     Interpolated as Interpolated, InverseGamma as InverseGamma, KroneckerNormal as KroneckerNormal,
     Kumaraswamy as Kumaraswamy, LKJCholeskyCov as LKJCholeskyCov, LKJCorr as LKJCorr,
-    Laplace as Laplace, LogNormal as LogNormal, Logistic as Logistic, LogitNormal as LogitNormal,
+    Laplace as Laplace, LinearGaussianStateSpace as LinearGaussianStateSpace,
+    LogNormal as LogNormal, Logistic as Logistic, LogitNormal as LogitNormal,
     Lognormal as Lognormal, MatrixNormal as MatrixNormal, Mixture as Mixture, Moyal as Moyal,
     Multinomial as Multinomial, MvGaussianRandomWalk as MvGaussianRandomWalk, MvNormal as MvNormal,
     MvStudentT as MvStudentT, MvStudentTRandomWalk as MvStudentTRandomWalk,

@@ -15,6 +15,7 @@ from ppl.distributions.timeseries.hidden import HiddenSeries
 from ppl.distributions.transforms.base import Transform
 from ppl.errors import Origin
 from ppl_core.graph.node import Node
+from ppl_core.graph.variables import variable
 
 Dims = tuple[str | None, ...]
 
@@ -50,11 +51,12 @@ class Random(Entry):
         series, name, dim = self.distribution, f"{self.name}_states", f"{self.name}_state"
         if not isinstance(series, HiddenSeries):
             return None
-        dims = (self.dims or (None,) * self.node.ndim)[: len(series.batch_shape) + 1]
+        ndim = len(series.batch_shape) + 1
+        dims = (self.dims or (None,) * ndim)[:ndim]
         coords = {dim: np.array(series.state_names)} if series.state_names else {}
         return Hidden(
             name=name,
-            node=series.states_given(self.node, name),
+            node=variable(name, (*series.shape[:ndim], *series.state_shape), series.state_dtype),
             dims=(*dims, *coords),
             origin=self.origin,
             series=self.name,
@@ -119,7 +121,7 @@ class Observed(Random):
 
 @dataclass(eq=False, kw_only=True)
 class Hidden(Entry):
-    """The states of a series, given its values. Only predictive draws have them."""
+    """The states of a series, given its values. Only predictive draws give them a value."""
 
     role = "hidden"
     series: str

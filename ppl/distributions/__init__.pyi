@@ -41,6 +41,7 @@ from .multivariate import (
     StickBreakingWeights as StickBreakingWeights, Wishart as Wishart,
     ZeroSumNormal as ZeroSumNormal,
 )
+from .statespace.family import LinearGaussianStateSpace as LinearGaussianStateSpace
 from .timeseries import (
     AR as AR, EulerMaruyama as EulerMaruyama, GARCH11 as GARCH11,
     GaussianRandomWalk as GaussianRandomWalk, HiddenMarkov as HiddenMarkov,

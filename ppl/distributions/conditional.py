@@ -15,6 +15,7 @@ from ppl.distributions.continuous import ChiSquared
 from ppl.distributions.leaves import distribution_of, random_variable
 from ppl.distributions.multivariate import MvNormal, MvStudentT
 from ppl.distributions.numerics.axes import sum_last
+from ppl.distributions.timeseries.hidden import HiddenSeries
 from ppl.distributions.timeseries.steps import Series
 from ppl_core import ops, tensor
 from ppl_core.graph.node import Node, constant
@@ -56,6 +57,9 @@ def completed(distribution: Distribution, values: Node, known: np.ndarray) -> No
         rest = random_variable(distribution)
     elif distribution.constraint is not None:
         raise TiedElementsError("its transform ties its elements together")
+    elif isinstance(distribution, HiddenSeries):
+        seen = ops.where(constant(known), ops.as_float(values), np.nan)
+        rest = distribution.values_given(distribution.states_given(seen))
     elif isinstance(distribution, Series):
         rest = _continued(distribution, values, known)
     elif isinstance(distribution, MvNormal | MvStudentT):

@@ -11,9 +11,10 @@ from ppl.definition import imputation
 from ppl.definition.alignment import check_lengths
 from ppl.definition.ancestry import ancestors
 from ppl.definition.checks import DataChecker
-from ppl.definition.entries import Observed
+from ppl.definition.entries import Observed, Random
 from ppl.distributions.forward import ForwardSampler, Stacks
 from ppl.distributions.leaves import Rewriter
+from ppl.distributions.timeseries.hidden import HiddenSeries
 from ppl.errors import about
 from ppl.model.core import Model
 from ppl.prediction.chunks import run_in_chunks
@@ -85,12 +86,20 @@ def parts_of(model: Model, entry: Observed) -> tuple[np.ndarray, Node, Node] | N
     return missing if events is None else events, seen, absent
 
 
+def _states(entry: Random, rewrite: Rewriter) -> Node:
+    series = entry.distribution.rewritten(rewrite)
+    assert isinstance(series, HiddenSeries)
+    return series.states_given(rewrite(entry.node))
+
+
 def prior_rewriter(model: Model) -> Rewriter:
     """Return a rewriter under which each variable is drawn from its distribution."""
     rewrite = Rewriter(specialise=True)
     for entry in model.written.values():
         for alias in entry.aliases:
             rewrite.deferred[alias] = functools.partial(rewrite, entry.node)
+        if isinstance(entry, Random) and entry.states is not None:
+            rewrite.deferred[entry.states.node] = functools.partial(_states, entry, rewrite)
         if isinstance(entry, Observed) and (parts := parts_of(model, entry)):
             mask, seen, absent = parts
             rewrite.deferred[seen] = functools.partial(rewrite, imputation.take(entry.node, ~mask))

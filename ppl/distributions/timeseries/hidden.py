@@ -22,6 +22,8 @@ class HiddenSeries(Series):
     """Its values are independent given a state for each time. A NaN is a value that was not seen.
 
     A family writes the three methods below. `value` and `seen` are floats whatever its `dtype`.
+    One that can write the states' draws as a graph replaces `states_given` and `random` instead of
+    writing `random_states`.
     """
 
     marginalizes_missing = True
@@ -50,31 +52,26 @@ class HiddenSeries(Series):
             own = current(x.shape[x.ndim - self.core_ndim(name)])
             if own not in (1, length) and None not in (own, length):
                 raise ShapeError(
-                    f"it has {length} times, but `{name}` has {own}; to predict at other times, "
-                    "make what changes with time a `ppl.Data`, and set it for those times"
+                    f"it has {length} times, but `{name}` has {own}. A parameter for each series "
+                    "needs an axis of length 1 for time, as in `x[:, None]`; one that changes with "
+                    "time can follow other times only as a `ppl.Data` that is set for them"
                 )
 
     def logp(self, value: Node, **params: Node) -> Node:
         self.check_times()
         return sum_last(self.logp_by_time(value, **params))
 
-    def random(
-        self, rng: np.random.Generator, size: Size, past: Any = None, **params: Any
-    ) -> np.ndarray:
+    def random(self, rng: np.random.Generator, size: Size, **params: Any) -> np.ndarray:
         self.check_times()
-        event: Any = self.event_shape
-        seen = np.full((size if past is not None else (1,) * len(size)) + event, np.nan)
-        if past is not None:
-            batch = (slice(None),) * len(size)
-            seen[(*batch, slice(past.shape[len(size)]))] = past
-        states = self.random_states(rng, size, seen, **params)
+        shape: Any = (1,) * len(size) + self.event_shape
+        states = self.random_states(rng, size, np.full(shape, np.nan), **params)
         return self.random_values(rng, size, states, **params)
 
-    def states_given(self, seen: Node, name: str | None = None) -> Node:
+    def states_given(self, seen: Node) -> Node:
         """Return a random tensor of the states at all times, given values with the same shape."""
         event = (self.event_shape[0], *self.state_shape)
         given = ops.as_float(seen)
-        return self._given("random_states", given, self.event_ndim, event, self.state_dtype, name)
+        return self._given("random_states", given, self.event_ndim, event, self.state_dtype, None)
 
     def values_given(self, states: Node, name: str | None = None) -> Node:
         """Return a random tensor of the series, given its states."""

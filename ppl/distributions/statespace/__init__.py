@@ -1,0 +1,1 @@
+"""Linear Gaussian state-space models, whose density is the Kalman filter's."""
