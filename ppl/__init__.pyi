@@ -1,7 +1,8 @@
 from . import (
     distributions as distributions, exceptions as exceptions, gp as gp, math as math,
     model as model, ode as ode, plots as plots, pytensorf as pytensorf, statespace as statespace,
->>>>>>> 9ce3681 (wip)
+    stats as stats,
+)
 from .approximations.fit import fit as fit
 from .approximations.optimum import find_MAP as find_MAP
 from .checkpoints import load as load
