@@ -17,7 +17,7 @@
 #define PPL_LEAST_PRODUCT 0x1p-230
 #define PPL_LEAST_SHARE 0x1p-64 /* less may be the floor's, and must not meet an infinite slope */
 #define PPL_STEPS_UNSCALED 8
-#define PPL_FEW_STATES 6 /* which are kept in registers */
+#define PPL_FEW_STATES 5 /* which are kept in registers */
 
 #if defined(__clang__) || defined(__CUDACC__)
 #define PPL_EACH_STATE(i) _Pragma("unroll 8") for (int i = 0; i < states; i++)
@@ -104,8 +104,8 @@ PPL_FUNCTION void ppl_trellis_in_logs(const ppl_trellis *x, int states, double *
   }
 }
 
-/* Scaled. If `wide`, each lane has a series. The lanes of a single series take a step each, but
- * for the recursion itself, in which all have the same one. */
+/* Scaled. If `wide`, each lane has a series. Those of a single series take a step each, before
+ * and after the passes themselves. */
 
 PPL_INLINE ppl_vd ppl_trellis_get(const double *row, ppl_int step, const int wide) {
   return wide ? ppl_vload(row + step * PPL_LANES) : ppl_vsplat(row[step]);
@@ -133,83 +133,106 @@ PPL_INLINE void ppl_trellis_weigh(double *out, ppl_int span, double *peaks, cons
     PPL_EACH_STATE(i) peak = ppl_vat_least(peak, ppl_trellis_read(first + i * size, stride, count));
     PPL_EACH_STATE(i) {
       ppl_vd relative = ppl_trellis_read(first + i * size, stride, count) - peak;
-      ppl_vd weight = ppl_vexp(peaks ? ppl_vat_least(relative, ppl_vsplat(PPL_LOG_FLOOR)) : relative);
+      if (peaks) relative = ppl_vat_least(relative, ppl_vsplat(PPL_LOG_FLOOR));
+      ppl_vd weight = ppl_vexp(relative);
       ppl_vstore(out + i * span + at, weight);
       sum += weight;
     }
     if (peaks) ppl_vstore(peaks + at, peak);
-    else PPL_EACH_STATE(i) ppl_vstore(out + i * span + at, ppl_vload(out + i * span + at) * (1 / sum));
+    else PPL_EACH_STATE(i)
+      ppl_vstore(out + i * span + at, ppl_vload(out + i * span + at) * (1 / sum));
   }
 }
 
-PPL_INLINE ppl_vd ppl_trellis_sum(const ppl_vd *terms, const int states) {
-  ppl_vd sum = terms[0];
-  PPL_EACH_STATE(i) if (i) sum += terms[i];
-  return sum;
+/* Whether the lanes of a single series take a state each, in the passes. */
+PPL_INLINE int ppl_trellis_is_by_state(const int states, const int varying, const int wide) {
+  return states > PPL_FEW_STATES && !varying && !wide;
 }
 
-/* Take the sums that arrive at a step through its nodes, and keep them in `rows`. */
-PPL_INLINE void ppl_trellis_enter(ppl_vd *sums, const ppl_vd *arrivals, double *rows,
-                                  const ppl_trellis_weights w, ppl_int step, const int states,
-                                  const int wide) {
-  PPL_EACH_STATE(j) {
-    ppl_vd node = ppl_trellis_get(w.nodes + j * w.span, step, wide);
-    sums[j] = ppl_vfma(arrivals[j], node, ppl_vsplat(PPL_FLOOR));
-    if (wide) ppl_vstore(rows + j * w.span + step * PPL_LANES, sums[j]);
-    else rows[j * w.span + step] = PPL_LANE(sums[j], 0);
-  }
-}
-
-/* Take sums along the edges of a step, or `back` against them. */
-PPL_INLINE void ppl_trellis_cross(ppl_vd *arrivals, const ppl_vd *sums, const ppl_trellis_weights w,
-                                  ppl_int step, const int back, const int states,
-                                  const int varying, const int wide) {
-  if (states > PPL_FEW_STATES && !varying && !wide) { /* The lanes take a state each. */
-    const double *matrix = w.edges + (1 + back) * states * states * PPL_LANES;
-    double *results = w.edges + 3 * states * states * PPL_LANES;
-    for (int j = 0; j < states; j += PPL_LANES) {
-      ppl_vd arrival = ppl_vsplat(0);
-      PPL_EACH_STATE(i) arrival = ppl_vfma(sums[i], ppl_vload(matrix + i * states + j), arrival);
-      ppl_vstore(results + j, arrival);
+/* Put a matrix of the edges behind their weights, and then its transpose. */
+PPL_INLINE void ppl_trellis_lay_out_by_state(double *edges, int states) {
+  ppl_int size = states * states * PPL_LANES;
+  for (int i = 0; i < states; i++)
+    for (int j = 0; j < states; j++) {
+      double edge = edges[(i * states + j) * PPL_LANES];
+      edges[size + i * states + j] = edges[2 * size + j * states + i] = edge;
     }
-    PPL_EACH_STATE(j) arrivals[j] = ppl_vsplat(results[j]);
-    return;
-  }
-  ppl_int from = w.edge_span * (back ? 1 : states), to = w.edge_span * (back ? states : 1);
-  PPL_EACH_STATE(j) {
-    const double *edges = w.edges + j * to;
-    ppl_vd arrival = sums[0] * ppl_trellis_get(edges, varying * step, wide);
-    PPL_EACH_STATE(i) if (i)
-      arrival = ppl_vfma(sums[i], ppl_trellis_get(edges + i * from, varying * step, wide), arrival);
-    arrivals[j] = arrival;
+}
+
+/* It writes past the last of the `arrivals`, where nothing is needed yet. */
+PPL_INLINE void ppl_trellis_cross_by_state(double *arrivals, const double *sums,
+                                           const ppl_trellis_weights w, int back, int states) {
+  const double *matrix = w.edges + (1 + back) * states * states * PPL_LANES;
+  for (int j = 0; j < states; j += PPL_LANES) {
+    ppl_vd arrival = ppl_vsplat(0);
+    PPL_EACH_STATE(i)
+      arrival = ppl_vfma(ppl_vsplat(sums[i]), ppl_vload(matrix + i * states + j), arrival);
+    ppl_vstore(arrivals + j, arrival);
   }
 }
 
-/* Run both passes at once, since each waits for its last step. Return the log of the total. */
-PPL_INLINE ppl_vd ppl_trellis_recur(const ppl_trellis_weights w, ppl_int steps, const int states,
-                                    const int varying, const int wide) {
-  ppl_vd few[4 * PPL_FEW_STATES], *forward = states <= PPL_FEW_STATES ? few : (ppl_vd *)w.spare;
-  ppl_vd *backward = forward + states, *ahead = backward + states, *behind = ahead + states;
-  ppl_vd peaks = ppl_vsplat(0), scale = ppl_vsplat(1), exponents = ppl_vsplat(0);
-  PPL_EACH_STATE(j) {
-    ahead[j] = ppl_trellis_get(w.start + j * PPL_LANES, 0, wide);
-    behind[j] = ppl_vsplat(1);
+/* The passes, on numbers for a single series and on vectors for several. */
+#define PPL_TRELLIS_PASSES(prefix, type, wide)                                                     \
+  PPL_INLINE type prefix##trellis_sum(const type *terms, const int states) {                       \
+    type sum = terms[0];                                                                           \
+    PPL_EACH_STATE(i) if (i) sum += terms[i];                                                      \
+    return sum;                                                                                    \
+  }                                                                                                \
+                                                                                                   \
+  /* Take the sums that arrive at a step through its nodes, and keep them in `rows`. */            \
+  PPL_INLINE void prefix##trellis_enter(type *sums, const type *arrivals, double *rows,            \
+                                        const ppl_trellis_weights w, ppl_int step,                 \
+                                        const int states) {                                        \
+    PPL_EACH_STATE(j) {                                                                            \
+      type node = ((type *)(w.nodes + j * w.span))[step], zero = {0};                              \
+      sums[j] = prefix##fma(arrivals[j], node, zero + PPL_FLOOR);                                  \
+      ((type *)(rows + j * w.span))[step] = sums[j];                                               \
+    }                                                                                              \
+  }                                                                                                \
+                                                                                                   \
+  /* Take sums along the edges of a step, or `back` against them. */                               \
+  PPL_INLINE void prefix##trellis_cross(type *arrivals, const type *sums,                          \
+                                        const ppl_trellis_weights w, ppl_int step, const int back, \
+                                        const int states, const int varying) {                     \
+    ppl_int from = w.edge_span * (back ? 1 : states), to = w.edge_span * (back ? states : 1);      \
+    if (ppl_trellis_is_by_state(states, varying, wide))                                            \
+      ppl_trellis_cross_by_state((double *)arrivals, (const double *)sums, w, back, states);       \
+    else PPL_EACH_STATE(j) {                                                                       \
+      const double *edges = w.edges + j * to + varying * step * (wide ? PPL_LANES : 1);            \
+      type arrival = sums[0] * *(const type *)edges;                                               \
+      PPL_EACH_STATE(i) if (i)                                                                     \
+        arrival = prefix##fma(sums[i], *(const type *)(edges + i * from), arrival);                \
+      arrivals[j] = arrival;                                                                       \
+    }                                                                                              \
+  }                                                                                                \
+                                                                                                   \
+  /* Run both passes at once, since each waits for its last step. Return the log of the total. */  \
+  PPL_INLINE ppl_vd prefix##trellis_recur(const ppl_trellis_weights w, ppl_int steps,              \
+                                          const int states, const int varying) {                   \
+    type few[4 * PPL_FEW_STATES], zero = {0}, peaks = zero;                                        \
+    type *forward = states <= PPL_FEW_STATES ? few : (type *)w.spare, *backward = forward + states;\
+    type *ahead = backward + states, *behind = ahead + states;                                     \
+    ppl_vd scale = ppl_vsplat(1), exponents = ppl_vsplat(0);                                       \
+    PPL_EACH_STATE(j) ahead[j] = *(type *)(w.start + j * PPL_LANES), behind[j] = zero + 1;         \
+    for (ppl_int step = 0;;) {                                                                     \
+      prefix##trellis_enter(forward, ahead, w.forward, w, step, states);                           \
+      prefix##trellis_enter(backward, behind, w.backward, w, steps - 1 - step, states);            \
+      peaks += ((type *)w.peaks)[step];                                                            \
+      if (++step == steps) break;                                                                  \
+      prefix##trellis_cross(ahead, forward, w, step, 0, states, varying);                          \
+      prefix##trellis_cross(behind, backward, w, steps - step, 1, states, varying);                \
+      if (step % PPL_STEPS_UNSCALED) continue;                                                     \
+      type sum = prefix##trellis_sum(forward, states), inverse = 1 / sum;                          \
+      type other = 1 / prefix##trellis_sum(backward, states);                                      \
+      PPL_EACH_STATE(j) ahead[j] *= inverse, behind[j] *= other;                                   \
+      exponents += ppl_vexponent(scale * sum);                                                     \
+      scale = ppl_vmantissa(scale * sum);                                                          \
+    }                                                                                              \
+    return peaks + (exponents * PPL_LN2 + ppl_vlog(scale * prefix##trellis_sum(forward, states))); \
   }
-  for (ppl_int step = 0;;) {
-    ppl_trellis_enter(forward, ahead, w.forward, w, step, states, wide);
-    ppl_trellis_enter(backward, behind, w.backward, w, steps - 1 - step, states, wide);
-    peaks += ppl_trellis_get(w.peaks, step, wide);
-    if (++step == steps) break;
-    ppl_trellis_cross(ahead, forward, w, step, 0, states, varying, wide);
-    ppl_trellis_cross(behind, backward, w, steps - step, 1, states, varying, wide);
-    if (step % PPL_STEPS_UNSCALED) continue;
-    ppl_vd sum = ppl_trellis_sum(forward, states), other = 1 / ppl_trellis_sum(backward, states);
-    PPL_EACH_STATE(j) ahead[j] *= 1 / sum, behind[j] *= other;
-    exponents += ppl_vexponent(scale * sum);
-    scale = ppl_vmantissa(scale * sum);
-  }
-  return peaks + (exponents * PPL_LN2 + ppl_vlog(scale * ppl_trellis_sum(forward, states)));
-}
+
+PPL_TRELLIS_PASSES(ppl_, double, 0)
+PPL_TRELLIS_PASSES(ppl_v, ppl_vd, 1)
 
 /* Write the derivatives of `count` series, and return each one's least product of the passes. */
 PPL_INLINE ppl_vd ppl_trellis_share(const ppl_trellis x, const ppl_trellis_weights w, ppl_int count,
@@ -263,16 +286,6 @@ PPL_INLINE ppl_vd ppl_trellis_share(const ppl_trellis x, const ppl_trellis_weigh
   return wide ? least : ppl_vsplat(ppl_vreduce_minimum(least));
 }
 
-/* Lay the edges out as a matrix and as its transpose, for lanes that take a state each. */
-PPL_INLINE void ppl_trellis_gather_edges(double *edges, int states) {
-  ppl_int size = states * states * PPL_LANES;
-  for (int i = 0; i < states; i++)
-    for (int j = 0; j < states; j++) {
-      double edge = edges[(i * states + j) * PPL_LANES];
-      edges[size + i * states + j] = edges[2 * size + j * states + i] = edge;
-    }
-}
-
 PPL_INLINE ppl_trellis ppl_trellis_from(ppl_trellis x, ppl_int first) {
   x.start += first, x.edges += x.edge_series > 1 ? first : 0, x.nodes += first;
   x.total += first, x.node_shares += first, x.edge_slopes += first;
@@ -308,9 +321,12 @@ PPL_INLINE int ppl_trellis_passes(double *out, const double *start, const double
         ppl_trellis_weigh(w.edges + i * w.edge_span, w.edge_span, 0,
                           x.edges + i * x.edge_steps * edge_series, states, x.edge_steps,
                           edge_series, wide);
-      if (states > PPL_FEW_STATES && !varying && !wide) ppl_trellis_gather_edges(w.edges, states);
+      if (ppl_trellis_is_by_state(states, varying, wide))
+        ppl_trellis_lay_out_by_state(w.edges, states);
     }
-    ppl_trellis_write(x.total, 1, ppl_trellis_recur(w, steps, states, varying, wide), count);
+    ppl_vd total = wide ? ppl_vtrellis_recur(w, steps, states, varying)
+                        : ppl_trellis_recur(w, steps, states, varying);
+    ppl_trellis_write(x.total, 1, total, count);
     ppl_vd least = ppl_trellis_share(x, w, count, states, varying, wide);
     for (int lane = 0; lane < count; lane++) {
       if (PPL_LANE(least, lane) >= PPL_LEAST_PRODUCT) continue;

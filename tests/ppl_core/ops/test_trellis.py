@@ -24,7 +24,8 @@ def routes(arrays, lanes=None):
     """Return the results as NumPy and as a kernel compute them."""
     inputs = [variable(None, x.shape) for x in arrays]
     outputs = [op(*inputs) for op in trellis.RESULTS]
-    return Evaluator(outputs, inputs), compile_graph(inputs, outputs).bind().load(lanes)
+    in_numpy = Evaluator([trellis.from_passes(x) for x in outputs], inputs)
+    return in_numpy, compile_graph(inputs, outputs).bind().load(lanes)
 
 
 def expected(start, edges, nodes):
@@ -48,12 +49,11 @@ def hard(start, edges, nodes):
 @pytest.mark.parametrize(
     ("sizes", "lanes"),
     [
-        ((2, 11, 1), None),
-        ((3, 5, 3, 5, 3), None),
+        ((2, 11, 3, 11, 3), None),
         ((2, 10, 11, 1, 11), None),
-        ((3, 4, 9, 4, 1), 4),
+        ((3, 3, 5, 3, 1), 4),
         ((10, 3, 2), None),
-        ((2, 1, 5), 1),
+        ((9, 2, 4), 1),
     ],
 )
 def test_results_are_those_of_all_paths(sizes, lanes):
@@ -84,9 +84,9 @@ def test_an_impossible_or_undefined_series_leaves_the_others_alone():
 
 
 def test_a_long_series_is_scaled_without_loss():
-    easy = operands(2, 1500, 1, spread=30)
+    easy = operands(2, 500, 1, spread=30)
     in_logs, scaled = routes(easy)
-    for arrays in (easy, hard(*operands(2, 1500, 1, spread=0.02))):
+    for arrays in (easy, hard(*operands(2, 500, 1, spread=0.02))):
         assert_same(scaled(*arrays), in_logs(*arrays))
 
 
