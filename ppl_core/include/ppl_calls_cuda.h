@@ -28,6 +28,7 @@ PPL_INLINE double ppl_vreduce_minimum(double v) { return v; }
 
 #include "ppl_linalg.h"
 #include "ppl_sequences.h"
+#include "ppl_stationary.h"
 #include "ppl_trellis.h"
 
 } // namespace ppl_one_lane
