@@ -65,10 +65,12 @@ class StackEvaluator:
         return list(inputs.values()), vectorize(self._outputs, inputs, count)
 
     def fuse(self, count: int) -> None:
-        """Compile for stacks of `count`, if the time goes into NumPy's passes over memory."""
-        calls_routines = any(isinstance(x.op, ops.Call) for x in toposort(self._outputs, is_data))
+        """Compile for stacks of `count`, if the time goes into NumPy's passes or Python's steps."""
+        nodes = [x for x in toposort(self._outputs, is_data) if x.varies]
+        sites = [x.op.site(x) for x in nodes if isinstance(x.op, ops.Call) and x.static_size]
+        are_inline = all(isinstance(x, ops.CallSite) and not x.routines for x in sites)
         computes = any(x.varies and x not in self.leaves for x in self._outputs)
-        if computes and not calls_routines and not self.has_loop:
+        if computes and (not sites or (are_inline and self.has_loop)):
             self._by_count[count] = compile_graph(*self._stacked(count)).bind().load()
 
     def __call__(self, stacks: Stacks, count: int) -> list[np.ndarray]:
@@ -300,6 +302,10 @@ class ForwardSampler:
     @property
     def drawn(self) -> list[Slot]:
         return [step.slot for step in self._draws]
+
+    @property
+    def has_loop(self) -> bool:
+        return self._evaluate.has_loop
 
     def fuse(self, count: int) -> None:
         """Compile the outputs for `count` draws at a time, if they involve no random numbers."""

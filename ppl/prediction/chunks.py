@@ -49,7 +49,10 @@ def run_in_chunks(
     if len(starts) == 1:
         work(0)
         return results
-    if len(starts) >= CHUNKS_WORTH_COMPILING:
+    if sampler.has_loop:  # Every chunk would go through all its steps in Python.
+        for length in {step, count - starts[-1]}:
+            sampler.fuse(length)
+    elif len(starts) >= CHUNKS_WORTH_COMPILING:
         sampler.fuse(step)
 
     pool = ThreadPoolExecutor(system.available_cores(), "ppl-predict")
