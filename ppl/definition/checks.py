@@ -20,13 +20,14 @@ from ppl_core.graph.walk import variables_of
 from ppl_core.ops.reduction import Reduction
 
 
-def _finite_parameters(distribution: Distribution) -> Iterator[tuple[str, Node]]:
+def _parameters(distribution: Distribution) -> Iterator[tuple[str, Node, bool]]:
+    """Go through its tensors and those of its components, and say which must be finite."""
     for name, x in distribution.params.items():
         domain = distribution.parameters[name]
         if isinstance(domain, Component):
-            yield from _finite_parameters(distribution_of(x))
-        elif not domain.allows_infinity:
-            yield name, x
+            yield from _parameters(distribution_of(x))
+        else:
+            yield name, x, not domain.allows_infinity
 
 
 class DataChecker:
@@ -44,8 +45,8 @@ class DataChecker:
 
     def check_predictors(self, entry: Entry) -> None:
         if isinstance(entry, Random):
-            for name, x in _finite_parameters(entry.distribution):
-                self._search(x, f"`{name}`", must_be_finite=True)
+            for name, x, must_be_finite in _parameters(entry.distribution):
+                self._search(x, f"`{name}`", must_be_finite)
         elif isinstance(entry, Factor):
             self._search(entry.node, "it", must_be_finite=False)
 
