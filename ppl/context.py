@@ -36,6 +36,10 @@ class Context(ABC):
         """Call a family's `dist`, and add the result."""
 
     @abstractmethod
+    def labels_of(self, dims: Any) -> Mapping[str, Any]:
+        """Return the labels of those dimensions that have some."""
+
+    @abstractmethod
     def add_deterministic(self, name: str, expression: Node, dims: Any = None) -> Node:
         """Name an expression, so that results record it."""
 

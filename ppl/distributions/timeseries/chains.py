@@ -1,14 +1,15 @@
-"""Markov chains on a few states: where they settle, and their paths given evidence."""
+"""A Markov chain given evidence at each time: how well it foresees that, and its paths."""
 
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from ppl.distributions.base import Size
-from ppl.distributions.numerics.axes import literal, logsumexp_last, sum_last
+from ppl.distributions.numerics.axes import logsumexp_last, sum_last
 from ppl_core import ops
 from ppl_core.compile import compile_graph
 from ppl_core.graph.evaluate import Evaluator
@@ -16,24 +17,10 @@ from ppl_core.graph.node import Node
 from ppl_core.graph.variables import variable
 from ppl_core.ops import trellis
 
-STEPS_WORTH_COMPILING = 256
-
-
-def stationary(matrix: Node) -> Node:
-    """Solve for the distribution that a transition matrix keeps, by removing state after state.
-
-    This method of Grassmann, Taksar and Heyman never subtracts, so the rarest state keeps its
-    digits. Unless each state can reach all others, the result has a 0 or a NaN.
-    """
-    columns = []
-    for last in reversed(range(1, literal(matrix.shape[-1], "P.shape"))):
-        exits = matrix[..., last, :last]
-        columns.append(matrix[..., :last, last] / sum_last(exits)[..., None])
-        matrix = matrix[..., :last, :last] + columns[-1][..., None] * exits[..., None, :]
-    weights = ops.broadcast_to(1.0, matrix.shape[:-1])
-    for column in reversed(columns):
-        weights = ops.concatenate([weights, sum_last(weights * column)[..., None]], column.ndim - 1)
-    return weights / sum_last(weights)[..., None]
+WORTH_COMPILING = 2**17
+"""States to draw. NumPy takes about as long over so many as the compiler does."""
+_STATES_PER_PASS = 64
+"""And as long over so many as Python does to go through one step."""
 
 
 def one_step_ahead(start: Node, moves: Node, scores: Node) -> Node:
@@ -68,7 +55,8 @@ def _backward_sampling(start: Node, moves: Node, scores: Node, noise: Node) -> l
 def _sampler(*shapes: Size) -> Callable[..., Sequence[np.ndarray]]:
     inputs = [variable(None, shape) for shape in shapes]
     outputs = _backward_sampling(*inputs)
-    if shapes[-1][0] < STEPS_WORTH_COMPILING:
+    steps, *cases = shapes[-1]
+    if steps * (math.prod(cases) + _STATES_PER_PASS) < WORTH_COMPILING:
         return Evaluator(outputs, inputs)
     return compile_graph(inputs, outputs).bind().load()
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,94 +10,91 @@ from ppl.distributions.base import Size, resize
 from ppl.distributions.compound.mixture import Mixture
 from ppl.distributions.domains import component
 from ppl.distributions.forward import arrays_of
-from ppl.distributions.leaves import distribution_of, known_value
+from ppl.distributions.leaves import distribution_of, known_value, random_variable
 from ppl.distributions.numerics.axes import require_length
 from ppl_core import ops
-from ppl_core.graph.node import Node, ShapeError
+from ppl_core.graph.node import Node, ShapeError, constant
 
 
-def as_mixture(name: str, given: Any, states: int) -> Node:
-    """Join a list of distributions, or take one with an axis of states. Its weights are unused."""
-    if given is None:
-        raise TypeError(f"the parameter `{name}` is missing")
-    given = given if isinstance(given, list | tuple) else [given]
-    listed = [component.checked(name, x) for x in given]
-    is_list = len(listed) != 1
-    lengths = (len(listed),) if is_list else distribution_of(listed[0]).batch_shape
-    if not lengths and states == 1:
-        listed, lengths = [resize(listed[0], (1,))], (1,)
-    if not lengths:
-        raise ShapeError(
-            f"`{name}` must differ by state: give a list with a distribution for each, or one "
-            f"whose parameters have a last axis of length {states}"
-        )
-    subject = f"`{name}`" if is_list else f"the last batch axis of `{name}`"
-    require_length(subject, lengths[-1], states, "the number of states is")
-    mixture = Mixture.dist(np.full(states, 1 / states), listed)
-    return resize(mixture, distribution_of(mixture).batch_shape or (1,))
+class ByState(Mixture):
+    """A mixture with no weights of its own. Its last batch axis is time."""
 
+    states: int
 
-def _mixture_of(stream: Node) -> Mixture:
-    mixture = distribution_of(stream)
-    assert isinstance(mixture, Mixture)
-    return mixture
-
-
-def _within_event(x: Node, mixture: Mixture) -> tuple[int, ...]:
-    return tuple(range(x.ndim - mixture.event_ndim, x.ndim))
-
-
-def _of_parts_seen(mixture: Mixture, value: Node, missing: np.ndarray) -> list[Node]:
-    first, *others = mixture.components
-    if not others:
-        value, missing = value[..., None, :], missing[..., None, :]
-    terms = []
-    for x in (first, *others):
-        if not hasattr(x, "marginal_logp"):
-            raise NotImplementedError(
-                f"no formula gives the density of a part of a {type(x).__name__}: "
-                "at each time, give all of its values or none"
+    @classmethod
+    def of(cls, name: str, given: Any, states: int) -> Node:
+        """Join a list of distributions, or take one whose last batch axis runs over the states."""
+        if given is None:
+            raise TypeError(f"the parameter `{name}` is missing")
+        given = given if isinstance(given, list | tuple) else [given]
+        listed = [component.checked(name, x) for x in given]
+        if len(listed) != 1:
+            require_length(f"`{name}`", len(listed), states, "the number of states is")
+        elif batch := distribution_of(listed[0]).batch_shape:
+            subject = f"the last batch axis of `{name}`"
+            require_length(subject, batch[-1], states, "the number of states is")
+        elif states == 1:
+            listed = [resize(listed[0], (1,))]
+        else:
+            raise ShapeError(
+                f"`{name}` must differ by state: give a list with a distribution for each, or one "
+                f"whose parameters have a last axis of length {states}"
             )
-        terms.append(x.marginal_logp(value, missing))
-    return terms
+        mixture = distribution_of(cls.dist(np.full(states, 1 / states), listed))
+        params = {key: x for key, x in mixture.params.items() if key != "w"}
+        batch = mixture.batch_shape or (1,)
+        return random_variable(mixture.replace(params=params, batch_shape=batch, states=states))
 
+    @property
+    def _even(self) -> Node:
+        return constant(np.full(self.states, 1 / self.states))
 
-def _scores(mixture: Mixture, value: Node) -> Node:
-    missing = ops.isnan(value)
-    known = known_value(missing)
-    is_whole = known is not None and not known.any()
-    axes = _within_event(value, mixture)
-    unseen = ops.all(missing, axes)
-    if known is not None and (known.any(axes) != known.all(axes)).any():
-        terms = _of_parts_seen(mixture, ops.where(missing, 0.0, value), known)
-    else:
-        blank = ops.insert_axes(unseen, unseen.ndim, mixture.event_ndim)
-        filled = value if is_whole else ops.where(blank, 0.0, value)
-        terms = mixture.logp_by_component(filled, **mixture.params)
-    if terms[1:]:
-        terms = ops.broadcast_together(*terms)
-        terms = [ops.stack(terms, terms[0].ndim)]
-    return terms[0] if is_whole else ops.where(unseen[..., None], 0.0, terms[0])
+    def _event_axes(self, x: Node) -> tuple[int, ...]:
+        return tuple(range(x.ndim - self.event_ndim, x.ndim))
 
+    def _of_parts_seen(self, value: Node, missing: np.ndarray) -> list[Node]:
+        if len(self.components) == 1:
+            value, missing = value[..., None, :], missing[..., None, :]
+        terms = []
+        for x in self.components:
+            if not hasattr(x, "marginal_logp"):
+                raise NotImplementedError(
+                    f"no formula gives the density of a part of a {type(x).__name__}: "
+                    "at each time, give all of its values or none"
+                )
+            terms.append(x.marginal_logp(value, missing))
+        return terms
 
-def scores(streams: Sequence[Node], columns: Sequence[Node]) -> Node:
-    """Return the log density of what was seen at each time, with the states along a last axis."""
-    pairs = zip(streams, columns, strict=True)
-    return functools.reduce(ops.add, [_scores(_mixture_of(x), value) for x, value in pairs])
+    def scores(self, value: Node) -> Node:
+        """Return the log density of what was seen at each time, with the states last."""
+        missing, axes = ops.isnan(value), self._event_axes(value)
+        known, unseen = known_value(missing), ops.all(missing, axes)
+        is_whole = known is not None and not known.any()
+        if known is not None and (known.any(axes) != known.all(axes)).any():
+            terms = self._of_parts_seen(ops.where(missing, 0.0, value), known)
+        else:
+            blank = ops.insert_axes(unseen, unseen.ndim, self.event_ndim)
+            filled = value if is_whole else ops.where(blank, 0.0, value)
+            terms = self.logp_by_component(filled, self._even, **self.params)
+        if terms[1:]:
+            terms = ops.broadcast_together(*terms)
+            terms = [ops.stack(terms, terms[0].ndim)]
+        return terms[0] if is_whole else ops.where(unseen[..., None], 0.0, terms[0])
 
+    def is_possible(self, value: Node) -> Node:
+        """Say where a value is missing, or in the support of some state."""
+        result = ops.any(ops.isnan(value), self._event_axes(value))
+        is_list = len(self.components) > 1
+        each = value if is_list else ops.insert_axes(value, result.ndim)
+        for x in self.components:
+            inside = x.support_given(**x.params).contains(each)
+            result |= inside if is_list or not inside.ndim else inside.any(-1)
+        return result
 
-def is_possible(stream: Node, value: Node) -> Node:
-    """Say where a value is missing, or in the support of some state."""
-    mixture = _mixture_of(stream)
-    first, *others = mixture.components
-    result = ops.any(ops.isnan(value), _within_event(value, mixture))
-    each = value if others else ops.insert_axes(value, result.ndim)
-    for x in (first, *others):
-        inside = x.support_given(**x.params).contains(each)
-        result |= inside if others or not inside.ndim else inside.any(-1)
-    return result
+    def typical_value(self) -> Node:
+        return self.support_point(self._even, **self.params)
 
-
-def draw(stream: Node, rng: np.random.Generator, size: Size, states: np.ndarray) -> np.ndarray:
-    mixture, size = _mixture_of(stream), (*size, states.shape[-1])
-    return mixture.draw_chosen(rng, size, np.broadcast_to(states, size), **arrays_of(mixture))
+    def draw(self, rng: np.random.Generator, size: Size, states: np.ndarray) -> np.ndarray:
+        size = (*size, states.shape[-1])
+        chosen = np.broadcast_to(states, size)
+        return self.draw_chosen(rng, size, chosen, self._even, **arrays_of(self))

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+import functools
+from collections.abc import Mapping
+from typing import Any, cast
 
 import numpy as np
 
-from ppl.distributions import density
+from ppl.context import context_of
 from ppl.distributions.arguments import one_form
 from ppl.distributions.base import Size
 from ppl.distributions.discrete.categorical import logits_of
@@ -23,7 +24,8 @@ from ppl.distributions.domains import (
 from ppl.distributions.leaves import distribution_of, known_value
 from ppl.distributions.numerics.axes import literal, require_length
 from ppl.distributions.shapes import now, requested_event_shape
-from ppl.distributions.timeseries import chains, emissions
+from ppl.distributions.timeseries import chains
+from ppl.distributions.timeseries.emissions import ByState
 from ppl.distributions.timeseries.hidden import HiddenSeries
 from ppl.distributions.timeseries.steps import series_length
 from ppl.distributions.transforms.base import Transform
@@ -32,6 +34,14 @@ from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.extents import current
 from ppl_core.graph.node import FLOAT, INT, Extent, Node, ShapeError, constant
 from ppl_core.ops import trellis
+from ppl_core.ops.stationary import STATIONARY
+
+
+def _picked(observed: Any, names: list[Any]) -> Any:
+    """Take the columns of a table, or of each in a list, by their names if it has those."""
+    if isinstance(observed, list | tuple):
+        return [_picked(x, names) for x in observed]
+    return observed[names] if set(names) <= set(getattr(observed, "columns", ())) else observed
 
 
 def _padded(observed: Any) -> Any:
@@ -58,9 +68,9 @@ def _transitions(form: str, given: Any) -> tuple[Node, Domain]:
 
 def _streams(given: Any, states: int) -> dict[str, Node]:
     if not isinstance(given, Mapping):
-        return {"emissions": emissions.as_mixture("emissions", given, states)}
+        return {"emissions": ByState.of("emissions", given, states)}
     names = {f"emissions[{key!r}]": x for key, x in given.items()}
-    streams = {name: emissions.as_mixture(name, x, states) for name, x in names.items()}
+    streams = {name: ByState.of(name, x, states) for name, x in names.items()}
     if not streams or any(distribution_of(x).event_ndim for x in streams.values()):
         raise ValueError("a dict of `emissions` needs a family of single numbers for each column")
     return streams
@@ -95,15 +105,23 @@ class HiddenMarkov(HiddenSeries):
     elements are independent given the state.
     """
 
+    parameters = {"P": Range(ndim=3), "logit_P": Range(ndim=3), "initial": simplex}
     support = Range(ndim=1)
     state_dtype = INT
     has_columns: bool
 
     @classmethod
     def define(cls, name: str, *args: Any, **kwargs: Any) -> Any:
-        observed, given = kwargs.get("observed"), kwargs.get("emissions", [*args, None, None][1])
-        if isinstance(given, Mapping) and set(given) <= set(getattr(observed, "columns", ())):
-            observed = observed[list(given)]  # type: ignore[index]
+        if len(args) == 2 and "emissions" not in kwargs:
+            kwargs["emissions"] = args[-1]
+            args = args[:1]
+        observed, given, dims = (kwargs.get(key) for key in ("observed", "emissions", "dims"))
+        if isinstance(given, Mapping) and given:
+            last = dims[-1:] if isinstance(dims, list | tuple) else ()
+            for labels in context_of(kwargs).labels_of(last).values():
+                if set(labels) == set(given):
+                    given = kwargs["emissions"] = {key: given[key] for key in labels.tolist()}
+            observed = _picked(observed, list(given))
         return super().define(name, *args, **kwargs | {"observed": _padded(observed)})
 
     @classmethod
@@ -124,7 +142,8 @@ class HiddenMarkov(HiddenSeries):
         params = {form: matrix, **streams}
         if initial is not None:
             params["initial"] = rounded_weights("initial", initial)
-            require_length("`initial`", params["initial"].shape[-1], states, "the states number")
+            count = params["initial"].shape[-1]
+            require_length("`initial`", count, states, "the number of states is")
         mixtures = {name: distribution_of(x) for name, x in streams.items()}
         times = {form: matrix.shape[-3]} if matrix.ndim > 2 else {}
         times |= {name: x.batch_shape[-1] for name, x in mixtures.items()}
@@ -140,12 +159,13 @@ class HiddenMarkov(HiddenSeries):
         event_shape = (_length(steps, times, 1 + len(at_a_time), kwargs), *at_a_time)
         return cls.create(params, event_shape=event_shape, attributes=attributes, **kwargs)
 
-    def _streams(self, params: Mapping[str, Any]) -> list[Node]:
-        return [x for name, x in params.items() if isinstance(self.parameters[name], Component)]
+    def _streams(self, params: Mapping[str, Any]) -> list[ByState]:
+        found = [distribution_of(x) for name, x in params.items() if name.startswith("emissions")]
+        return cast(list[ByState], found)
 
-    def _columns(self, value: Node) -> Sequence[Node]:
-        count = len(self._streams(self.params))
-        return [value[..., k] for k in range(count)] if self.has_columns else [value]
+    def _columns(self, value: Node, params: Mapping[str, Node]) -> list[tuple[ByState, Node]]:
+        streams = enumerate(self._streams(params))
+        return [(x, value[..., k] if self.has_columns else value) for k, x in streams]
 
     def _matrices(self, params: Mapping[str, Node]) -> tuple[Node, Node]:
         """Return the transitions as probabilities and as logits, with an axis of time."""
@@ -160,13 +180,13 @@ class HiddenMarkov(HiddenSeries):
     def _start(self, params: Mapping[str, Node]) -> Node:
         if "initial" in params:
             return params["initial"]
-        return chains.stationary(self._matrices(params)[0][..., 0, :, :])
+        return STATIONARY(self._matrices(params)[0][..., 0, :, :])
 
     def _trellis(self, value: Node, params: Mapping[str, Node]) -> tuple[Node, Node, Node]:
         self.check_times()
         start = trellis.scaled(ops.log(self._start(params)))
-        scores = emissions.scores(self._streams(params), self._columns(value))
-        return start, self._matrices(params)[1], scores
+        scores = [x.scores(column) for x, column in self._columns(value, params)]
+        return start, self._matrices(params)[1], functools.reduce(ops.add, scores)
 
     def conditions(self, **params: Node) -> Mapping[str, Node]:
         form = "P" if "P" in params else "logit_P"
@@ -183,14 +203,12 @@ class HiddenMarkov(HiddenSeries):
 
     def support_of_observations(self) -> Domain:
         def test(value: Node) -> Node:
-            pairs = zip(self._streams(self.params), self._columns(value), strict=True)
-            return all_of([emissions.is_possible(x, column) for x, column in pairs])
+            return all_of([x.is_possible(own) for x, own in self._columns(value, self.params)])
 
         return Domain("possible in some state", test, ndim=self.event_ndim - 1)
 
     def default_transform(self) -> Transform | None:
-        first, *_ = self._streams(self.params)
-        return None if self.has_columns else distribution_of(first).default_transform()
+        return None if self.has_columns else self._streams(self.params)[0].default_transform()
 
     def logp(self, value: Node, **params: Node) -> Node:
         return trellis.LOG_TOTAL(*self._trellis(value, params))
@@ -199,8 +217,7 @@ class HiddenMarkov(HiddenSeries):
         return chains.one_step_ahead(*self._trellis(value, params))
 
     def support_point(self, **params: Node) -> Node:
-        points = [ops.as_float(density.support_point(x)) for x in self._streams(params)]
-        points = ops.broadcast_together(*points)
+        points = ops.broadcast_together(*[x.typical_value() for x in self._streams(params)])
         return ops.stack(points, points[0].ndim) if self.has_columns else points[0]
 
     def random_states(
@@ -212,5 +229,5 @@ class HiddenMarkov(HiddenSeries):
     def random_values(
         self, rng: np.random.Generator, size: Size, states: np.ndarray, **arrays: Any
     ) -> np.ndarray:
-        columns = [emissions.draw(x, rng, size, states) for x in self._streams(arrays)]
+        columns = [x.draw(rng, size, states) for x in self._streams(arrays)]
         return np.stack(columns, -1) if self.has_columns else columns[0]

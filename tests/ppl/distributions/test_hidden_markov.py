@@ -12,6 +12,7 @@ from ppl.distributions.timeseries import chains
 from ppl.lowering.terms import Position
 from ppl.results import container
 from ppl_core.cuda.kernels import function_source
+from ppl_core.ops.stationary import STATIONARY
 from tests.support.densities import assert_kernel_is_right
 from tests.support.gpu import assert_same_as_cpu, compile_for_h100
 from tests.support.paths import all_paths, enumerated
@@ -60,16 +61,11 @@ def of_pairs(y):
 # Each takes a tensor that is 1, and gives keywords, and the start, matrices and scores they mean.
 
 
-def stationary_start(one):
-    matrix = pt.special.softmax(one * np.log(P), -1)
-    given = {"P": matrix, "emissions": ppl.Normal.dist(one * MU), "observed": Y}
-    return given, settled(P), P[None], normal(Y)
-
-
 def ragged_with_covariates(one):
     logits = np.log(P) + np.outer(X, X)[..., None, None] * SLOPES
     means = MU + X[:, None]
-    given = {"logit_P": one * logits, "emissions": ppl.Normal.dist(one * means), "observed": RAGGED}
+    moves = pt.special.softmax(one * logits, -1)
+    given = {"P": moves, "emissions": ppl.Normal.dist(one * means), "observed": RAGGED}
     matrices = softmax(logits, -1)
     return given, np.array([settled(x[0]) for x in matrices]), matrices, normal(PADDED, means)
 
@@ -118,7 +114,7 @@ def outliers_from_left_to_right(one):
 
 
 CASES = [
-    *(stationary_start, ragged_with_covariates, different_families, vectors_seen_in_part),
+    *(ragged_with_covariates, different_families, vectors_seen_in_part),
     *(columns_of_a_table, capture_recapture, outliers_from_left_to_right),
 ]
 
@@ -134,11 +130,10 @@ def modelled(case):
     return model, list(zip(starts, moves, scores, strict=True))
 
 
-def at_one(model, draws=DRAWS):
-    """Return a fit of `model` in which `one` is 1."""
-    with ppl.Model(coords=model.coords):
+def draws_of_one():
+    with ppl.Model():
         ppl.DiracDelta("one", 1.0)
-        prior = ppl.sample_prior_predictive(draws)
+        prior = ppl.sample_prior_predictive(DRAWS)
     return container.group_of(prior, "prior")
 
 
@@ -168,7 +163,7 @@ def test_density_gradient_scores_and_states_are_those_of_all_paths(case):
     totals = [enumerated(*x)[0] for x in series]
     np.testing.assert_allclose(model.logp(sum=False)[-1].eval({"one": 1.0}).ravel(), totals, 1e-12)
 
-    fit = at_one(model)
+    fit = draws_of_one()
     first = fit.isel(draw=[0])
     scores = ppl.compute_log_likelihood(first, model=model, extend_inferencedata=False)["y"]
     steps = []
@@ -185,8 +180,8 @@ def test_density_gradient_scores_and_states_are_those_of_all_paths(case):
 def test_compiled_backward_sampling_draws_the_same_paths(monkeypatch):
     logs = log(START), np.log(P) + X[:, None, None] * SLOPES, normal(Y)
     paths = []
-    for steps in (0, 100):
-        monkeypatch.setattr(chains, "STEPS_WORTH_COMPILING", steps)
+    for least in (0, np.inf):
+        monkeypatch.setattr(chains, "WORTH_COMPILING", least)
         chains._sampler.cache_clear()
         paths.append(chains.draw_paths(np.random.default_rng(0), (DRAWS,), *logs))
     np.testing.assert_array_equal(*paths)
@@ -213,15 +208,27 @@ def test_forecasts_go_on_from_the_observed_past_under_new_covariates():
     np.testing.assert_allclose([noise.mean(0), noise.std(0) - 1], 0, atol=0.06)
 
 
+def test_measurements_are_matched_by_name():
+    tables = [pd.DataFrame({"count": COUNTS[:n], "size": Y[:n]}) for n in (5, 2)]
+    with ppl.Model(coords={"who": [0, 1], "day": range(5), "what": ["count", "size"]}) as model:
+        columns = {"size": ppl.Normal.dist(MU), "count": ppl.Poisson.dist(START)}
+        ppl.HiddenMarkov("y", P, columns, observed=tables)
+        ppl.HiddenMarkov("z", P, columns, observed=tables, dims=("who", "day", "what"))
+    scores = normal(Y) + seen(stats.poisson(START).logpmf(COUNTS[:, None]))
+    totals = [enumerated(log(settled(P)), log(P)[None], scores[:n])[0] for n in (5, 2)]
+    np.testing.assert_allclose([x.eval() for x in model.logp(sum=False)], [totals] * 2)
+
+
 def test_the_stationary_start_keeps_the_digits_of_a_rare_state():
     tiny = np.array([[1, 1e-40, 0], [0.5, 0, 0.5], [0, 1e-10, 1 - 1e-10]])
-    np.testing.assert_allclose(chains.stationary(pt.as_tensor(tiny)).eval(), [1, 2e-40, 1e-30])
+    np.testing.assert_allclose(STATIONARY(pt.as_tensor(tiny)).eval(), [1, 2e-40, 1e-30])
 
 
 def test_the_gpu_gives_the_same_density(device):
-    model, _ = modelled(ragged_with_covariates)
-    with model:
-        ppl.HiddenMarkov("z", **outliers_from_left_to_right(model["one"])[0])
+    with ppl.Model() as model:
+        stay, y = ppl.Uniform("stay"), [[0.1, NAN, 2.0], [900.0, -900.0, 1.0]]
+        moves = [[stay, 1 - stay], [1e-200, 1]]
+        ppl.HiddenMarkov("y", moves, ppl.Normal.dist(MU[:2]), observed=y)
     position, terms = Position(model.lowered), model.lowered.all_terms()
     kernel = assert_same_as_cpu(lambda device: position.density(terms, device), np.array([1.1]))
     compile_for_h100(function_source(kernel))
@@ -240,6 +247,7 @@ def emitted(states=3):
         (lambda: {"P": np.stack([P] * 4)}, "it has 5 times, but `P` has 4"),
         (lambda: {"P": np.eye(3)}, "needs `initial`, or else a chain in which each state"),
         (lambda: {"P": None, "logit_P": log(np.triu(P, 1))}, "a finite peak in each row"),
+        (lambda: {"P": None, "logit_P": ppl.Flat("b") * P * Y[:, None, None]}, "has nan at index"),
         (lambda: {"initial": [0.5, 0.5]}, "`initial` has length 2"),
         (lambda: {"emissions": None}, "`emissions` is missing"),
         (lambda: {"emissions": MU}, "made by `.dist"),
