@@ -12,6 +12,8 @@ _FULL_RANK_UP_TO = {"auto": 256, "low_rank": MAX_LOW_RANK, "dense": MAX_DENSE_DI
 _WINDOW_ELEMENTS = 2**19
 """Bounds the memory of a chain's window, to within the two numbers below."""
 _USUAL_WINDOW_ROWS, _FEWEST_WINDOW_ROWS = 256, 64
+_TWO_STARTS_WARMUP, _WARMUP_PER_TRIAL = 200, 50
+"""A shorter warm-up cannot spare a second start, and trials take at most a third of any."""
 _COST_OF_STEP, _COST_PER_COORDINATE = 1500, 25
 """The sampler's own part of a leapfrog step, in a kernel's scalar operations."""
 
@@ -37,6 +39,8 @@ def plan_fields(job: Job, lanes: int) -> dict[str, float]:
     else:
         max_rank = min(MAX_LOW_RANK, window // 4)
 
+    changes_density = any(update.kernel for update in job.updates)
+    compares = not changes_density and settings.longest_warmup >= _TWO_STARTS_WARMUP
     fields: dict[str, float] = {
         "dimension": dimension,
         "width": width,
@@ -50,8 +54,11 @@ def plan_fields(job: Job, lanes: int) -> dict[str, float]:
         "max_rank": max_rank,
         "window_capacity": window,
         "gradient_cost": job.density.cost + _COST_OF_STEP + _COST_PER_COORDINATE * dimension,
+        "trials": min(step.starts or 2, settings.longest_warmup // _WARMUP_PER_TRIAL)
+        if compares
+        else 1,
         "start_tries": job.jitter_tries,
-        "changes_density": any(update.kernel for update in job.updates),
+        "changes_density": changes_density,
     }
     if isinstance(step, HMC):
         return fields | {

@@ -43,8 +43,12 @@ class _Hamiltonian:
     adapt_step_size: bool = field(default=True, kw_only=True)
     Emax: float = field(default=1000.0, kw_only=True)
     """A step whose energy error is larger diverges."""
+    starts: int | None = field(default=None, kw_only=True)
+    """How many starts a chain tries, to leave minor modes: 2, or 16 for differential equations."""
 
     def __post_init__(self) -> None:
+        if self.starts is not None:
+            _set_whole(self, "starts", 1)
         _set_positive(self, "target_accept", below=1)
         _set_positive(self, "step_scale")
         _set_positive(self, "Emax")

@@ -26,7 +26,7 @@ from ppl.results.layout import layout_of
 from ppl.results.memory import check_memory
 from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.node import FLOAT
-from ppl_core.graph.walk import variables_of
+from ppl_core.graph.walk import is_data, toposort, variables_of
 from ppl_core.kernel import Kernel
 from samplers import updates
 from samplers.job import Update
@@ -190,6 +190,12 @@ class Plan:
             return None
         blocks = centring.blocks.blocks_of(self.position, forms)
         return centring.programs.CentringPrograms(blocks, self._device)
+
+    @functools.cached_property
+    def solves_equations(self) -> bool:
+        """Whether the density solves differential equations that depend on unknowns."""
+        nodes = toposort(self._density_terms, is_data)
+        return any(x.op.name == "ode_solution" and x.varies for x in nodes)
 
     @staticmethod
     def _wanted(model: Model, var_names: Sequence[str] | None) -> list[str]:

@@ -18,6 +18,7 @@ from ppl.sampling.settings import (
     resolve_step,
     split_steps,
     step_settings,
+    with_enough_starts,
 )
 from ppl.sampling.target import Target
 from samplers import diagnostics
@@ -122,7 +123,7 @@ def sample(
         checkpoint is None or checkpoints.may_integrate(checkpoint)
     )
     plan = plan_for(model, var_names, extras, device, stepped, integrate=integrate)
-    run = Run(model, plan, settings, extras)
+    run = Run(model, plan, with_enough_starts(settings, plan) if jitter else settings, extras)
     if compute_convergence_checks or target:
         diagnostics.prefetch()
     run.prepare(initvals, jitter, tries, reparameterize)

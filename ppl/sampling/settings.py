@@ -9,9 +9,10 @@ from typing import Any
 from ppl import discrete
 from ppl.model.core import Model
 from ppl.options import warn_ignored
+from ppl.planning.plan import Plan
 from ppl_core import cuda
 from ppl_core.loops.target import CPU, target_of
-from samplers import HMC, NUTS
+from samplers import HMC, NUTS, Settings
 
 HamiltonianMC = HMC
 
@@ -29,6 +30,8 @@ _METRIC_OF_INIT = {
     "adapt_diag_grad": "diag",
     "adapt_full": "dense",
 }
+_STARTS_FOR_DYNAMICS = 16
+"""A path can fit a series poorly in many ways, such as by the wrong number of cycles."""
 _OTHER_INITS = ("advi", "advi+adapt_diag", "advi_map", "map")
 
 
@@ -75,6 +78,13 @@ def resolve_step(step: Any, settings: Mapping[str, Any]) -> NUTS | HMC:
         if name not in known:
             raise TypeError(f"{type(step).__name__} has no setting {name!r}; it has {known[1:]}")
     return dataclasses.replace(step, **settings)
+
+
+def with_enough_starts(settings: Settings, plan: Plan) -> Settings:
+    if settings.step.starts is not None or not plan.solves_equations:
+        return settings
+    step = dataclasses.replace(settings.step, starts=_STARTS_FOR_DYNAMICS)
+    return dataclasses.replace(settings, step=step)
 
 
 def resolve_init(init: str, metric: str) -> tuple[float, str]:

@@ -40,6 +40,7 @@ typedef struct { /* shared */
   ppl_int window_capacity;
   double gradient_cost;
   ppl_int start_tries;
+  ppl_int trials; /* the starts that a chain compares */
   ppl_int changes_density; /* between transitions, so that no earlier point can be returned to */
 } ppl_plan;
 

@@ -22,13 +22,13 @@
 /* Initial points. */
 #define PPL_WILD_RATIO 1000       /* a log density so many times the origin's is absurd */
 #define PPL_LOGP_MARGIN 30        /* plus the dimension: the spread of one typical set */
+#define PPL_SEARCH_MARGIN 10      /* in its place, where many starts say that minor modes abound */
 #define PPL_WILD_NARROWING 0.25   /* of the jitter, after a wild start */
 #define PPL_STUCK_NARROWING 0.03  /* and after a start that came to nothing */
 #define PPL_TRIAL_LENGTH 16       /* enough to tell which basin a start lies in */
-#define PPL_TWO_STARTS_WARMUP 200 /* a shorter warm-up cannot spare a second trial */
 #define PPL_STUCK_LENGTH 32       /* before that, a still coordinate may only lack a scale */
 #define PPL_RESTART_ONE_IN 3      /* a new start needs this part of warm-up still to come */
-#define PPL_MOST_STARTS 8         /* after which the model is at fault, and diagnostics say so */
+#define PPL_MOST_RESTARTS 6       /* after which the model is at fault, and diagnostics say so */
 
 /* The initial transient, in which a chain approaches the typical set. */
 #define PPL_KINETIC_MARGIN 20     /* plus the dimension: more energy than equilibrium ever gives */

@@ -21,6 +21,8 @@ from ppl.distributions.regions import Region
 from ppl_core import ops
 from ppl_core.graph.node import Node
 
+_IMPLAUSIBLE = 4
+
 
 def _log_mass(dist: Node, above: Node, up_to: Node) -> Node:
     """log P(above < X <= up_to), from whichever tail is the smaller at `above`."""
@@ -39,6 +41,18 @@ def _log_mass(dist: Node, above: Node, up_to: Node) -> Node:
 def _given_bounds(log_joint: Node, dist: Node, lower: Node, upper: Node) -> Node:
     log_mass = _log_mass(dist, just_below(dist, lower), upper)
     return ops.where(log_mass > -np.inf, log_joint - log_mass, -np.inf)
+
+
+def _plausible_point(dist: Node, lower: Node, upper: Node, unbounded: Node) -> Node:
+    """PyMC's point knows nothing of the scale, so the median stands in where that is far off."""
+    usual = point_between(lower, upper, unbounded)
+    try:
+        below = ops.exp(density.logcdf(dist, lower)) + ops.exp(density.logcdf(dist, upper))
+        median = density.icdf(dist, 0.5 * below)
+    except NotImplementedError:
+        return usual
+    is_better = density.logp(dist, median) > density.logp(dist, usual) + _IMPLAUSIBLE
+    return ops.where(is_better & (lower < median) & (median < upper), median, usual)
 
 
 class Truncated(Distribution):
@@ -114,7 +128,7 @@ class Truncated(Distribution):
         if self.is_discrete:
             return ops.minimum(ops.maximum(usual, ops.ceil(lower)), ops.floor(upper))
         inside = (lower < usual) & (usual < upper)
-        return ops.where(inside, usual, point_between(lower, upper, usual))
+        return ops.where(inside, usual, _plausible_point(dist, lower, upper, usual))
 
     def random(
         self, rng: np.random.Generator, size: Size, dist: Node, lower: Any, upper: Any

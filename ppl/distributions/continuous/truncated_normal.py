@@ -20,6 +20,8 @@ from ppl.distributions.numerics.tails import (
 from ppl_core import ops
 from ppl_core.graph.node import Node
 
+_PLAUSIBLE = 2
+
 
 def _log_mass(mu: Node, sigma: Node, lower: Node, upper: Node) -> Node:
     if is_always(upper, np.inf):
@@ -72,7 +74,10 @@ class TruncatedNormal(Continuous):
         return ops.minimum(ops.maximum(mu + sigma * z, lower), upper)
 
     def support_point(self, mu: Node, sigma: Node, lower: Node, upper: Node) -> Node:
-        return point_between(lower, upper, unbounded=mu)
+        """PyMC's point knows nothing of `mu` and `sigma`, so it is kept only if it is plausible."""
+        usual, inset = point_between(lower, upper, mu), ops.minimum(sigma, 0.5 * (upper - lower))
+        nearest = ops.minimum(ops.maximum(mu, lower + inset), upper - inset)
+        return ops.where(abs(usual - nearest) <= _PLAUSIBLE * sigma, usual, nearest)
 
     def random(
         self, rng: np.random.Generator, size: Size, mu: Any, sigma: Any, lower: Any, upper: Any

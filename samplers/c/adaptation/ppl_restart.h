@@ -36,19 +36,24 @@ PPL_INLINE int ppl_is_stuck(const ppl_chain *chain) {
 }
 
 /* A start can lie in the basin of a mode with next to no mass, which the chain would never leave.
- * So it sets out from two starts in turn, and returns to the first if that led much higher. Modes
- * of like height are left for the diagnostics to find. */
+ * So it sets out from several starts in turn, and returns to the best if that led much higher than
+ * the last. Modes of like height are left for the diagnostics to find. */
 PPL_INLINE void ppl_compare_starts(ppl_chain *chain) {
+  const ppl_plan *plan = &chain->plan;
   const ppl_vectors *vectors = &chain->vectors;
   ppl_state *state = &chain->state;
-  const double logp = ppl_latest_logp(chain);
-  if (state->starts == 1) {
-    ppl_copy(vectors->trial_position, vectors->position, chain->plan.width);
-    state->trial_logp = logp;
+  const double logp = ppl_latest_logp(chain), margin = ppl_logp_margin(plan);
+  const double lead = plan->trials > 2 ? PPL_SEARCH_MARGIN + (double)plan->dimension : margin;
+  if (state->starts < plan->trials) {
+    if (state->starts == 1 || logp > state->trial_logp) {
+      ppl_copy(vectors->trial_position, vectors->position, plan->width);
+      state->trial_logp = logp;
+    }
     state->next_start = PPL_START_NEAR_ORIGIN;
-    if (ppl_is_below_origin(chain)) state->reach *= PPL_STUCK_NARROWING;
-  } else if (state->starts == 2 && state->trial_logp > logp + ppl_logp_margin(&chain->plan)) {
-    ppl_copy(vectors->position, vectors->trial_position, chain->plan.width);
+    if (state->starts + 1 == plan->trials && state->trial_logp < state->origin_logp - margin)
+      state->reach *= PPL_STUCK_NARROWING;
+  } else if (state->starts == plan->trials && state->trial_logp > logp + lead) {
+    ppl_copy(vectors->position, vectors->trial_position, plan->width);
     state->next_start = PPL_START_AT_POSITION;
   }
 }
@@ -60,9 +65,8 @@ PPL_INLINE int ppl_starts_again(ppl_chain *chain) {
                    ppl_since_start(state) >= PPL_TRIAL_LENGTH;
   int has_time = PPL_RESTART_ONE_IN * (state->warmup_length - state->tuned) >= state->warmup_length;
   if (ends_trial) {
-    if (!plan->changes_density && plan->longest_warmup >= PPL_TWO_STARTS_WARMUP)
-      ppl_compare_starts(chain);
-  } else if (has_time && state->starts < PPL_MOST_STARTS && ppl_is_stuck(chain)) {
+    if (plan->trials > 1) ppl_compare_starts(chain);
+  } else if (has_time && state->starts < plan->trials + PPL_MOST_RESTARTS && ppl_is_stuck(chain)) {
     state->next_start = PPL_START_NEAR_ORIGIN;
     state->reach *= PPL_STUCK_NARROWING;
   }

@@ -177,3 +177,12 @@ def test_formulas_stay_right_after_set_data():
         ppl.set_data({"count": count, "bound": bound})
     for before, after in zip(early, formulas(count, bound), strict=True):
         np.testing.assert_allclose(before.eval(), after.eval())
+
+
+def test_a_truncated_variable_starts_on_the_scale_of_its_prior():
+    with ppl.Model() as model:
+        ppl.TruncatedNormal("a", [0.05, 1e3, 0.5], [0.05, 10, 1], lower=0)
+        ppl.Truncated("b", ppl.Laplace.dist(0, [0.01, 1]), lower=0)
+    point = model.initial_point()
+    np.testing.assert_allclose(np.exp(point["a_interval__"]), [0.05, 1e3, 1])
+    np.testing.assert_allclose(np.exp(point["b_interval__"]), [0.01 * np.log(2), 1])

@@ -188,3 +188,15 @@ def test_new_data_is_checked_too():
     with pytest.raises(ValueError, match="cannot precede `t0`"):
         ppl.set_data({"given": [0, -1, 0]}, model)
         quick_fit(model)
+
+
+def test_chains_leave_the_modes_with_the_wrong_number_of_cycles():
+    times = np.linspace(0.5, 10, 20)
+    seen = np.random.default_rng(0).normal(np.cos(2 * times), 0.2)
+    with ppl.Model():
+        speed = ppl.LogNormal("speed", 0.3, 0.5)
+        y = solve(lambda t, y: [speed * y[1], -speed * y[0]], [1, 0], times, method="explicit")
+        ppl.Normal("y", y[:, 0], 0.2, observed=seen)
+        usual, two = (quick_fit(draws=5, chains=20, nuts=x) for x in ({}, {"starts": 2}))
+    assert abs(usual["posterior"]["speed"] - 2).max() < 0.1
+    assert abs(two["posterior"]["speed"] - 2).max() > 0.3
