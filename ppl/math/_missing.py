@@ -24,7 +24,8 @@ _ALTERNATIVES = {
     "interpolate1d": "use `ppl.math.interp`",
     "convolve2d conv2d": "only `signal.convolve1d` and `conv1d` exist",
     "vectorize": "index with `None` to broadcast, or map over rows with `ppl.scan`",
-    "optimize minimize root": "take a fixed number of Newton steps in `ppl.scan`",
+    "optimize minimize minimize_scalar root_scalar": "find a root with `ppl.math.root`",
+    "quad": "use `ppl.math.integrate`",
     "join_dims split_dims pack unpack": "use `reshape`, `concatenate` and `split`",
 }
 

@@ -6,16 +6,23 @@ number and the carried state. Whatever it uses that depends on neither is outsid
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+import collections
+import functools
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from ppl_core.graph.extents import as_extent, as_shape, same_extent
 from ppl_core.graph.node import INT, Extent, Node, Op, Operand, Shape, ShapeError, as_node
 from ppl_core.graph.walk import toposort
+from ppl_core.ops.axes import stop_gradient
 from ppl_core.ops.elementwise import where
+from ppl_core.ops.shape import broadcast_to, take_at
+
+States = TypeVar("States", bound=tuple[Node, ...])
+_Arrays = Sequence[np.ndarray]
+_Advance = Callable[[int, _Arrays], _Arrays]
 
 
 class Loop:
@@ -67,10 +74,14 @@ class StoppingLoop(Loop):
 
     stops = True
 
-    def __init__(self, reverse: bool = False, retraces: Loop | None = None) -> None:
-        """A loop that `retraces` another takes the same steps, and so reads no repeated row."""
+    def __init__(
+        self, reverse: bool = False, retraces: Loop | None = None, sums: bool = False
+    ) -> None:
         super().__init__(reverse)
         self.retraces = retraces
+        """A loop whose steps it takes again, and of whose histories it reads no repeated row."""
+        self.sums = sums
+        """Whether gradients pass only through final totals, of terms that read no such total."""
 
     def run_until(
         self,
@@ -91,6 +102,35 @@ class StoppingLoop(Loop):
         node = LOOP(limit, *initials, first, *updates, lowered, attr=self)
         *finals, last = [FINAL(node, attr=number) for number in range(len(initials) + 1)]
         return Run(finals, [HISTORY(node, attr=number) for number in range(len(initials))], last)
+
+    def iterate(
+        self,
+        advance: Callable[[Node, States], tuple[States, Node]],
+        first: States,
+        limit: int,
+        end: Operand | None = None,
+    ) -> States:
+        """Run on a named tuple of states. `advance` gives the next, and whether to stop."""
+        kind: Any = type(first)
+        carries = kind(*[self.carry(number, x) for number, x in enumerate(first)])
+        updates, condition = advance(self.step(), carries)
+        updates = kind(*[broadcast_to(x, y.shape) for x, y in zip(updates, first, strict=True)])
+        return kind(*self.run_until(condition, limit, first, updates, end).finals)
+
+
+class Equations(Loop):
+    """A loop of no steps, whose body states the equations that its initial state solves.
+
+    The gradient follows from them, however the solution was found.
+    """
+
+    def __init__(self, is_system: bool) -> None:
+        super().__init__()
+        self.is_system = is_system
+        """Whether the last axis holds one system. Otherwise each element has its own equation."""
+
+    def solution(self, found: Node, residual: Node) -> Node:
+        return take_at(self.run(0, [stop_gradient(found)], [residual])[0], 0)
 
 
 class Carried(NamedTuple):
@@ -118,7 +158,7 @@ class _LoopOp(Op):
         ]
         steps, values = int(outer[count]), dict(outer)
 
-        def advance(step: int, states: Sequence[np.ndarray]) -> list[np.ndarray]:
+        def advance(step: int, states: _Arrays) -> _Arrays:
             for x in body:
                 if x.op is STEP:
                     values[x] = np.asarray(step)
@@ -129,10 +169,7 @@ class _LoopOp(Op):
             return [values[x] for x in updates]
 
         if loop.stops:
-            rows = [[outer[x] for x in initials]]
-            while (taken := len(rows) - 1) < (end := int(rows[-1][-1])):
-                rows.append(advance(end - 1 - taken if loop.reverse else taken, rows[-1]))
-            return _Taken(rows, steps, loop.reverse)
+            return _Stopped(advance, [outer[x] for x in initials], steps, loop.reverse)
         histories = [np.empty((steps + 1, *outer[x].shape), x.dtype) for x in initials]
         for history, initial in zip(histories, initials, strict=True):
             history[steps if loop.reverse else 0] = outer[initial]
@@ -144,17 +181,28 @@ class _LoopOp(Op):
         return histories
 
 
-@dataclass
-class _Taken:
-    """The states of a loop that has stopped, in the order of its steps."""
+class _Stopped:
+    """The value of a loop that stops. Asked for a history, it runs again to keep one."""
 
-    rows: list[list[np.ndarray]]
-    limit: int
-    reverse: bool
+    def __init__(self, advance: _Advance, first: _Arrays, limit: int, reverse: bool) -> None:
+        self._advance, self._first, self._limit, self._reverse = advance, first, limit, reverse
+        (self.finals,) = collections.deque(self._states(), maxlen=1)
+
+    def _states(self) -> Iterator[_Arrays]:
+        taken, states = 0, self._first
+        yield states
+        while taken < (end := int(states[-1])):
+            states = self._advance(end - 1 - taken if self._reverse else taken, states)
+            taken += 1
+            yield states
+
+    @functools.cached_property
+    def _rows(self) -> list[_Arrays]:
+        return list(self._states())[:: -1 if self._reverse else 1]
 
     def __getitem__(self, number: int) -> np.ndarray:
-        history = np.stack([row[number] for row in self.rows[:: -1 if self.reverse else 1]])
-        return history[np.minimum(np.arange(self.limit + 1), len(history) - 1)]
+        history = np.stack([row[number] for row in self._rows])
+        return history[np.minimum(np.arange(self._limit + 1), len(history) - 1)]
 
 
 def parts_of(node: Node) -> tuple[Node, tuple[Node, ...], tuple[Node, ...]]:
@@ -200,5 +248,5 @@ STEP = _LoopLeaf("step", lambda _: ((), INT), _inside_only)
 CARRY = _LoopLeaf("carry", lambda attr, *extents: (as_shape(extents), attr.dtype), _inside_only)
 LOOP = _LoopOp("loop", _infer_loop, _inside_only)
 HISTORY = Op("history", _infer_history, lambda number, histories: histories[number])
-FINAL = Op("final", _infer_final, lambda number, taken: taken.rows[-1][number])
+FINAL = Op("final", _infer_final, lambda number, stopped: stopped.finals[number])
 """Of a loop that stops."""

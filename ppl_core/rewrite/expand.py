@@ -14,10 +14,12 @@ from ppl_core.ops import trellis
 from ppl_core.ops.axes import REARRANGE
 from ppl_core.ops.elementwise import tanh_beside_slope
 from ppl_core.ops.linalg import GEMM
+from ppl_core.ops.loop import HISTORY
 from ppl_core.ops.reduction import MATMUL, SUM, SUM_OF_LOGS
 from ppl_core.ops.trimmed import STEPS_TAKEN
 from ppl_core.rewrite.engine import Rules
 from ppl_core.rewrite.lanes import MIN_ROWS
+from ppl_core.rewrite.shapes import without_steps
 
 MIN_BLAS_EXTENT = 16
 MIN_BLAS_WORK = 2**18
@@ -62,6 +64,7 @@ def _sum_of_products(node: Node) -> Node | None:
 
 RULES: Rules = [
     (ops.STOP_GRADIENT, lambda node: node.inputs[0]),
+    (HISTORY, without_steps),  # Equations have now given their gradient.
     (STEPS_TAKEN, lambda node: node.inputs[0]),
     (ops.Elementwise, _composite),
     (MATMUL, _matmul),

@@ -8,7 +8,7 @@ from ppl_core import ops
 from ppl_core.graph.node import Node, Op, scalar_of
 from ppl_core.ops.axes import LABEL, REARRANGE
 from ppl_core.ops.indexing import GATHER
-from ppl_core.ops.loop import FINAL, HISTORY, LOOP
+from ppl_core.ops.loop import FINAL, HISTORY, LOOP, Equations
 from ppl_core.ops.markers import MAY_FAIL
 from ppl_core.ops.reduction import MAX, MIN, SUM, SUM_TO, Reduction, reduce
 from ppl_core.ops.shape import BROADCAST, CONCATENATE, EMBED, RESHAPE, SLICE
@@ -27,7 +27,7 @@ def _empty(node: Node) -> Node | None:
     return None
 
 
-def _no_steps(node: Node) -> Node | None:
+def without_steps(node: Node) -> Node | None:
     loop = node.inputs[0]
     initial = loop.inputs[1 + node.attr]
     return ops.insert_axes(initial, 0, int(node.op is HISTORY)) if loop.shape == (0,) else None
@@ -173,8 +173,8 @@ RULES: Rules = [
     (Op, _empty),
     (LABEL, lambda node: node.inputs[0]),
     (MAY_FAIL, lambda node: node.inputs[0]),
-    (HISTORY, _no_steps),
-    (FINAL, _no_steps),
+    (HISTORY, lambda x: None if isinstance(x.inputs[0].attr, Equations) else without_steps(x)),
+    (FINAL, without_steps),
     (ops.Elementwise, _elementwise_first),
     (BROADCAST, _broadcast),
     (REARRANGE, _rearrange),

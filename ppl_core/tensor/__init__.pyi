@@ -57,6 +57,7 @@ from .products import (
     kron as kron, matmul as matmul, matrix_dot as matrix_dot, matvec as matvec, outer as outer,
     tensordot as tensordot, vecdot as vecdot, vecmat as vecmat,
 )
+from .quadrature import integrate as integrate
 from .reductions import (
     all as all, allclose as allclose, any as any, argmax as argmax, argmin as argmin,
     average as average, bincount as bincount, count_nonzero as count_nonzero, cov as cov,
@@ -65,6 +66,7 @@ from .reductions import (
     prod as prod, ptp as ptp, softmax as softmax, std as std, sum as sum, trapezoid as trapezoid,
     var as var,
 )
+from .roots import root as root
 from .scan import scan as scan, until as until
 from .shapes import (
     append as append, atleast_1d as atleast_1d, atleast_2d as atleast_2d, atleast_3d as atleast_3d,

@@ -200,6 +200,12 @@ def as_literal(value: Any, what: str) -> int:
     return integer
 
 
+def as_tolerance(value: Any, name: str, least: float) -> float:
+    if not isinstance(value, numbers.Real) or not least <= float(value) < math.inf:
+        raise ValueError(f"`{name}` must be a number of at least {least:g}, got {value!r}")
+    return float(value)
+
+
 def as_extents(shape: Any) -> tuple[Extent, ...]:
     """Read a shape: a length or a sequence of them, each a number or a tensor."""
     is_sequence = isinstance(shape, Sequence) or getattr(shape, "ndim", 0) > 0

@@ -13,8 +13,9 @@ from ppl_core.graph.variables import variable
 from ppl_core.graph.walk import substitute, toposort
 from ppl_core.ops.axes import LABEL
 from ppl_core.ops.elementwise import Elementwise
-from ppl_core.ops.loop import FINAL, HISTORY, Loop, parts_of
+from ppl_core.ops.loop import FINAL, HISTORY, Equations, Loop, parts_of
 from ppl_core.ops.shape import BROADCAST
+from ppl_core.transforms.implicit import through_equations
 from ppl_core.transforms.steps import Cut, small_inputs, without_unit_axes
 from ppl_core.transforms.stopping import through_stopping_loop
 from ppl_core.transforms.vectorize import vectorize
@@ -53,8 +54,10 @@ def backpropagate(
     receive(seeds, masked)
     for node in reversed(order):
         if node in finals or (node in histories and node.attr.stops):
-            pull = functools.partial(backpropagate, masked=not node.attr.is_finite)
+            pull = backpropagate if node.attr.is_finite else pull_masked
             receive(through_stopping_loop(node, histories[node], finals[node], live, pull), True)
+        elif node in histories and isinstance(node.attr, Equations):
+            receive(through_equations(node, histories[node][0], live, pull_masked), masked=True)
         elif node in histories:
             receive(_through_loop(node, histories[node], live), masked=True)
         if node not in parts:
@@ -66,6 +69,9 @@ def backpropagate(
             is_masked = node not in unmasked
             receive(_through(node, total, is_masked, live), is_masked or node.op.masks)
     return [totals[x] if x in totals else ops.zeros(x.shape) for x in wrt]
+
+
+pull_masked = functools.partial(backpropagate, masked=True)
 
 
 def _dependants(order: Sequence[Node], wrt: Sequence[Node]) -> set[Node]:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ppl_core import ops
 from ppl_core.graph.extents import current_shape, is_same
 from ppl_core.graph.node import FLOAT, Node
 from ppl_core.graph.variables import variable
-from ppl_core.graph.walk import substitute, toposort
+from ppl_core.graph.walk import substitute, toposort, variables_of
 from ppl_core.ops.axes import REARRANGE
 from ppl_core.ops.indexing import GATHER
 from ppl_core.ops.loop import CARRY, Loop, invariants_of, parts_of
@@ -17,6 +17,9 @@ from ppl_core.ops.reduction import MATMUL, Reduction
 
 SMALL_INPUT = 64
 """Elements whose cotangent may be recorded at each step, however small the state is."""
+
+Pull = Callable[[Sequence[tuple[Node, Node]], Sequence[Node]], list[Node]]
+"""From outputs with their cotangents, and inputs, to the cotangents of those."""
 
 _FILLING = (ops.where, ops.add, ops.subtract, ops.negative)
 
@@ -41,6 +44,10 @@ class Cut:
 
     def of(self, nodes: Sequence[Node]) -> list[Node]:
         return substitute(nodes, self._cut)
+
+    def states_under(self, nodes: Sequence[Node]) -> list[int]:
+        found = set(variables_of(nodes))
+        return [number for number, x in enumerate(self.states) if x in found]
 
     def joined(self, nodes: Sequence[Node], step: Node, states: Sequence[Node]) -> list[Node]:
         """Put back what the variables stand for, at this `step` and with these `states`."""

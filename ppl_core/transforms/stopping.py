@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 
 from ppl_core import ops
 from ppl_core.graph.node import FLOAT, Extent, Node
 from ppl_core.graph.variables import variable
 from ppl_core.graph.walk import substitute, toposort
-from ppl_core.ops.loop import FINAL, HISTORY, StoppingLoop, parts_of
-from ppl_core.transforms.steps import Cut, rows_picked, without_unit_axes
+from ppl_core.ops.loop import FINAL, HISTORY, LOOP, StoppingLoop, parts_of
+from ppl_core.transforms.steps import Cut, Pull, rows_picked, without_unit_axes
 from ppl_core.transforms.vectorize import vectorize
-
-Pull = Callable[[Sequence[tuple[Node, Node]], Sequence[Node]], list[Node]]
-"""From outputs with their cotangents, and inputs, to the cotangents of those."""
 
 
 def through_stopping_loop(
@@ -29,6 +26,9 @@ def through_stopping_loop(
     The cotangent of a row of a large array is recorded instead, and scattered afterwards.
     """
     loop, (count, initials, _) = node.attr, parts_of(node)
+    if loop.sums:
+        assert not of_histories
+        return _through_sums(node, of_finals, live, pull)
     limit, end = ops.extent(count), FINAL(node, attr=len(initials) - 1)
     back, cut = StoppingLoop(not loop.reverse, retraces=loop), Cut(node, live)
 
@@ -89,6 +89,32 @@ def through_stopping_loop(
             (x.inputs[0], _scattered(x, places, _rows_below(rows, end), limit, pull))
             for x, rows in zip(picks, records, strict=False)
         ],
+    ]
+
+
+def _through_sums(
+    node: Node, of_finals: Mapping[int, Node], live: set[Node], pull: Pull
+) -> list[tuple[Node, Node]]:
+    """Every term has the cotangent of its total, so the loop can run again, with no history."""
+    count, initials, _ = parts_of(node)
+    again, cut = StoppingLoop(sums=True), Cut(node, live)
+    seeds = {variable(None, x.shape): x for x in of_finals.values()}
+    terms = pull(list(zip([cut.body[k] for k in of_finals], seeds, strict=True)), [*cut.invariants])
+    kept = [len(initials) - 1]
+    while kept != (read := cut.states_under([*terms, *[cut.body[k] for k in kept]])):
+        kept = read
+    firsts = [*[ops.zeros(x.shape) for x in terms], *[initials[k] for k in kept]]
+    carries = [again.carry(number, x) for number, x in enumerate(firsts)]
+    states = dict(zip(kept, carries[len(terms) :], strict=True))
+    updates = cut.joined(
+        [*map(ops.add, carries, terms), *[cut.body[k] for k in kept]],
+        again.step(),
+        [states.get(k, x) for k, x in enumerate(cut.states)],
+    )
+    rerun = LOOP(count, *firsts, *substitute(updates, seeds), attr=again)
+    return [
+        *[(initials[k], x) for k, x in of_finals.items()],
+        *[(x, FINAL(rerun, attr=k)) for k, x in enumerate(cut.invariants.values())],
     ]
 
 

@@ -114,3 +114,13 @@ def test_a_loop_that_stops(device, size):
     outputs = [cost, path.shape[0], *gradient(cost, [q, shocks])]
     values = np.linspace(1, 2, size), np.linspace(1, 1.1, 80)
     assert_same_as_cpu(lambda on: compile_graph([q, shocks], outputs, on), *values)
+
+
+def test_roots_and_integrals(device):
+    q, times = variable("q", [2]), np.linspace(0.1, 3, 40)
+    terms = [
+        pt.root(lambda x: x * pt.exp(x) - q[0] * times, 0.0),
+        pt.root(lambda x: [x[0] * x[1] - q[0], x[0] - q[1] * x[1]], [1, 1], system=True),
+        pt.integrate(lambda x: abs(x - q[1]), 0, times),
+    ]
+    assert_same_as_cpu(functools.partial(compile_density, q, terms, ()), np.array([0.7, 0.4]))
