@@ -29,6 +29,7 @@ from ppl_core.rewrite.by_products import take_by_products
 from ppl_core.rewrite.engine import Rewriter, Rules
 from ppl_core.rewrite.hoist import hoist_from_loops
 from ppl_core.staging import known_data, regroup
+from ppl_core.staging.blocks import search_in_blocks
 from ppl_core.staging.layout import ArrayRecipe
 from ppl_core.staging.magnitudes import Magnitudes
 from ppl_core.staging.peek import HOST, Peek
@@ -143,7 +144,7 @@ def _check_workspace(size: int) -> None:
 def _expand(outputs: Sequence[Node], peek: Peek, device: str, more: Rules = ()) -> list[Node]:
     last = expand.RULES_WITHOUT_BLAS if target_of(device).lanes_are_threads else expand.RULES
     rewrite = Rewriter([*simplifier.TIDYING, *known_data.rules(peek), *more, *last])
-    return rewrite(hoist_from_loops(rewrite(take_by_products(outputs))))
+    return rewrite(search_in_blocks(hoist_from_loops(rewrite(take_by_products(outputs)))))
 
 
 def _lower(

@@ -75,13 +75,19 @@ class StoppingLoop(Loop):
     stops = True
 
     def __init__(
-        self, reverse: bool = False, retraces: Loop | None = None, sums: bool = False
+        self,
+        reverse: bool = False,
+        retraces: Loop | None = None,
+        sums: bool = False,
+        searches: bool = False,
     ) -> None:
         super().__init__(reverse)
         self.retraces = retraces
         """A loop whose steps it takes again, and of whose histories it reads no repeated row."""
         self.sums = sums
         """Whether gradients pass only through final totals, of terms that read no such total."""
+        self.searches = searches
+        """Whether its last own state marks the cases that are over, and it stops when all are."""
 
     def run_until(
         self,

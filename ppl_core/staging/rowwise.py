@@ -25,7 +25,7 @@ def _broadcast_axis(x: Node, axis: int, ndim: int) -> int | None:
     return own if own >= 0 and x.shape[own] != 1 else None
 
 
-def _operand_axes(node: Node, axis: int) -> Axes | None:
+def operand_axes(node: Node, axis: int) -> Axes | None:
     """Find the rows in each operand; None if one row of the node depends on others."""
     op, inputs = node.op, node.inputs
     unused: Axes = [None] * (len(inputs) - 1)
@@ -71,7 +71,7 @@ class RowGraph:
             axis = row_axes.get(node)
             if axis is None or node.is_data:
                 continue
-            axes = _operand_axes(node, axis)
+            axes = operand_axes(node, axis)
             if axes is None:
                 return None
             for x, own in zip(node.inputs, axes, strict=True):

@@ -41,6 +41,17 @@ _DEGREE = 14
 _SHARE = 1 / 256
 """Of the tolerance, for one panel."""
 _SLIVER, _PROBES = 2.0**-30, (1.0, 4.0, 16.0)
+_FAILURES = (
+    ops.Failure(
+        "`ppl.math.integrate` did not reach its tolerance",
+        "see that the integrand is a number and its integral finite, and name jumps and "
+        "singularities in `points`, or raise `rtol`",
+    ),
+    ops.Failure(
+        "`ppl.math.integrate` saw only zeros on an infinite range",
+        "name the place of the peak in `points`, or give `atol` if the integral may be 0",
+    ),
+)
 
 
 class _Estimate(NamedTuple):
@@ -81,9 +92,11 @@ def integrate(
     low, high = where(is_backward, stop, start), where(is_backward, start, stop)
     total = _in_pieces(integrand, low, high, splits, rtol, atol)
     is_accurate = total.error <= rtol * total.magnitude + atol
-    if not atol:  # On an infinite range, to have seen only zeros is to have missed the mass.
-        is_accurate &= (total.magnitude > 0) | isfinite(high - low) | ops.equal(low, high)
-    return where(is_accurate, where(is_backward, -total.value, total.value), math.nan)
+    # On an infinite range, to have seen only zeros is to have missed the mass.
+    is_missed = ops.equal(total.magnitude + atol, 0.0) & ops.equal(high - low, math.inf)
+    codes = where(is_accurate, where(is_missed, 2, 0), 1)
+    value = where(ops.equal(codes, 0), where(is_backward, -total.value, total.value), math.nan)
+    return ops.may_fail(value, codes, _FAILURES)
 
 
 def _in_pieces(

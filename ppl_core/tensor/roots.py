@@ -30,6 +30,16 @@ _TINY, _HUGE = 1e-300, 1e300
 _LEAST_DAMPING = 1e-12
 _ROUNDING = 1e-8
 """Steps of a system that no longer shrink are taken for rounding errors, if they are this short."""
+_NO_ROOT = (
+    ops.Failure(
+        "`ppl.math.root` found no root from its start",
+        "give a better start or a bracket, or priors under which there is a root",
+    ),
+    ops.Failure(
+        "`ppl.math.root` found no root in its bracket",
+        "widen the bracket until the signs at its ends differ, or give priors under which they do",
+    ),
+)
 
 
 def root(
@@ -77,7 +87,8 @@ def root(
     else:
         found = _solve_each(equations, start, minimum(*ends), maximum(*ends), rtol, atol)
     solved = Equations(system)
-    return solved.solution(found, *equations.at(solved.carry(0, found)))
+    solution = solved.solution(found, *equations.at(solved.carry(0, found)))
+    return ops.may_fail(solution, ops.to_int(isnan(found)), [_NO_ROOT[bracket is not None]])
 
 
 def _stacked(f: Callable[..., Any], x: Node, *args: Any) -> Node:
@@ -164,7 +175,7 @@ def _solve_each(
         ), ops.all(is_over)
 
     first = _Search(*[ops.broadcast_to(x, f.shape) for x in first])
-    return ops.StoppingLoop().iterate(advance, first, MOST_STEPS).root
+    return ops.StoppingLoop(searches=True).iterate(advance, first, MOST_STEPS).root
 
 
 def _from_bracket(f: Traced, start: Node | None, lower: Node, upper: Node) -> _Search:
@@ -281,4 +292,4 @@ def _solve_system(f: Traced, start: Node, rtol: float, atol: float) -> Node:
         root=ops.broadcast_to(math.nan, f.shape),
         is_over=ops.broadcast_to(False, each),
     )
-    return ops.StoppingLoop().iterate(advance, first, MOST_STEPS).root
+    return ops.StoppingLoop(searches=True).iterate(advance, first, MOST_STEPS).root

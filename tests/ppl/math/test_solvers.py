@@ -1,6 +1,7 @@
 """A root, an integral or a loop that stops serves a model as its closed form does."""
 
 import pickle
+import warnings
 
 import cloudpickle
 import numpy as np
@@ -74,11 +75,14 @@ def test_a_model_survives_pickling(kind):
     assert slope.eval({rate: 4.0}) == pytest.approx(np.sqrt(TIMES).sum() / 4, 1e-8)
 
 
-def test_a_fit_rejects_the_points_that_have_no_root():
+def test_a_fit_rejects_the_points_that_have_no_root_and_says_so():
     with ppl.Model():
         square = ppl.Normal("square", 1, initval=1.0)
         ppl.Normal("y", pt.root(lambda x: x * x - square, bracket=(0, 9)), 1000, observed=0.0)
-        draws = quick_fit(draws=2000, chains=1).posterior["square"].values
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            fit = quick_fit(draws=2000, chains=1, compute_convergence_checks=True)
+    assert any("`ppl.math.root` found no root in its bracket" in str(x.message) for x in caught)
+    draws = fit.posterior["square"].values
     assert draws.min() > 0
     assert draws.mean() == pytest.approx(scipy.stats.truncnorm(-1, np.inf, 1).mean(), abs=0.15)
 

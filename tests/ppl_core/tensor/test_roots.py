@@ -7,6 +7,7 @@ import scipy.special
 from numpy import inf, nan
 
 import ppl.math as pt
+from ppl_core.compile import compile_graph
 from ppl_core.function import function
 from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.node import ShapeError
@@ -82,6 +83,23 @@ def test_a_row_that_fails_spoils_no_other():
     *values, first, second = function([a], roots + slopes)(at)
     np.testing.assert_allclose(values, [[2, nan, 3, nan, 4, 5]] * 2, 1e-14)
     np.testing.assert_allclose([first, second], [[1 / 4, 0, 1 / 6, 0, 1 / 8, 1 / 10]] * 2, 1e-14)
+
+
+def test_many_rows_are_solved_in_blocks_that_change_nothing():
+    a, at = pt.matrix("a", shape=(2, 4099)), rng.uniform(-1, 9, (2, 4099))
+    roots = [
+        pt.root(lambda x: x * x - a, bracket=(0, 1 + abs(a))),
+        pt.root(
+            lambda x: [x[..., 0] * x[..., 1] - abs(a[0]), x[..., 0] - x[..., 1]],
+            [1, 1],
+            system=True,
+        ),
+    ]
+    kernel = compile_graph([a], roots).bind()
+    assert 8 * kernel.workspace_size < 300 * at.size / 2
+    each, systems = kernel.load()(at)
+    np.testing.assert_allclose(each, np.sqrt(np.where(at < 0, nan, at)), 1e-14)
+    np.testing.assert_allclose(systems.T, [np.sqrt(abs(at[0]))] * 2, 1e-14)
 
 
 @pytest.mark.parametrize(
