@@ -1,6 +1,6 @@
 """Roots and integrals in a gradient: the cost of a row, and its growth at ten times the rows.
 
-Each model is timed beside a twin that has the closed form, and is checked against it.
+Each model also gives its closed form, against which its value and gradient are checked.
 
     python benchmarks/roots.py [rows]
 """
@@ -12,6 +12,8 @@ import numpy as np
 
 import ppl.math as pt
 from ppl_core.compile import compile_density
+
+POINT = np.array([0.7, 0.4])
 
 
 def bracketed(q, t):
@@ -39,9 +41,13 @@ def weibull_hazard(q, t):
     ) * t ** q[0]
 
 
-def hazard_with_a_kink(q, t):
-    hazard = pt.integrate(lambda s: q[0] + pt.maximum(s - q[1], 0), 0, t)
+def kinked_hazard(q, t, points=()):
+    hazard = pt.integrate(lambda s: q[0] + pt.maximum(s - q[1], 0), 0, t, points=points)
     return hazard, q[0] * t + pt.maximum(t - q[1], 0) ** 2 / 2
+
+
+def kink_in_points(q, t):
+    return kinked_hazard(q, t, [q[1]])
 
 
 def normal_mixing(q, t):
@@ -49,33 +55,35 @@ def normal_mixing(q, t):
     return mean, np.sqrt(2 * np.pi) * pt.exp(q[0] + (q[1] * t) ** 2 / 2)
 
 
-MODELS = [bracketed, started, steady_state, weibull_hazard, hazard_with_a_kink, normal_mixing]
+MODELS = [bracketed, started, steady_state]
+MODELS += [weibull_hazard, kinked_hazard, kink_in_points, normal_mixing]
 
 
-def measure(model, rows):
-    """Return the least CPU seconds of a gradient and of the twin's, and the workspace's bytes."""
-    q, at = pt.vector("q", shape=(2,)), np.array([0.7, 0.4])
-    times = np.random.default_rng(0).uniform(0.1, 3, rows)
-    kernels = [compile_density(q, [pt.log(x)]).bind() for x in model(q, times)]
-    results, seconds = [], []
-    for run in [kernel.load() for kernel in kernels]:
-        took = []
-        while len(took) < 3 or (sum(took) < 0.2 and len(took) < 100):
-            start = time.process_time()
-            result = run(at)
-            took.append(time.process_time() - start)
-        results.append(np.hstack(result))
-        seconds.append(min(took))
-    np.testing.assert_allclose(*results, rtol=1e-5)
-    return *seconds, 8 * kernels[0].workspace_size
+def checked_kernel(model, rows):
+    q, times = pt.vector("q", shape=(2,)), np.random.default_rng(0).uniform(0.1, 3, rows)
+    solved, closed = (pt.log(x).sum() for x in model(q, times))
+    kernel = compile_density(q, [solved]).bind()
+    expected = [x.eval({q: POINT}) for x in (closed, pt.grad(closed, q))]
+    np.testing.assert_allclose(np.hstack(kernel.load()(POINT)), np.hstack(expected), rtol=1e-5)
+    return kernel
+
+
+def seconds(run, calls):
+    start = time.process_time()
+    for _ in range(calls):
+        run(POINT)
+    return (time.process_time() - start) / calls
 
 
 def main(rows=10_000):
-    print(f"{'':20}{'ns a row':>10}{'closed':>8}{'time x':>8}{'memory x':>10}{'bytes a row':>13}")
+    print(f"{'':20}{'ns a row':>10}{'bytes a row':>13}{'time x':>8}{'memory x':>10}")
     for model in MODELS:
-        (few, twin, memory), (many, _, more) = (measure(model, n) for n in (rows, 10 * rows))
-        cost = f"{1e9 * few / rows:10.0f}{1e9 * twin / rows:8.1f}"
-        growth = f"{many / few:8.1f}{more / memory:10.1f}{memory / rows:13.0f}"
+        small, large = (checked_kernel(model, n) for n in (rows, 10 * rows))
+        few, many = small.load(), large.load()
+        # Equal work in turns, so that other load on the machine falls on both alike.
+        least, most = np.min([(seconds(few, 10), seconds(many, 1)) for _ in range(4)], axis=0)
+        cost = f"{1e9 * least / rows:10.0f}{8 * small.workspace_size / rows:13.0f}"
+        growth = f"{most / least:8.1f}{large.workspace_size / small.workspace_size:10.1f}"
         print(f"{model.__name__:20}{cost}{growth}", flush=True)
 
 

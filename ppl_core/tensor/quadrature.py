@@ -27,7 +27,7 @@ from ppl_core.transforms.vectorize import vectorize
 MOST_PANELS = 5000
 """That the loop tries, those that it halves included."""
 _SPACING, _SIDE_NODES = 0.1, 45
-"""Of the trapezoid rule. Its nodes are the ends and middles of the widest panels."""
+"""Of the coarse grid, whose nodes are the ends and middles of the widest panels."""
 _SHIFT = 0.0137
 """Keeps a node off the very middle of a range, where an integrand such as sin(x) / x has a gap."""
 _FREQUENCY = 1.45
@@ -40,7 +40,10 @@ _WIDEST_PANELS, _WIDEST = 58, 2**40
 _DEGREE = 14
 _SHARE = 1 / 256
 """Of the tolerance, for one panel."""
-_SLIVER, _PROBES = 2.0**-30, (1.0, 4.0, 16.0)
+_NOTHING = 1e-280
+"""A magnitude that counts as 0, since underflow spoils the estimates of its error."""
+_SLIVER, _PROBES = 2.0**-30, (1.0, 4.0, 16.0, 64.0)
+"""The share of a range that is set apart at an end, and the multiples of it that are tried."""
 _FAILURES = (
     ops.Failure(
         "`ppl.math.integrate` did not reach its tolerance",
@@ -91,9 +94,9 @@ def integrate(
     is_backward = stop < start
     low, high = where(is_backward, stop, start), where(is_backward, start, stop)
     total = _in_pieces(integrand, low, high, splits, rtol, atol)
-    is_accurate = total.error <= rtol * total.magnitude + atol
+    is_accurate = total.error <= rtol * total.magnitude + atol + _NOTHING
     # On an infinite range, to have seen only zeros is to have missed the mass.
-    is_missed = ops.equal(total.magnitude + atol, 0.0) & ops.equal(high - low, math.inf)
+    is_missed = (total.magnitude + atol < _NOTHING) & ops.equal(high - low, math.inf)
     codes = where(is_accurate, where(is_missed, 2, 0), 1)
     value = where(ops.equal(codes, 0), where(is_backward, -total.value, total.value), math.nan)
     return ops.may_fail(value, codes, _FAILURES)
@@ -141,22 +144,29 @@ def _end(f: Traced, limit: Node, length: Node, inward: int) -> tuple[_Estimate, 
     is_finite = isfinite(limit)
     end = where(is_finite, limit, 0.0)
     width = maximum(_SLIVER * minimum(abs(end), length), 2.0**-50 * abs(end))
-    width = stop_gradient(minimum(width, length / 64))
+    width = stop_gradient(minimum(width, length / 256))
     probes = end + inward * width * _down(_PROBES, f)
     values, distances = f.at_each(probes), stop_gradient(abs(probes - end))
-    near, middle, far = ([ops.take_at(x, k) for x in (values, distances)] for k in range(3))
 
-    def order(first: Sequence[Node], second: Sequence[Node]) -> Node:
-        power = ops.log(second[0] / first[0]) / ops.log(second[1] / first[1])
-        return maximum(1 + where(isfinite(power), power, 0.0), 1e-3)
+    def ratios(x: Node) -> Node:
+        return ops.log(x[1:] / x[:-1])
 
-    rise, mass = order(near, middle), where(near[1] > 0, near[0] * near[1], 0.0)
-    value = mass / rise
-    error = abs(where(rise > 1e-3, value - mass / order(middle, far), value))
+    powers = ratios(values) / ratios(distances)
+    near, middle, far = (where(isfinite(powers[k]), powers[k], 0.0) for k in range(3))
+    has_width = distances[0] > 0
+    mass = where(has_width, values[0] * distances[0], 0.0)
+
+    def sliver(drift: Node) -> Node:
+        """A smooth factor makes the power that is measured `drift` from one pair to the next."""
+        order = maximum(1 + near - drift / 3, 1e-3)
+        return mass / order * (1 - drift * (math.log(4) / 9) / (order + 1))
+
+    value = sliver(middle - near)
+    error = abs(where(near > -0.99, value - sliver((far - middle) / 4), value))
     edge = end + inward * width
     if not limit.is_data:
         # Nodes follow a singular limit. Any other has Leibniz's rule, which holds across jumps too.
-        held = where((near[1] > 0) & (abs(rise - 1) > 0.01), edge, stop_gradient(edge))
+        held = where(has_width & (abs(near) > 0.01), edge, stop_gradient(edge))
         value, edge = value + where(is_finite, inward * _between(f, edge, held), 0.0), held
     return _Estimate(value, error, abs(value)), where(is_finite, edge, limit)
 
@@ -271,16 +281,20 @@ class _Walk(NamedTuple):
     """The largest magnitude that any rule has given, accurate or not."""
     place: Node
     width: Node
+    is_searching: Node
+    """Whether this is a second walk, in narrow panels, after a first that found no mass."""
 
 
 def _in_panels(inside: _Range, scale: Node, is_over: Node, rtol: float, atol: float) -> _Estimate:
     f, (nodes, weights, last_rows) = inside.f, _clenshaw_curtis()
     end, unit = _WIDEST_PANELS * _WIDEST, 2 * _SPACING / _WIDEST
     origin = _SHIFT - _SPACING * _WIDEST_PANELS
-    is_unseen = ops.equal(scale, 0.0)
 
     def total(row: np.ndarray, x: Node) -> Node:
         return ops.sum(_down(row, f) * x, [0])
+
+    def is_negligible(magnitude: Node, scale: Node) -> Node:
+        return magnitude <= rtol * scale / 1000 + _NOTHING / 1000
 
     def advance(_: Node, now: _Walk) -> tuple[_Walk, Node]:
         left, width = origin + unit * now.place, unit * now.width
@@ -298,20 +312,26 @@ def _in_panels(inside: _Range, scale: Node, is_over: Node, rtol: float, atol: fl
         # What lies beyond a gap, or the last node, is negligible only if its neighbours are.
         is_outermost = ops.equal(now.place, 0) | ops.equal(place, end)
         error += where(ops.any(is_gap, [0]), height, 0.0) + where(is_outermost, magnitude, 0.0)
-        # Where the trapezoid rule saw only zeros, narrow panels search for the mass.
-        is_searched = is_unseen & (abs(left) < where(inside.is_infinite, 3.6, 1.5))
-        widest = where(is_searched, _WIDEST // 16, _WIDEST)
+        is_narrow = now.is_searching & (abs(left) < where(inside.is_infinite, 3.6, 1.5))
+        widest = where(is_narrow, _WIDEST // 16, _WIDEST)
+        found = now.magnitude + where(is_kept, magnitude, 0.0)
+        goes_again = is_kept & (place >= end) & ~now.is_searching & is_negligible(found, scale)
+        error += where(goes_again, found, 0.0)  # It will be counted twice.
         return _Walk(
             value=now.value + where(is_kept, width * total(weights, values), 0.0),
             error=where(has_failed, math.inf, now.error + where(is_kept, error, 0.0)),
-            magnitude=now.magnitude + where(is_kept, magnitude, 0.0),
+            magnitude=found,
             scale=scale,
-            place=place,
+            place=where(goes_again, 0, place),
             width=where(is_kept, minimum(place & -place, widest), maximum(now.width // 2, 1)),
-        ), ops.all(place >= end)
+            is_searching=now.is_searching | goes_again,
+        ), ops.all((place >= end) & ~goes_again)
 
-    firsts = (0.0, 0.0, 0.0, scale, where(is_over, end, 0), _WIDEST)
+    firsts = (0.0, 0.0, 0.0, scale, where(is_over, end, 0), _WIDEST, False)
     first = _Walk(*[ops.broadcast_to(x, f.shape) for x in firsts])
     steps = where(ops.all(is_over), 0, MOST_PANELS)
     last = ops.StoppingLoop(sums=True).iterate(advance, first, MOST_PANELS, steps)
-    return _Estimate(last.value, where(last.place < end, math.inf, last.error), last.magnitude)
+    lost = where(is_negligible(last.magnitude, last.scale), last.scale, 0.0)
+    return _Estimate(
+        last.value, where(last.place < end, math.inf, last.error + lost), last.magnitude
+    )

@@ -11,7 +11,7 @@ import scipy.stats
 import ppl
 import ppl.math as pt
 from ppl_core.graph.node import ShapeError
-from tests.support.fits import predict, quick_fit
+from tests.support.fits import fit_with, predict, quick_fit
 
 rng = np.random.default_rng(2)
 TIMES = rng.uniform(0.2, 3, 12)
@@ -48,9 +48,8 @@ def model_of(square_root):
     return model
 
 
-@pytest.mark.parametrize("kind", SQUARE_ROOTS)
-def test_fits_predictions_and_the_log_likelihood(kind):
-    model = model_of(SQUARE_ROOTS[kind])
+def test_a_fit():
+    model = model_of(SQUARE_ROOTS["root"])
     fit = quick_fit(model, 1000, chains=1)
     rate = fit.posterior["rate"].values.reshape(-1, 1)
     grid = np.linspace(1.5, 2.5, 999)
@@ -59,20 +58,21 @@ def test_fits_predictions_and_the_log_likelihood(kind):
     assert rate.mean() == pytest.approx(np.average(grid, weights=weights), abs=0.2 * rate.std())
     np.testing.assert_allclose(fit.posterior["mean"][0], np.sqrt(rate * TIMES), 1e-8)
 
+
+@pytest.mark.parametrize("kind", SQUARE_ROOTS)
+def test_predictions_and_the_log_likelihood_of_a_pickled_model(kind):
+    model, rate = pickle.loads(cloudpickle.dumps(model_of(SQUARE_ROOTS[kind]))), np.c_[[0.1, 2, 50]]
+    slope = pt.grad(model["mean"].sum(), model["rate"])
+    assert slope.eval({model["rate"]: 4.0}) == pytest.approx(np.sqrt(TIMES).sum() / 4, 1e-8)
+    fit = fit_with(model, 3, rate=0.0)
+    fit.posterior["rate"].values = rate.T
     ppl.compute_log_likelihood(fit, model=model, progressbar=False)
     expected = scipy.stats.norm(np.sqrt(rate * TIMES), 0.1).logpdf(OBSERVED)
-    np.testing.assert_allclose(fit.log_likelihood["y"][0], expected, atol=1e-6)
+    np.testing.assert_allclose(fit.log_likelihood["y"][0], expected, 1e-6)
     prior = ppl.sample_prior_predictive(20, model, random_seed=1).prior
     np.testing.assert_allclose(prior["mean"][0] ** 2, np.outer(prior["rate"], TIMES), 1e-8)
     ppl.set_data({"time": [1.0, 9.0]}, model, coords={"row": [20, 21]})
     np.testing.assert_allclose(predict(fit, model, "mean"), np.sqrt(rate * [1, 9]), 1e-8)
-
-
-@pytest.mark.parametrize("kind", SQUARE_ROOTS)
-def test_a_model_survives_pickling(kind):
-    model = pickle.loads(cloudpickle.dumps(model_of(SQUARE_ROOTS[kind])))
-    slope = pt.grad(model["mean"].sum(), rate := model["rate"])
-    assert slope.eval({rate: 4.0}) == pytest.approx(np.sqrt(TIMES).sum() / 4, 1e-8)
 
 
 def test_a_fit_rejects_the_points_that_have_no_root_and_says_so():

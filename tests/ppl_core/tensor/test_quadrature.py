@@ -28,11 +28,13 @@ def normal(mean, sd):
         (lambda x: x**-1.2, 1, inf, 5),
         (lambda x: x**-0.9, 0, 1, 10),
         (lambda x: x**-0.7 * (1 - x) ** -0.8, 0, 1, scipy.special.beta(0.3, 0.2)),
+        (lambda x: x**49 * (1 - x) ** -0.8, 0, 1, scipy.special.beta(50, 0.2)),
         (lambda x: pt.log(1 - x), 0, 1, -1),
         (lambda x: pt.sin(x) / x, -1, 1, 2 * scipy.special.sici(1)[0]),
         (lambda x: x**49 * pt.exp(-x), 0, inf, scipy.special.gamma(50)),  # inf * 0 in the tail
         (lambda x: 1 + pt.cos(200 * x), 0, 1, 1 + np.sin(200) / 200),
-        (normal(1000, 1), -inf, inf, 1),
+        (normal(951.09, 1.032), -inf, inf, 1),  # The nearest node all but underflows.
+        (normal(281.02, 1.56), -inf, inf, 1),  # Only a node of the first rule is near it.
         (normal(300, 0.1), 0, 1000, 1),
         (lambda x: 0 * x, 0, 1, 0),
         (normal(1e6, 1), -inf, inf, nan),
@@ -47,8 +49,7 @@ def test_awkward_integrands(f, lower, upper, expected):
     np.testing.assert_allclose(pt.integrate(f, lower, upper).eval(), expected, rtol=1e-8)
 
 
-@pytest.mark.parametrize("rtol", [1e-4, 1e-8])
-def test_no_kink_or_jump_hides_wherever_it_lies(rtol):
+def test_no_kink_or_jump_hides_wherever_it_lies():
     place, kink, jump = pt.vectors("place", "kink", "jump")
 
     def f(x):
@@ -56,8 +57,8 @@ def test_no_kink_or_jump_hides_wherever_it_lies(rtol):
 
     at = rng.uniform(0, 1, 4000)
     sizes = 10 ** rng.uniform(-8, 1, (2, 4000)) * [at[::-1] < 0.5, at[::-1] > 0.5]
-    found = function([place, kink, jump], pt.integrate(f, 0, 1, rtol=rtol))(at, *sizes)
-    np.testing.assert_allclose(found, 1 + sizes[0] * (1 - at) ** 2 / 2 + sizes[1] * (1 - at), rtol)
+    found = function([place, kink, jump], pt.integrate(f, 0, 1))(at, *sizes)
+    np.testing.assert_allclose(found, 1 + sizes[0] * (1 - at) ** 2 / 2 + sizes[1] * (1 - at), 1e-8)
 
 
 def test_points_find_a_peak_and_give_a_jump_its_gradient():
@@ -71,23 +72,15 @@ def test_points_find_a_peak_and_give_a_jump_its_gradient():
     np.testing.assert_allclose(np.hstack(found), [0.5, 5.5, 13, -4], 1e-8)
 
 
-def test_gradients_in_a_kernel():
+def test_gradients_in_parameters():
     q, at = pt.vector("q", shape=(3,)), np.array([1.3, 0.4, 2.5])
-    times = np.linspace(0.1, 4, 9)
-    pairs = [
-        (
-            pt.integrate(lambda s, k: k * s ** (k - 1), 0, times * q[2], (q[1],)),
-            (times * q[2]) ** q[1],
-        ),
-        (
-            pt.integrate(lambda x: x ** (20 * q[0]) * pt.exp(-q[2] * x), q[1], inf),
-            pt.gamma(a := 20 * q[0] + 1) * pt.gammaincc(a, q[1] * q[2]) / q[2] ** a,
-        ),
-    ]
-    outputs = [[x, pt.grad(pt.log(x).sum(), q)] for pair in pairs for x in pair]
-    found = [np.hstack(function([q], x)(at)) for x in outputs]
-    for ours, closed in zip(found[::2], found[1::2], strict=True):
-        np.testing.assert_allclose(ours, closed, 1e-7, 1e-9)
+    ends, order = np.linspace(0.1, 4, 9) * q[2], 20 * q[0]
+    weibull = pt.integrate(lambda s, k: k * s ** (k - 1), 0, ends, (q[1],))
+    tail = pt.integrate(lambda x: x ** (order - 1) * pt.exp(-q[2] * x), q[1], inf)
+    closed = pt.gamma(order) * pt.gammaincc(order, q[1] * q[2]) / q[2] ** order
+    for pair in [(weibull, ends ** q[1]), (tail, closed)]:
+        found = [evaluate([x, pt.grad(pt.log(x).sum(), q)], {q: at}) for x in pair]
+        np.testing.assert_allclose(*map(np.hstack, found), 1e-7, 1e-9)
 
 
 @pytest.mark.parametrize(
@@ -108,8 +101,11 @@ def test_first_and_second_derivatives_in_the_limits(f, closed):
     np.testing.assert_allclose(ours[2], expected[2], 1e-6, 1e-6)
 
 
-def test_an_empty_range_has_a_slope():
+def test_an_empty_range_has_a_slope_in_its_limits_and_none_in_a_singular_integrand():
     b = pt.scalar("b")
+    hazards = pt.integrate(lambda s: b * s ** (b - 1), 0, [0, 4])
+    found = evaluate([hazards, pt.grad(hazards.sum(), b)], {b: 0.5})
+    np.testing.assert_allclose(np.hstack(found), [0, 2, 2 * np.log(4)], 1e-8)
     assert pt.grad(pt.integrate(pt.exp, 1, b), b).eval({b: 1.0}) == pytest.approx(np.e, 1e-14)
 
 

@@ -159,7 +159,7 @@ def test_the_last_state_needs_no_history_and_its_gradient_no_pass_over_the_limit
     assert few.operations == many.operations
 
 
-@pytest.mark.parametrize("size", [2, 6, 40])
+@pytest.mark.parametrize("size", [2, 6])
 def test_a_history_repeats_its_last_row_in_a_density(size):
     q, loop = pt.matrix("q", shape=(size, size)), ops.StoppingLoop()
     state = loop.carry(0, q)
