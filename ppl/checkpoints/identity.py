@@ -17,6 +17,7 @@ import numpy as np
 from ppl.checkpoints.fingerprints import GraphDigests, summaries_agree, summarise
 from ppl.checkpoints.stored_layout import pack_layout, unpack_layout
 from ppl.definition.entries import Computed, Entry, Factor, Free, Observed, Random
+from ppl.distributions.shapes import now as shape_now
 from ppl.lowering.points import Start, Values
 from ppl.planning.plan import Plan
 from ppl.results.fit import Layout
@@ -123,7 +124,7 @@ class _Identity:
         return {
             "kind": _kind_of(entry) + (" with steps of its own" if is_stepped else ""),
             "coordinates": "bounded" if name in self._plan.position.bounds else coordinates,
-            "shape": list(lowered.natural(name).static_shape),
+            "shape": list(shape_now(entry.node.shape)),
             "graph": digest(*self._formulas[name]),
             "parameters": {k: digest(lowered.rewrite(x)) for k, x in parameters.items()},
         }
