@@ -24,6 +24,7 @@ from ppl_core.graph.evaluate import Evaluator, evaluate
 from ppl_core.graph.node import Node, ShapeError, Slot, UnboundError
 from ppl_core.graph.variables import variable
 from ppl_core.graph.walk import is_data, toposort, variables_of
+from ppl_core.ops.loop import LOOP, parts_of
 from ppl_core.ops.trimmed import refuse_varying
 from ppl_core.tensor import as_tensor
 from ppl_core.transforms.vectorize import vectorize
@@ -49,16 +50,29 @@ class StackEvaluator:
         frontier = [x for x in toposort(self._outputs, is_data) if x.is_data and x.inputs]
         self._data = dict(zip(frontier, evaluate(frontier), strict=True))
         self._by_count: dict[int, Callable[..., Sequence[np.ndarray]]] = {}
+        self._filled_to = 0
+        """A shorter stack is filled up to this count, whose loops are compiled."""
 
     @property
     def widest(self) -> int:
-        """The most elements of any array on the way, for one draw."""
+        """The most elements of any array on the way, or of a loop's histories, for one draw."""
+
+        def size(x: Node) -> int:
+            states = parts_of(x)[1] if x.op is LOOP else ()
+            return x.static_size * max(1, sum(state.static_size for state in states))
+
         nodes = toposort(self._outputs, lambda x: not x.varies)
-        return max([math.prod(x.static_shape) for x in nodes if x.varies], default=1)
+        return max([size(x) for x in nodes if x.varies], default=1)
 
     @property
     def has_loop(self) -> bool:
         return any(x.loops for x in toposort(self._outputs, is_data))
+
+    @property
+    def passes(self) -> int:
+        """How many of NumPy's calls its loops would take, for any number of draws."""
+        loops = [x for x in toposort(self._outputs, is_data) if x.op is LOOP]
+        return sum(x.static_size * len(x.attr.body_of(parts_of(x)[2])) for x in loops)
 
     def _stacked(self, count: int) -> tuple[list[Node], list[Node]]:
         inputs = {x: variable(x.name, (count, *x.shape), x.dtype) for x in self.leaves}
@@ -72,8 +86,13 @@ class StackEvaluator:
         computes = any(x.varies and x not in self.leaves for x in self._outputs)
         if computes and (not sites or (are_inline and self.has_loop)):
             self._by_count[count] = compile_graph(*self._stacked(count)).bind().load()
+            self._filled_to = count if self.has_loop else 0
 
     def __call__(self, stacks: Stacks, count: int) -> list[np.ndarray]:
+        if 0 < count < self._filled_to:
+            rows = np.arange(self._filled_to).clip(max=count - 1)
+            filled = {x.attr: stacks[x.attr][rows] for x in self.leaves}
+            return [x[:count] for x in self(filled, len(rows))]
         if count not in self._by_count:
             inputs, outputs = self._stacked(count)
             evaluator = Evaluator(outputs, [*self._data, *inputs])
@@ -304,13 +323,17 @@ class ForwardSampler:
         return [step.slot for step in self._draws]
 
     @property
-    def has_loop(self) -> bool:
-        return self._evaluate.has_loop
+    def _with_loops(self) -> list[StackEvaluator]:
+        return [x for x in (self._evaluate, *[s.parameters for s in self._plain]) if x.has_loop]
+
+    @property
+    def passes(self) -> int:
+        return sum(x.passes for x in self._with_loops)
 
     def fuse(self, count: int) -> None:
-        """Compile the outputs for `count` draws at a time, if they involve no random numbers."""
-        if not self._draws:
-            self._evaluate.fuse(count)
+        """Compile loops, and outputs that involve no random numbers, for so many draws at once."""
+        for evaluator in self._with_loops if self._draws else [self._evaluate]:
+            evaluator.fuse(count)
 
     def chunk_length(self, elements: int) -> int:
         """Return how many draws to make at once, for no array to exceed about `elements`."""

@@ -15,6 +15,7 @@ from samplers.progress import counting
 
 CHUNK_ELEMENTS = 2**17
 CHUNKS_WORTH_COMPILING = 128
+PASSES_WORTH_COMPILING = 50_000
 _REMEDY = (
     "Name fewer variables in `var_names=`, take fewer draws, or thin a posterior first, "
     "as in `fit.sel(draw=slice(None, None, 10))`."
@@ -46,14 +47,12 @@ def run_in_chunks(
         return rows.stop - first
 
     starts = range(0, count, step)
+    passes = sampler.passes * len(starts)  # Every chunk would go through all steps in Python.
+    if passes >= PASSES_WORTH_COMPILING or len(starts) >= CHUNKS_WORTH_COMPILING:
+        sampler.fuse(min(step, count))
     if len(starts) == 1:
         work(0)
         return results
-    if sampler.has_loop:  # Every chunk would go through all its steps in Python.
-        for length in {step, count - starts[-1]}:
-            sampler.fuse(length)
-    elif len(starts) >= CHUNKS_WORTH_COMPILING:
-        sampler.fuse(step)
 
     pool = ThreadPoolExecutor(system.available_cores(), "ppl-predict")
     with single_threaded_blas(), counting(title, count, "draws", progressbar) as advance:
