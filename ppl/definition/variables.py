@@ -60,6 +60,7 @@ def _with_labelled_parameters(
 
     def laid_out(key: str, value: Any, event: int) -> Any:
         core = family.parameters[key].ndim if key in family.parameters else None
+        core = event if key in family.shaped_like_values else core
         return broadcasting(value, dims, labels, event, core) if is_xarray(value) else value
 
     made, failures = [], []

@@ -40,6 +40,8 @@ class Distribution:
     dtype: str = FLOAT
     location_scale: tuple[str, str] | None = None
     """The parameters that shift and scale its unconstrained value, if any, for centring."""
+    shaped_like_values: tuple[str, ...] = ()
+    """The arguments whose own axes are those of an event, however many that has."""
     marginalizes_missing = False
     """Whether `logp` takes a NaN for a value that was not seen, so that none is imputed."""
     draws_step_by_step = False

@@ -98,8 +98,21 @@ class Smoothing:
         for name in series.by_time:
             old = entry.distribution.params[name]
             params[name] = self._spliced(name, series, old, matches[: axis + 1], times)
+        for name in () if 0 in times else series.at_start:
+            params[name] = self._as_fitted(name, matches[:axis])
         whole = series.replace(params=params, event_shape=(length, *series.event_shape[1:]))
         return whole, seen, times
+
+    def _as_fitted(self, name: str, matches: Sequence[Match]) -> Node:
+        """Give a parameter its value of the fit, for the series that the fit had."""
+        new, core = self._series.params[name], self._series.core_ndim(name)
+        past = self._fitted.then(self._entry.distribution.params[name])
+        if past is new:
+            return new
+        shape = (*[m.fitted_length for m in matches], *new.shape[new.ndim - core :])
+        is_known = ops.insert_axes(constant(known := known_in(matches)), len(matches), core)
+        past = moved(ops.broadcast_to(past, shape), matches)
+        return past if known.all() else ops.where(is_known, past, new)
 
     def _spliced(
         self,

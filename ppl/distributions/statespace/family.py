@@ -20,18 +20,18 @@ from ppl.distributions.statespace.covariances import (
     semidefinite,
     semidefinite_by_time,
 )
-from ppl.distributions.statespace.filter import Filter
+from ppl.distributions.statespace.filter import FEW_PRODUCTS, MOST_PRODUCTS, Filter
 from ppl.distributions.statespace.matrices import pattern_of, sides_of
 from ppl.distributions.statespace.parts import VAGUE, Parts
 from ppl.distributions.statespace.system import (
     MOST_READINGS,
     System,
     decorrelated,
-    last_change,
     masks,
     one_by_one,
+    steady_from,
 )
-from ppl.distributions.timeseries.hidden import HiddenSeries
+from ppl.distributions.timeseries.hidden import HiddenSeries, padded
 from ppl.distributions.timeseries.steps import series_length
 from ppl.errors import user_stacklevel
 from ppl_core import ops
@@ -55,14 +55,11 @@ def _matrix(name: str, value: Any, rows: int | None, columns: int | None) -> Nod
     x = real.checked(name, value)
     if not x.ndim and rows == columns:
         return x * np.eye(rows or 1)
-    if x.ndim < 2 or any(
-        n not in (None, current(x.shape[k])) for k, n in ((-2, rows), (-1, columns))
-    ):
+    own = shapes.now(x.shape)
+    if x.ndim < 2 or rows not in (None, own[-2]) or columns not in (None, own[-1]):
         wanted = ", ".join("any" if n is None else str(n) for n in (rows, columns))
         hint = ": `ppl.math.diag` makes a diagonal matrix" if x.ndim == 1 else ""
-        raise ShapeError(
-            f"`{name}` must have shape (..., {wanted}), not {shapes.now(x.shape)}{hint}"
-        )
+        raise ShapeError(f"`{name}` must have shape (..., {wanted}), not {own}{hint}")
     return x
 
 
@@ -125,12 +122,16 @@ class LinearGaussianStateSpace(HiddenSeries, Continuous):
     their own axes, all but the initial parameters broadcast against (series..., time).
     """
 
+    parameters = _BY_TIME | _START | {"selection": Range(ndim=3)}
+    support = real_vector
+    at_start = tuple(_START)
+    shaped_like_values = ("sigma", "obs_intercept")
     is_settled: np.ndarray
 
     @classmethod
     def define(cls, name: str, *args: Any, **kwargs: Any) -> Node:
         rv, parts = super().define(name, *args, **kwargs), args[0] if args else kwargs.get("parts")
-        observed = kwargs.get("observed")
+        observed = padded(kwargs.get("observed"))
         is_default = parts is not None and any(x.has_default_start for x in parts.blocks)
         if is_default and observed is not None and (abs(as_tensor(observed).eval()) > VAGUE).any():
             warnings.warn(
@@ -182,13 +183,14 @@ class LinearGaussianStateSpace(HiddenSeries, Continuous):
             params = {name: parts.matrix(name) for name in given if name != "selection"}
             params["initial_mean"] = params["initial_mean"][..., 0, :]
             domains |= {"state_cov": Range(ndim=3), "initial_cov": real_matrix}
-            is_settled, state_names = parts.is_settled, state_names or parts.names
+            is_settled = parts.is_settled
+            state_names = parts.names if state_names is None else state_names
             for k, block in enumerate(parts.blocks):
                 checked |= {f"{name} (part {k + 1})": x for name, x in block.checked.items()}
 
         size, count = len(is_settled), sides_of(params["design"])[0]
         requested = shapes.to_shape(() if kwargs.get("shape") is None else kwargs["shape"])
-        is_vector = count > 1 or (len(requested) > 1 and requested[-1] == 1)
+        is_vector = count > 1 or (len(requested) > 1 and shapes.now(requested)[-1] == 1)
 
         def by_reading(name: str, value: Any, domain: Domain = real) -> Node:
             x = domain.checked(name, value)
@@ -232,26 +234,26 @@ class LinearGaussianStateSpace(HiddenSeries, Continuous):
         self.check_times()
         columns = value[..., None] if self.event_ndim == 2 else value[..., None, None]
         ndim = 3 + max(value.ndim - self.event_ndim, len(self.implied_shape()))
-        padded = {
+        params = {
             name: _with_time(params[name], ndim - 3 + domain.ndim)
             for name, domain in (_BY_TIME | _START).items()
         }
         columns = _with_time(columns, ndim)
         seen, used = (None, None) if is_random(value) else masks(columns)
         values = columns if seen is None else ops.where(seen, columns, 0.0)
-        values -= padded["obs_intercept"][..., None]
-        noises, design, values = decorrelated(padded["obs_cov"], used, padded["design"], values)
+        values -= params["obs_intercept"][..., None]
+        noises, design, values = decorrelated(params["obs_cov"], used, params["design"], values)
         return System(
-            transition=padded["transition"],
-            drift=padded["state_intercept"][..., None],
-            shocks=padded["state_cov"],
+            transition=params["transition"],
+            drift=params["state_intercept"][..., None],
+            shocks=params["state_cov"],
             design=design,
             noises=noises,
             values=values,
             seen=seen,
             used=used,
-            initial_mean=padded["initial_mean"][..., None],
-            initial_cov=padded["initial_cov"],
+            initial_mean=params["initial_mean"][..., None],
+            initial_cov=params["initial_cov"],
             is_settled=self.is_settled,
             series=known_value(value) if value.is_data and ndim == 3 == value.ndim + 2 else None,
         )
@@ -261,15 +263,16 @@ class LinearGaussianStateSpace(HiddenSeries, Continuous):
         count = sides_of(self.params["design"])[0]
         return count if count > MOST_READINGS else 1
 
-    def _filter(self, system: System, may_stop: bool = False) -> Filter:
+    def _filter(self, system: System, is_sampled: bool = False) -> Filter:
+        most_products = MOST_PRODUCTS if is_sampled else FEW_PRODUCTS
         if (count := self._steps_per_time) > 1:
-            return Filter(one_by_one(system, count))
+            return Filter(one_by_one(system, count), most_products)
         matrices = [self.params[k] for k in ("transition", "design", "state_cov", "obs_cov")]
-        may_stop &= all(is_same(x.shape[-3], 1) for x in matrices)
-        return Filter(system, last_change(system.used) if may_stop else None)
+        may_stop = is_sampled and all(is_same(x.shape[-3], 1) for x in matrices)
+        return Filter(system, most_products, steady_from(system.used) if may_stop else None)
 
     def logp(self, value: Node, **params: Node) -> Node:
-        return sum_last(self._filter(self._system(value, params), may_stop=True).log_densities())
+        return sum_last(self._filter(self._system(value, params), is_sampled=True).log_densities())
 
     def logp_by_time(self, value: Node, **params: Node) -> Node:
         system, count = self._system(value, params), self._steps_per_time

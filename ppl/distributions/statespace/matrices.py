@@ -156,6 +156,10 @@ class Entries:
         return type(self)([dot(row, column) for column in columns] for row in self.rows)
 
 
+def number(x: Node) -> Entries:
+    return Entries([[x]])
+
+
 class Dense:
     """One tensor, for a matrix with too many entries to write out."""
 

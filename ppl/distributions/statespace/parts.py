@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from ppl.distributions.domains import TRUE, Domain, Range, all_of, nonnegative, real
+from ppl.distributions.domains import Domain, Range, all_of, first_failure, nonnegative, real
+from ppl.distributions.leaves import known_value
 from ppl.distributions.numerics.axes import literal
 from ppl.distributions.statespace.matrices import Number, dot, times, total
 from ppl.errors import about
@@ -262,7 +263,7 @@ def regression(
         design = _elements("predictors", x)
         count = _count("predictors.shape[-1]", len(design), 1)
         names, scales = (
-            [f"beta{k}" for k in range(count)],
+            [f"beta_{k}" for k in getattr(predictors, "columns", range(count))],
             _elements("sigma", sigma, count, nonnegative),
         )
         transition = _diagonal([1.0] * count)
@@ -349,9 +350,10 @@ def arma(
             [*map(_first_time, slopes)], [*map(_first_time, loads)]
         )
         checked = {"sigma of arma": (_scales, scale if scale.ndim else scale[None])}
-        if is_stationary is not TRUE:
-            stationary = Domain("those of a stationary process", lambda x: x > 0)
-            checked["ar"] = stationary, stationary.checked("ar", ops.as_float(is_stationary))
+        if (holds := known_value(is_stationary)) is not None and not holds.all():
+            raise ValueError(f"`ar` must be stationary, which fails{first_failure(holds)}")
+        if not is_stationary.is_data:
+            checked["ar"] = Domain("stationary", lambda x: x > 0), ops.as_float(is_stationary)
         cumulative = {(i, j): 1.0 for i in range(sums) for j in range(i, sums + 1)}
         names = [f"arma_sum{k}" for k in range(sums, 0, -1)]
         block = _block(names, cumulative, [1.0] * (sums + 1), [], initial_mean, initial_sigma)

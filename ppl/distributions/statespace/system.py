@@ -65,13 +65,14 @@ def masks(value: Node) -> tuple[Node | None, Node | None]:
     return None if seen.all() else constant(seen), None if used.all() else constant(used)
 
 
-def last_change(used: Node | None) -> int | None:
-    """Return the time from which the same readings are used for good, if that can be told."""
+def steady_from(used: Node | None) -> int | None:
+    """Return the time from which the same readings are used for good, unless that is late."""
     if used is None or not used.is_data:
         return 0 if used is None else None
     by_time = np.moveaxis(evaluate([used])[0], -3, 0)
     differs = (by_time != by_time[-1]).reshape(len(by_time), -1).any(1)
-    return int(np.flatnonzero(differs).max(initial=-1)) + 1
+    first = int(np.flatnonzero(differs).max(initial=-1)) + 1
+    return first if 4 * first < 3 * len(by_time) else None
 
 
 def decorrelated(

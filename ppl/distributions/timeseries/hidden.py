@@ -16,6 +16,19 @@ from ppl.distributions.timeseries.steps import Series
 from ppl_core import ops
 from ppl_core.graph.extents import current
 from ppl_core.graph.node import FLOAT, Node, Shape, ShapeError
+from ppl_core.tensor import as_tensor
+
+
+def padded(observed: Any) -> Any:
+    """Fill a list of series of different lengths up to the longest, with NaN."""
+    if not isinstance(observed, list | tuple) or not all(hasattr(x, "__len__") for x in observed):
+        return observed
+    lengths = {len(x) for x in observed}
+    if len(lengths) < 2:
+        return observed
+    series = [as_tensor(x).eval().astype(float) for x in observed]
+    ends = [np.full((max(lengths) - len(x), *x.shape[1:]), np.nan) for x in series]
+    return np.stack([np.concatenate(parts) for parts in zip(series, ends, strict=True)])
 
 
 class HiddenSeries(Series):
@@ -31,6 +44,8 @@ class HiddenSeries(Series):
 
     by_time: tuple[str, ...] = ()
     """The parameters whose first core axis is time. One of length 1 holds at all times."""
+    at_start: tuple[str, ...] = ()
+    """The parameters that are for the first time alone."""
     state_dtype: str = FLOAT
     state_shape: Shape = ()
     """Of the state at one time."""
@@ -43,6 +58,10 @@ class HiddenSeries(Series):
     """`(rng, size, seen, **arrays)` to draws of the states given `seen`, which may be all NaN."""
     random_values: Callable[..., np.ndarray]
     """`(rng, size, states, **arrays)` to draws of the series given its states."""
+
+    @classmethod
+    def define(cls, name: str, *args: Any, **kwargs: Any) -> Any:
+        return super().define(name, *args, **kwargs | {"observed": padded(kwargs.get("observed"))})
 
     def check_times(self) -> None:
         """Raise unless the parameters that change with time have the length of the series."""

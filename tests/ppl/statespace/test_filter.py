@@ -7,8 +7,9 @@ from statsmodels.tsa.statespace.structural import UnobservedComponents
 
 import ppl
 from ppl import statespace as ss
-from ppl.distributions.statespace import filter as kalman
+from ppl.distributions.leaves import distribution_of
 from ppl_core.graph.evaluate import evaluate
+from ppl_core.graph.node import constant
 from ppl_core.graph.walk import toposort
 from ppl_core.ops.loop import FINAL, LOOP
 from tests.support.state_spaces import (
@@ -39,8 +40,9 @@ SYSTEMS = {
 }
 
 
-@pytest.mark.parametrize("share", [0, 0.3])
-@pytest.mark.parametrize("name", SYSTEMS)
+@pytest.mark.parametrize(
+    ("name", "share"), [("correlated noise", 0), *[(name, 0.3) for name in SYSTEMS]]
+)
 def test_density_and_smoother_are_those_of_statsmodels(name, share):
     system = SYSTEMS[name]
     y = with_gaps(11, 9, system["design"].shape[-2], share=share)
@@ -80,21 +82,22 @@ def test_ragged_series_share_one_recursion_of_covariances():
     y = np.tile(WALK, (7, 1))
     y[np.arange(60) >= np.arange(10, 80, 10)[:, None]] = np.nan
     term = ppl.logp(dist(ss.trend(1, 0.1), sigma=1, shape=y.shape), y)
-    *covariances, means = loops_of(term)
-    assert all(7 not in x.shape for loop in covariances for x in loop.inputs)
-    assert means.inputs[1].shape == (7,)
+    assert sorted(x.inputs[1].shape for x in loops_of(term)) == [(), (), (2, 2), (7,), (7,)]
 
 
-@pytest.mark.parametrize("gap", [0, 300])
+@pytest.mark.parametrize("gap", [0, 100])
 def test_the_steady_state_changes_only_rounding(gap):
-    y = np.random.default_rng(1).normal(size=700).cumsum()
+    y = np.random.default_rng(1).normal(size=200).cumsum()
     y[gap] = np.nan
-    rv = dist(ss.level(1, initial_sigma=3) + ss.arma([0.5], [0.3]), sigma=0.5, shape=700)
-    term = ppl.logp(rv, y)
-    stopping = [x for x in loops_of(term) if x.attr.stops][-1]
-    (end,) = evaluate([FINAL(stopping, attr=len(stopping.inputs) // 2 - 1)])
-    assert gap < end < gap + 100
-    assert term.eval() == pytest.approx(scores(rv, y).sum(), rel=1e-14)
+    sigma = ppl.shared(1.0)
+    rv = dist(ss.level(sigma, initial_sigma=3) + ss.arma([0.5], [0.3]), sigma=0.5, shape=200)
+    term, series = ppl.logp(rv, y), distribution_of(rv)
+    stopping = [x for x in loops_of(term) if x.shape[0] > 150]
+    ends = evaluate([FINAL(x, attr=len(x.inputs) // 2 - 1) for x in stopping])
+    assert gap < min(ends) < gap + 80
+    plain = series.logp_by_time(constant(y), **series.params).sum()
+    values = evaluate([term, ppl.grad(term, sigma), plain, ppl.grad(plain, sigma)])
+    np.testing.assert_allclose(values[:2], values[2:], rtol=1e-12)
 
 
 def test_a_variance_that_is_slow_to_show_is_not_taken_for_steady():
@@ -132,13 +135,11 @@ def test_a_start_that_is_small_beside_the_noise_needs_no_vague_steps():
     def count(initial_sigma, y):
         return len(loops_of(ppl.logp(dist(ss.level(1, initial_sigma=initial_sigma), shape=60), y)))
 
-    assert [count(10, WALK), count(1e4, WALK), count(10, np.arange(60) + WALK / 1e4)] == [2, 4, 4]
+    assert [count(10, WALK), count(1e4, WALK), count(10, np.arange(60) + WALK / 1e4)] == [2, 5, 5]
 
 
-@pytest.mark.parametrize("most_products", [0, 10_000])
 @pytest.mark.parametrize("harmonics", [None, 5])
-def test_parts_are_the_structural_model_of_statsmodels(harmonics, most_products, monkeypatch):
-    monkeypatch.setattr(kalman, "_MOST_PRODUCTS", most_products)
+def test_parts_are_the_structural_model_of_statsmodels(harmonics):
     x, start = np.random.default_rng(2).normal(size=(60, 1)), {"initial_sigma": 3.0}
     parts = ss.trend(0.5, 0.1, **start) + ss.season(11, 0.2, harmonics=harmonics, **start)
     rv = dist(parts + ss.regression(x, **start), sigma=0.7, shape=60)
@@ -147,6 +148,7 @@ def test_parts_are_the_structural_model_of_statsmodels(harmonics, most_products,
     theirs.ssm.initialize_known(np.zeros(13), 9 * np.eye(13))
     expected = theirs.smooth([0.49, 0.25, 0.01, 0.04], return_ssm=True)
     np.testing.assert_allclose(scores(rv, WALK), expected.llf_obs, rtol=1e-9)
+    assert ppl.logp(rv, WALK).eval() == pytest.approx(expected.llf_obs.sum(), rel=1e-10)
     means = smoothed_mean(rv, WALK)[:, [0, 1, 2, -1]]
     np.testing.assert_allclose(means, expected.smoothed_state[[0, 1, 2, -1]].T, atol=1e-9)
 

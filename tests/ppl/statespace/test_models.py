@@ -3,11 +3,16 @@
 import cloudpickle
 import numpy as np
 import pytest
+import xarray as xr
+from scipy import stats
 
 import ppl
 import ppl.math as pt
 from ppl import statespace as ss
+from ppl.distributions.forward import ForwardSampler
+from ppl.distributions.timeseries.hidden import padded
 from ppl.lowering.terms import Position
+from ppl.prediction import chunks
 from tests.support.densities import assert_kernel_is_right, moved_start
 from tests.support.fits import fit_with, quick_fit
 from tests.support.gpu import assert_same_as_cpu
@@ -64,13 +69,13 @@ def level_system(sigma, x):
 def dated(y):
     with ppl.Model(coords={"day": np.arange(100, 100 + len(y))}) as model:
         x = ppl.Data("x", X[: len(y)], dims="day")
-        parts = ss.level(ppl.HalfNormal("sd"), initial_sigma=10)
+        parts = ss.level(ppl.HalfNormal("sd"), initial_sigma=10, initial_mean=50 * (x[0] - X[0]))
         Family("y", parts, sigma=1, obs_intercept=x, observed=y, dims="day")
     return model
 
 
 def predicted(model, fit, **options):
-    options |= {"var_names": ["y", "y_states"], "random_seed": 1, "progressbar": False}
+    options = {"var_names": ["y", "y_states"], "random_seed": 1, "progressbar": False} | options
     return ppl.sample_posterior_predictive(fit, model, **options)["posterior_predictive"]
 
 
@@ -79,14 +84,14 @@ def assert_moments(draws, mean, variance):
     np.testing.assert_allclose([white.mean(0), white.std(0) - 1], 0, atol=5 / len(white) ** 0.5)
 
 
-def test_the_posterior_is_that_of_quadrature():
+def test_the_posterior_is_that_of_quadrature(tmp_path):
     y = np.where(np.arange(30) % 5 == 2, np.nan, WALK[:30])
     grid = np.linspace(0.01, 4, 100)
     scores = [by_statsmodels(y[:, None], level_system(sd, X[:30])).llf for sd in grid]
     weights = np.exp(scores - grid**2 / 2)
     mean = np.average(grid, weights=weights)
     deviation = np.average((grid - mean) ** 2, weights=weights) ** 0.5
-    posterior = quick_fit(dated(y), 1000, chains=2, cores=1)["posterior"]
+    posterior = quick_fit(dated(y), 1000, chains=2, cores=1, checkpoint=tmp_path)["posterior"]
     assert list(posterior.data_vars) == ["sd"]
     draws = posterior["sd"].values
     np.testing.assert_allclose([draws.mean(), draws.std()], [mean, deviation], atol=deviation / 6)
@@ -109,6 +114,15 @@ def test_states_gaps_and_forecasts_are_given_what_was_seen(first):
     assert scores.shape[-1] == 7
 
 
+def test_compiled_draws_are_those_of_numpy(monkeypatch):
+    fit = fit_with(model := dated(WALK[:9]), 7, sd=0.7)
+    monkeypatch.setattr(ForwardSampler, "chunk_length", lambda *_: 4)
+    expected = predicted(model, fit, var_names=["y_states"])
+    monkeypatch.setattr(chunks, "PASSES_WORTH_COMPILING", 1)
+    actual = predicted(model, fit, var_names=["y_states"])
+    np.testing.assert_allclose(actual["y_states"], expected["y_states"], rtol=1e-10)
+
+
 def test_prior_states_go_with_their_series():
     options = {"var_names": ["y", "y_states"], "return_inferencedata": False, "random_seed": 1}
     drawn = ppl.sample_prior_predictive(DRAWS, dated(WALK[:4]), **options)
@@ -124,6 +138,18 @@ def test_an_unobserved_series_goes_on_from_its_draws():
     drawn = predicted(model, fit)
     assert_moments(drawn["y"][..., 1:], [2, 1], [1, 1.25])
     np.testing.assert_allclose(drawn["y_states"][..., 0], drawn["y"], atol=1e-12)
+
+
+def test_labelled_parameters_and_a_list_of_series():
+    sigma, coords = (
+        xr.DataArray([3.0, 1, 2], {"shop": [*"cab"]}),
+        {"shop": [*"abc"], "day": [1, 2, 3]},
+    )
+    with ppl.Model(coords=coords):
+        y = [WALK[:3], WALK[:1], WALK[:2]]
+        rv = Family("y", ss.level(0, initial_sigma=0), sigma=sigma, observed=y, dims=list(coords))
+    expected = [stats.norm(0, k + 1).logpdf(series).sum() for k, series in enumerate(y)]
+    np.testing.assert_allclose(ppl.logp(rv, padded(y)).eval(), expected)
 
 
 def test_a_density_outside_a_variable_follows_new_gaps_and_matrices():
@@ -198,7 +224,7 @@ def test_bad_matrices_are_refused_on_their_line(change, message):
         (lambda: ss.season(7.5, 1), "harmonics"),
         (lambda: ss.season(7, 1, harmonics=4), "`period` of 8 or more"),
         (lambda: ss.trend(1, 1, initial_mean=[1, 2, 3]), "length 1 or 2, not 3"),
-        (lambda: ss.arma([0.5, 0.5]), "`ar` must be .* stationary"),
+        (lambda: ss.arma([0.5, 0.5]), "`ar` must be stationary"),
         (lambda: ss.regression(X), "an axis of times, and then one of columns"),
         (lambda: ss.level(1) + X, "obs_intercept"),
         (lambda: X + ss.level(1), "obs_intercept"),
