@@ -6,7 +6,7 @@ A loop goes on until no lane needs it, so whatever a lane keeps is assigned unde
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Protocol, Union
 
@@ -18,6 +18,7 @@ from ppl_core.graph.walk import toposort
 from ppl_core.loops.builder import Builder
 from ppl_core.loops.ir import Buffer, Pointer, Value
 from ppl_core.loops.memory import Memory, c_strides
+from ppl_core.loops.subroutines import RESULTS, SPILLED, Place, Subroutines
 
 Number = Union["Lanes", float]
 Position = Union["Lanes", int]
@@ -57,11 +58,17 @@ class Lanes:
     def __invert__(self) -> Lanes:
         return self.apply(ops.bit_not, self)
 
+    def as_float(self) -> Lanes:
+        return self if self.value.dtype == FLOAT else self.apply(ops.to_float, self, dtype=FLOAT)
+
     def __abs__(self) -> Lanes:
         return self.apply(ops.absolute, self)
 
-    def __pow__(self, exponent: float) -> Lanes:
-        return self.apply(ops.exp, self.apply(ops.log, self) * exponent)
+    def rough_log2(self) -> Lanes:
+        """Of a positive number, to within 0.05."""
+        b = self.builder
+        whole, rest = (b.pure(op, (self.value,), FLOAT, True) for op in ("exponent", "mantissa"))
+        return Lanes(b, whole) + (Lanes(b, rest) - 0.957)
 
     def where(self, taken: Number, other: Number) -> Lanes:
         like = next((x for x in (taken, other) if isinstance(x, Lanes)), None)
@@ -103,20 +110,25 @@ class _Variables:
         self._variables[position].set(value)
 
 
-class _Vectors:
+class Vectors:
+    """An `Array` in memory."""
+
     def __init__(self, cases: Cases, buffer: Buffer, start: Lanes) -> None:
         self._cases, self._buffer, self._start = cases, buffer, start
 
-    def _pointer(self, position: Position) -> Pointer:
+    def pointer(self, position: Position) -> Pointer:
         return Pointer(self._buffer, (self._start + position * self._cases.block).value)
+
+    def after(self, count: int) -> Vectors:
+        return Vectors(self._cases, self._buffer, self._start + count * self._cases.block)
 
     def __getitem__(self, position: Position) -> Lanes:
         b = self._cases.builder
-        return Lanes(b, b.here("load", (self._pointer(position),), FLOAT, True))
+        return Lanes(b, b.here("load", (self.pointer(position),), FLOAT, True))
 
     def __setitem__(self, position: Position, value: Lanes) -> None:
         b = self._cases.builder
-        b.effect("store", self._pointer(position), b.splat(value.value))
+        b.effect("store", self.pointer(position), b.splat(value.value))
 
 
 class Table:
@@ -181,6 +193,7 @@ class Cases:
         self.seat: tuple[Value, int] | None = None
         """Which copy of the scratch memory to use, and how many there are."""
         self._most = most
+        self._subroutines: dict[tuple[Node, ...], Subroutines] = {}
         self.true = Lanes(builder, builder.splat(builder.literal(True, BOOL)))
         lane = Lanes(builder, builder.pure("lane_number", (first,), INT, True))
         left = Lanes(builder, stop) - Lanes(builder, first)
@@ -208,18 +221,19 @@ class Cases:
 
     def _own_part(self, buffer: Buffer) -> Lanes:
         buffer.is_addressed = True
-        if not self.seat or buffer.is_private:
+        if not self.seat:
             return self.number(0, INT)
         (seat, seats), stride = self.seat, -(-buffer.size // self.block) * self.block
         buffer.size = stride * seats
         return Lanes(self.builder, seat) * self.size(stride, buffer)
 
-    def array(self, size: int, in_memory: bool = False) -> Array:
-        """Its positions must be literals, unless it is `in_memory` or loops are not unrolled."""
-        if self.unrolls and not in_memory:
-            return _Variables(self.number(0), size)
-        buffer = self._memory.per_lane([size], FLOAT, self.builder.depth).buffer
-        return _Vectors(self, buffer, self._own_part(buffer))
+    def in_memory(self, size: int) -> Vectors:
+        buffer = Buffer("work", FLOAT, size * self.block, depth=self.builder.depth)
+        return Vectors(self, buffer, self._own_part(buffer))
+
+    def array(self, size: int) -> Array:
+        """While loops are unrolled it is in registers, and its positions must be literals."""
+        return _Variables(self.number(0), size) if self.unrolls else self.in_memory(size)
 
     def temporary(self, size: int) -> Array:
         """As `array`, for values that no loop carries from one turn to the next or leaves."""
@@ -239,12 +253,18 @@ class Cases:
         with self.builder.loop(ends[0], ends[1], "down" if down else "up") as index:
             yield Lanes(self.builder, index)
 
-    def each(self, stop: Position, start: Position = 0, rolled: bool = False) -> Iterator[Position]:
-        if self.unrolls and not rolled and isinstance(start, int) and isinstance(stop, int):
+    def each(self, stop: int, start: int = 0) -> Iterator[Position]:
+        if self.unrolls:
             yield from range(start, stop)
         else:
             with self.loop(stop, start) as index:
                 yield index
+
+    @contextmanager
+    def rolled(self) -> Iterator[None]:
+        before, self.unrolls = self.unrolls, False
+        yield
+        self.unrolls = before
 
     def stop_unless(self, mask: Lanes) -> None:
         """Leave the innermost loop if no lane needs it."""
@@ -265,3 +285,18 @@ class Cases:
                 else:
                     known[x] = leaf(x) if x.varies else self.number(scalar_of(x), x.dtype)
             yield known[output]
+
+    def invoke(
+        self,
+        outputs: Sequence[Node],
+        locate: Callable[[Node], Place],
+        arrays: Mapping[Hashable, Array],
+        into: Array,
+    ) -> None:
+        """As `evaluate`, out of line. All the arrays are in memory, and `into` is not read."""
+        if (key := tuple(outputs)) not in self._subroutines:
+            self._subroutines[key] = Subroutines(outputs, locate, self.block)
+        subroutines = self._subroutines[key]
+        given: Any = {**arrays, RESULTS: into, SPILLED: self.in_memory(subroutines.spilled)}
+        for subroutine, names in subroutines.parts.items():
+            self.builder.effect("invoke", subroutine, *[given[name].pointer(0) for name in names])

@@ -68,7 +68,7 @@ class Instruction:
     declare(x), read(variable), assign(variable, x)  the only values that change
     flag_bad_index(condition)
     break_if(condition)                              leaves the innermost loop, in all lanes
-    call(site, first routine, *operands)
+    call(site, first routine, *operands), invoke(subroutine, *pointers)
     """
 
     op: Elementwise | str
@@ -92,6 +92,14 @@ class For:
 
 
 Statement = Instruction | For
+
+
+@dataclass(eq=False)
+class Subroutine:
+    """Statements that know only the buffers which stand for its arguments."""
+
+    parameters: list[Buffer]
+    body: list[Statement]
 
 
 def instructions_in(body: list[Statement]) -> Iterator[Instruction]:

@@ -15,7 +15,7 @@ from ppl_core.transforms.gradient import backpropagate
 
 COEFFICIENTS = 5
 """Of each state's polynomial in a step."""
-POSITION = symbol("position")
+POSITION = symbol("position", 0)
 """The time within the piece from which `TIME` counts backwards."""
 
 

@@ -6,6 +6,7 @@ is refused, and a shorter one brings the matrix closer to I.
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -13,9 +14,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ppl_core import ops
+from ppl_core.graph.node import Node
 from ppl_core.loops.cases import Array, Cases
 
-_MOST_UNROLLED = 400
+_MOST_WRITTEN_OUT = 1000
 
 
 class Update(NamedTuple):
@@ -57,7 +60,7 @@ class Elimination:
 
     @property
     def is_short(self) -> bool:
-        return sum(1 + len(x.pairs) for x in (*self.factoring, *self.solving)) <= _MOST_UNROLLED
+        return sum(1 + len(x.pairs) for x in (*self.factoring, *self.solving)) <= _MOST_WRITTEN_OUT
 
     def _place(self, row: int, column: int) -> int:
         return self.places.setdefault((row, column), self.size)
@@ -86,26 +89,28 @@ class Elimination:
             backward.append(Update(p, [(place(p, j), j) for j in columns], pivot))
         self.solving += backward[::-1]
 
-    def run(self, updates: Sequence[Update], v: Array, cases: Cases, unrolls: bool) -> None:
+    def applied(self, updates: Sequence[Update], values: Sequence[Node]) -> list[Node]:
+        """Write the updates out as expressions, in which equal blocks share their work."""
+        v = list(values)
+        for target, pairs, scale, inverts in updates:
+            total = functools.reduce(ops.subtract, [v[a] * v[b] for a, b in pairs], v[target])
+            v[target] = 1.0 / total if inverts else total if scale == self.one else total * v[scale]
+        return v
+
+    def run(self, updates: Sequence[Update], v: Array, cases: Cases) -> None:
+        """Read the updates from tables, whose length costs no time to compile."""
         updates = [x for x in updates if x.pairs or x.inverts or x.scale != self.one]
-        if unrolls:
-            for target, pairs, scale, inverts in updates:
-                total = v[target]
-                for a, b in pairs:
-                    total = total - v[a] * v[b]
-                v[target] = 1.0 / total if inverts else total * v[scale]
-            return
-        ends = np.cumsum([len(x.pairs) for x in updates])
+        bounds = itertools.pairwise(np.cumsum([1, *[len(x.pairs) for x in updates]]))
         rows = [
-            (x.target, n - len(x.pairs), n, x.scale) for x, n in zip(updates, ends, strict=True)
+            (x.target, *ends, x.scale, x.inverts) for x, ends in zip(updates, bounds, strict=True)
         ]
         table = cases.constants(np.array(rows))
-        inverting = cases.constants(np.array([x.inverts for x in updates]))
         factors = cases.constants(np.array([(0, 0), *[pair for x in updates for pair in x.pairs]]))
         with cases.loop(table.extent(0)) as row:
             rest = cases.variable(v[table[row, 0]])
-            with cases.loop(table[row, 2] + 1, table[row, 1] + 1) as k:
+            with cases.loop(table[row, 2], table[row, 1]) as k:
                 rest.set(rest.get() - v[factors[k, 0]] * v[factors[k, 1]])
             total = rest.get() * v[table[row, 3]]
-            has_inverses = any(x.inverts for x in updates)
-            v[table[row, 0]] = inverting[row].where(1.0 / total, total) if has_inverses else total
+            if any(x.inverts for x in updates):
+                total = (table[row, 4] > 0).where(1.0 / total, total)
+            v[table[row, 0]] = total

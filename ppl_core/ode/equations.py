@@ -8,6 +8,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from ppl_core import ops
 from ppl_core.graph.node import FLOAT, Node, Op
 from ppl_core.graph.walk import toposort
+from ppl_core.loops.subroutines import Place
 
 T = TypeVar("T")
 
@@ -35,15 +36,21 @@ def symbol(kind: str, *place: int, dtype: str = FLOAT) -> Node:
     return SYMBOL(attr=Symbol(kind, place, dtype))
 
 
-TIME = symbol("time")
+TIME = symbol("time", 0)
 
 
 def states(count: int, first: int = 0) -> list[Node]:
     return [symbol("state", i) for i in range(first, first + count)]
 
 
-def parameter(block: int, column: int, dtype: str = FLOAT) -> Node:
-    return symbol("parameter", block, column, dtype=dtype)
+def parameter(block: int, column: int) -> Node:
+    return symbol("parameter", block, column)
+
+
+def place_of(leaf: Node) -> Place:
+    """In a kernel, symbols that differ only in their last number share an array."""
+    kind, (*others, last), _ = leaf.attr
+    return (kind, *others), last
 
 
 def operations(outputs: Sequence[Node]) -> int:

@@ -11,7 +11,7 @@ from ppl_core.loops.cases import Lanes, Position
 from ppl_core.ode.equations import BLOW_UP, NOT_FINITE, TOO_MANY_STEPS, Options
 from ppl_core.ode.steps import ExplicitStep, RosenbrockStep, Step, System
 
-SAFETY, LEAST_GROWTH, MOST_GROWTH = 0.9, 0.1, 8.0
+SAFETY, MOST_GROWTH = 0.9, 10.0
 STRETCH = 1.05
 """A step may be this much longer than planned, rather than leave a sliver before a stop."""
 SHORTEST_STEP, SHORTEST_FIRST_STEP = 1e-15, 1e-30
@@ -38,6 +38,14 @@ class Watcher:
         pass
 
 
+def _growth(error: Lanes, order: int) -> Lanes:
+    """Roughly `SAFETY * error ** (-1 / order)`, within bounds. The next step has to wait for it."""
+    bounded = error.at_least(MOST_GROWTH**-order).at_most(MOST_GROWTH**order)
+    x = bounded.rough_log2() * (-math.log(2) / (4 * order))
+    root = (x * 0.5 + 1) * x + 1
+    return (root * root) * (root * root) * SAFETY
+
+
 class Integrator:
     """Takes `y` forward in time. A lane whose `status` is not 0 has failed, and stays put."""
 
@@ -62,30 +70,44 @@ class Integrator:
 
     def advance(self, duration: Lanes, lanes: Lanes, watcher: Watcher) -> None:
         """Take at least one step. Time counts from 0, so that a fast start is resolved."""
-        cases, system, method = self._cases, self._system, self._options.method
         self._t.set(0)
         self._is_moving.set(lanes & self.is_well)
+        with self._cases.loop(self._limit):
+            self._cases.stop_unless(self._is_moving.get())
+            if self._options.method != "stiff":
+                self._take_explicit_steps(duration, watcher)
+            if self._options.method != "explicit":
+                self._cases.stop_unless(self._is_moving.get())
+                self._take_stiff_steps(duration, watcher)
+
+    def _take_explicit_steps(self, duration: Lanes, watcher: Watcher) -> None:
+        cases, system = self._cases, self._system
+        slope = cases.array(system.size)
+        system.evaluate(system.rates, self._t.get(), self.y, slope)
         with cases.loop(self._limit):
-            cases.stop_unless(self._is_moving.get())
-            if method != "stiff":
-                slope = cases.array(system.size)
-                system.evaluate(system.rates, self._t.get(), self.y, slope)
-                with cases.loop(self._limit):
-                    stepping = self._is_moving.get() & ~self._is_stiff.get()
-                    cases.stop_unless(stepping)
-                    length, end = self._next_step(duration)
-                    explicit = ExplicitStep(system, self._t.get(), length, self.y, slope)
-                    accepted = self._judge(explicit, end, duration, stepping, watcher)
-                    for i in cases.each(system.size):
-                        slope[i] = accepted.where(explicit.last_slope(i), slope[i])
-            if method != "explicit":
-                with cases.loop(self._limit):
-                    stepping = self._is_moving.get() & self._is_stiff.get()
-                    cases.stop_unless(stepping)
-                    wanted = watcher.next_time()
-                    length, end = self._next_step(duration.at_most(wanted) if wanted else duration)
-                    stiff = RosenbrockStep(system, self._t.get(), length, self.y)
-                    self._judge(stiff, end, duration, stepping, watcher)
+            stepping = self._is_moving.get() & ~self._is_stiff.get()
+            cases.stop_unless(stepping)
+            length, end = self._next_step(duration)
+            step = ExplicitStep(system, self._t.get(), length, self.y, slope)
+            accepted = self._judge(step, end, duration, stepping, watcher)
+            for i in cases.each(system.size):
+                slope[i] = accepted.where(step.k[-1][i], slope[i])
+
+    def _take_stiff_steps(self, duration: Lanes, watcher: Watcher) -> None:
+        """They work in memory even for a small system: few need them, but all compile them."""
+        cases, system = self._cases, self._system
+        y = cases.in_memory(system.size)
+        for i in cases.each(system.size):
+            y[i] = self.y[i]
+        with cases.rolled(), cases.loop(self._limit):
+            stepping = self._is_moving.get() & self._is_stiff.get()
+            cases.stop_unless(stepping)
+            wanted = watcher.next_time()
+            length, end = self._next_step(duration.at_most(wanted) if wanted else duration)
+            step = RosenbrockStep(system, self._t.get(), length, y)
+            self._judge(step, end, duration, stepping, watcher)
+        for i in cases.each(system.size):
+            self.y[i] = y[i]
 
     def _next_step(self, stop: Lanes) -> tuple[Lanes, Lanes]:
         t, planned = self._t.get(), self._planned.get()
@@ -101,10 +123,10 @@ class Integrator:
         worst, largest, pushes, moves = (cases.variable(0) for _ in range(4))
         peak = cases.variable(self._peak.get() if self._options.scaled_by else 1)
         for i in cases.each(self._options.scaled_by):
-            peak.set(peak.get().at_least(abs(self.y[i])))
+            peak.set(peak.get().at_least(abs(step.y[i])))
         scale = peak.get().at_most(1)
         for i in cases.each(size):
-            magnitude = abs(self.y[i]).at_least(abs(step.new[i]))
+            magnitude = abs(step.y[i]).at_least(abs(step.new[i]))
             weight = 1.0 / (atol(i) * scale + rtol(i) * magnitude)
             worst.set(worst.get().at_least(abs(step.error(i)) * weight))
             largest.set(largest.get() + magnitude)
@@ -118,7 +140,7 @@ class Integrator:
 
         watcher.take(step, end, accepted)
         for i in cases.each(size):
-            self.y[i] = accepted.where(step.new[i], self.y[i])
+            step.y[i] = accepted.where(step.new[i], step.y[i])
         self._t.set(end, accepted)
         self._plan(step, is_finite.where(worst.get(), 1e10), accepted, stepping)
         self._is_moving.set(False, accepted & (end >= duration))
@@ -131,8 +153,8 @@ class Integrator:
         return accepted
 
     def _plan(self, step: Step, error: Lanes, accepted: Lanes, stepping: Lanes) -> None:
-        growth = SAFETY * error.at_least(1e-10) ** (-1 / step.tableau.error_order)
-        fitting = step.length * growth.at_least(LEAST_GROWTH).at_most(MOST_GROWTH)
+        growth = _growth(error, step.tableau.error_order)
+        fitting = step.length * growth
         # A step that a stop cut short says little about how long one can be.
         was_cut = accepted & (growth >= 1)
         planned = was_cut.where(fitting.at_least(self._planned.get()), fitting)

@@ -68,7 +68,7 @@ def with_parameters(
     for scalars, array in columns:
         blocks[array.is_data, array.dtype, array.shape[:-1]].append((scalars, array))
     symbols = {
-        x: parameter(number, column, x.dtype)
+        x: ops.cast(parameter(number, column), x.dtype)
         for number, block in enumerate(blocks.values())
         for column, x in enumerate([x for scalars, _ in block for x in scalars])
     }

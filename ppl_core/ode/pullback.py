@@ -34,7 +34,7 @@ TANGENT_LOOSENESS = 10
 """Tangents may err so much more than states. That bounds their error, and seldom costs a step."""
 LARGEST_TAPE = 2**27
 """In floats, of which only those of the steps taken are touched."""
-_COST_PER_STATE, _LATENCY, _ADJOINT_STEPS = 7, 60, 2
+_COST_PER_STATE, _LATENCY, _ADJOINT_STEPS = 7, 60, 3
 """Of a stage, in operations on vectors; and the adjoint's steps for each forward one."""
 
 
@@ -190,7 +190,7 @@ class Pullback:
             if x not in values:
                 number, column = x.attr.place
                 block = self._given.blocks[number]
-                values[x] = ops.take_at(block, column, block.ndim - 1)
+                values[x] = ops.as_float(ops.take_at(block, column, block.ndim - 1))
                 system = ops.insert_axes(ops.arange(block.shape[0]), 1)
                 values[x] = ops.gather(values[x], [system, pieces][: block.ndim - 1])
         rates = substitute(self._equations.rates, values)

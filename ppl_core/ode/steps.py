@@ -3,42 +3,47 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-
-import numpy as np
 
 from ppl_core import ops
 from ppl_core.graph.node import Node, as_node
 from ppl_core.loops.cases import Array, Cases, Lanes, Position
 from ppl_core.ode import tableaus
 from ppl_core.ode.elimination import Elimination
-from ppl_core.ode.equations import TIME, states
+from ppl_core.ode.equations import TIME, place_of, states, symbol
 from ppl_core.ode.tableaus import DORMAND_PRINCE, RODAS, RODAS_GAMMA, Tableau
 from ppl_core.ode.tangents import tangents_of
 from ppl_core.rewrite import expand, simplifier
 from ppl_core.rewrite.engine import Rewriter
 
 _IN_TIME = -1
+_SHRUNK_STEP = symbol("time", 1)
 
 
 class System:
-    """Rates in a kernel. `leaf` gives the value of every symbol but the time and the states."""
+    """Rates in a kernel. `arrays` hold every symbol but the time and the states."""
 
-    def __init__(self, cases: Cases, rates: Sequence[Node], leaf: Callable[[Node], Lanes]) -> None:
-        self.cases, self.rates, self.size, self._leaf = cases, rates, len(rates), leaf
+    def __init__(self, cases: Cases, rates: Sequence[Node]) -> None:
+        self.cases, self.rates, self.size = cases, rates, len(rates)
+        self.clock = cases.in_memory(2)
+        self.arrays: dict[Hashable, Array] = {place_of(TIME)[0]: self.clock}
+        self.held: dict[Node, Lanes] = {}
+        """Symbols that are read already, so that what they alone decide leaves the loops."""
         self._expand = Rewriter([*simplifier.TIDYING, *expand.RULES])
 
-    def evaluate(
-        self, outputs: Sequence[Node], t: Lanes, y: Array, into: Array, at: Position = 0
-    ) -> None:
+    def evaluate(self, outputs: Sequence[Node], t: Lanes, y: Array, into: Array) -> None:
         def leaf(x: Node) -> Lanes:
-            if x.attr.kind == "state":
-                return y[x.attr.place[0]]
-            return t if x is TIME else self._leaf(x)
+            name, position = place_of(x)
+            return t if x is TIME else self.held.get(x) or arrays[name][position]
 
-        for i, value in enumerate(self.cases.evaluate(self._expand(outputs), leaf)):
-            into[at + i] = value
+        outputs, arrays = self._expand(outputs), self.arrays | {("state",): y}
+        if self.cases.unrolls:
+            for i, value in enumerate(self.cases.evaluate(outputs, leaf)):
+                into[i] = value
+        else:
+            self.clock[0] = t
+            self.cases.invoke(outputs, place_of, arrays, into)
 
     @functools.cached_property
     def jacobian(self) -> list[dict[int, Node]]:
@@ -56,32 +61,17 @@ class Step:
     t: Lanes
     length: Lanes
     y: Array
-    k: Array
+    k: Sequence[Array]
     unit: Lanes
     new: Array
 
     def combined(self, weights: Sequence[float | Lanes], i: Position) -> Lanes:
         """Weigh the stages for one state."""
-        size, total = self.system.size, self.system.cases.number(0)
-        for j, weight in enumerate(weights):
+        total = self.system.cases.number(0)
+        for k, weight in zip(self.k, weights, strict=True):
             if isinstance(weight, Lanes) or weight:
-                total = total + self.k[j * size + i] * weight
+                total = total + k[i] * weight
         return total
-
-    def so_far(self, matrix: np.ndarray, stage: Position, i: Position) -> Lanes:
-        """Weigh the stages before one, by its row of a matrix."""
-        if isinstance(stage, int):
-            return self.combined(matrix[stage].tolist(), i)
-        cases = self.system.cases
-        weights, total = cases.constants(matrix), cases.variable(0)
-        with cases.loop(stage) as j:
-            total.set(total.get() + self.k[j * self.system.size + i] * weights[stage, j])
-        return total.get()
-
-    def entry(self, vector: np.ndarray, stage: Position) -> float | Lanes:
-        if isinstance(stage, int):
-            return float(vector[stage])
-        return self.system.cases.constants(vector)[stage]
 
     def error(self, i: Position) -> Lanes:
         return self.unit * self.combined(self.tableau.error.tolist(), i)
@@ -107,63 +97,69 @@ class Step:
 class ExplicitStep(Step):
     def __init__(self, system: System, t: Lanes, length: Lanes, y: Array, slope: Array) -> None:
         """`slope` is at the start; the last stage is that of the next step."""
-        cases, size = system.cases, system.size
-        k, new, self._earlier = (cases.temporary(n) for n in (7 * size, size, size))
-        super().__init__(system, DORMAND_PRINCE, t, length, y, k, length, new)
-        for i in cases.each(size):
-            k[i] = slope[i]
-        for stage in cases.each(7, 1):
+        cases, size, tableau = system.cases, system.size, DORMAND_PRINCE
+        self._earlier, new, *k = (cases.temporary(size) for _ in range(8))
+        super().__init__(system, tableau, t, length, y, [slope, *k], length, new)
+        for stage in range(1, 7):
+            point = new if stage == 6 else self._earlier
             for i in cases.each(size):
-                self._earlier[i] = new[i]
-                new[i] = y[i] + length * self.so_far(DORMAND_PRINCE.points, stage, i)
-            now = t + length * self.entry(DORMAND_PRINCE.nodes, stage)
-            system.evaluate(system.rates, now, new, k, stage * size)
-
-    def last_slope(self, i: Position) -> Lanes:
-        return self.k[6 * self.system.size + i]
+                point[i] = y[i] + length * self.combined(tableau.points[stage].tolist(), i)
+            system.evaluate(system.rates, t + length * tableau.nodes[stage], point, self.k[stage])
 
     def probe(self, i: Position) -> tuple[Lanes, Lanes]:
         """The last two stages are at one time: return how their increments and points differ."""
-        earlier_slope = self.k[5 * self.system.size + i]
-        return self.length * (self.last_slope(i) - earlier_slope), self.new[i] - self._earlier[i]
+        return self.length * (self.k[6][i] - self.k[5][i]), self.new[i] - self._earlier[i]
 
 
 class RosenbrockStep(Step):
-    """Its stages are a loop even for a small system, which seldom repays the time to compile."""
+    """Its loops over the states must be rolled."""
 
     def __init__(self, system: System, t: Lanes, length: Lanes, y: Array) -> None:
-        cases, size, jacobian = system.cases, system.size, system.jacobian
-        k, new = cases.array(6 * size, in_memory=True), cases.array(size)
+        cases, size = system.cases, system.size
+        new, *k = (cases.in_memory(size) for _ in range(7))
         super().__init__(system, RODAS, t, length, y, k, cases.number(1), new)
-        plan = Elimination([row.keys() - {_IN_TIME} for row in jacobian])
-        unrolls = cases.unrolls and plan.is_short
-        v = cases.temporary(plan.size) if unrolls else cases.array(plan.size, in_memory=True)
-        drift, zero, shrunk = cases.temporary(size + 1), as_node(0.0), length * RODAS_GAMMA
-        entries = [jacobian[i].get(j, zero) for i, j in plan.places]
-        system.evaluate(entries, t, y, v, plan.one + 1)
-        in_time = [row.get(_IN_TIME, zero) for row in jacobian]
-        system.evaluate([*in_time, _squared_rate(jacobian)], t, y, drift)
+        self._plan = Elimination([row.keys() - {_IN_TIME} for row in system.jacobian])
+        v = self._v = cases.in_memory(self._plan.size + size + 1)
+        shrunk, drift = length * RODAS_GAMMA, v.after(self._plan.size)
+        self._factor(shrunk)
         self.squared_rate = drift[size]
-        for place in cases.each(plan.size, plan.one + 1, rolled=not unrolls):
-            v[place] = -shrunk * v[place]
-        for diagonal in [plan.places[row, row] for row in range(size)]:
-            v[diagonal] = v[diagonal] + 1
-        v[plan.one] = cases.number(1)
-        plan.run(plan.factoring, v, cases, unrolls)
-
-        for stage in cases.each(6, rolled=True):
+        for stage in range(6):
             for i in cases.each(size):
-                new[i] = y[i] + self.so_far(RODAS.points, stage, i)
-            system.evaluate(system.rates, t + length * self.entry(RODAS.nodes, stage), new, v)
-            lead = length * self.entry(tableaus.RODAS_TIME_WEIGHTS, stage)
+                new[i] = y[i] + self.combined(RODAS.points[stage].tolist(), i)
+            system.evaluate(system.rates, t + length * RODAS.nodes[stage], new, v)
+            lead = length * tableaus.RODAS_TIME_WEIGHTS[stage]
+            coupling = (RODAS_GAMMA * tableaus.RODAS_COUPLING[stage]).tolist()
             for i in cases.each(size):
-                coupled = self.so_far(tableaus.RODAS_COUPLING, stage, i)
-                v[i] = shrunk * (v[i] + lead * drift[i]) + coupled * RODAS_GAMMA
-            plan.run(plan.solving, v, cases, unrolls)
-            for i in cases.each(size):
-                k[stage * size + i] = v[i]
+                v[i] = shrunk * (v[i] + lead * drift[i]) + self.combined(coupling, i)
+            self._solve(k[stage])
         for i in cases.each(size):
-            new[i] = new[i] + k[5 * size + i]
+            new[i] = new[i] + k[5][i]
+
+    def _factor(self, shrunk: Lanes) -> None:
+        """Leave the factors, and behind them the slopes in time and the squared fastest rate."""
+        system, plan, zero = self.system, self._plan, as_node(0.0)
+        jacobian = system.jacobian
+        v = [zero] * plan.one + [as_node(1.0)]
+        for i, j in plan.places:
+            v.append((i == j) - (_SHRUNK_STEP * jacobian[i][j] if j in jacobian[i] else zero))
+        v = plan.applied(plan.factoring, v) if plan.is_short else v
+        outputs = [*v[plan.one :], *[row.get(_IN_TIME, zero) for row in jacobian]]
+        system.clock[1] = shrunk
+        system.evaluate(
+            [*outputs, _squared_rate(jacobian)], self.t, self.y, self._v.after(plan.one)
+        )
+        if not plan.is_short:
+            plan.run(plan.factoring, self._v, system.cases)
+
+    def _solve(self, into: Array) -> None:
+        plan, cases, size = self._plan, self.system.cases, self.system.size
+        if plan.is_short:
+            solution = plan.applied(plan.solving, states(plan.size))[:size]
+            cases.invoke(solution, place_of, {("state",): self._v}, into)
+            return
+        plan.run(plan.solving, self._v, cases)
+        for i in cases.each(size):
+            into[i] = self._v[i]
 
 
 def _squared_rate(jacobian: Sequence[dict[int, Node]]) -> Node:

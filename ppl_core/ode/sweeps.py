@@ -6,8 +6,9 @@ import math
 from collections.abc import Sequence
 
 from ppl_core.graph.node import INT, Node
-from ppl_core.graph.walk import substitute
+from ppl_core.graph.walk import substitute, toposort
 from ppl_core.loops.cases import Array, Cases, Lanes, Table, Variable
+from ppl_core.loops.subroutines import code_size
 from ppl_core.ode import adjoint
 from ppl_core.ode.equations import (
     BAD_TIMES,
@@ -16,13 +17,14 @@ from ppl_core.ode.equations import (
     Directions,
     Equations,
     Operands,
-    operations,
+    parameter,
+    place_of,
     symbol,
 )
 from ppl_core.ode.integrator import Integrator, Tolerances, Watcher
 from ppl_core.ode.steps import Step, System
 
-MOST_UNROLLED_STATES, MOST_UNROLLED_OPERATIONS = 16, 160
+MOST_UNROLLED_STATES, MOST_UNROLLED_CODE = 16, 200
 FIRST_STEP = 1e-3
 """As a share of the whole span. A few steps correct it either way."""
 ADJOINT_ATOL = 1e-4
@@ -30,39 +32,26 @@ ADJOINT_ATOL = 1e-4
 ADJOINT_STEPS = 20
 """For each forward step that is allowed: every cotangent starts a new transient."""
 
-_ORIGIN = symbol("origin")
+_ORIGIN = symbol("origin", 0)
 
 
 def is_small(rates: Sequence[Node]) -> bool:
-    return len(rates) <= MOST_UNROLLED_STATES and operations(rates) <= MOST_UNROLLED_OPERATIONS
+    """Whether its explicit steps are worth writing out whole, to work in registers."""
+    return len(rates) <= MOST_UNROLLED_STATES and code_size(toposort(rates)) <= MOST_UNROLLED_CODE
 
 
-class _Symbols:
-    """The parameters of the current piece, and other symbols whose values are `given`."""
-
-    def __init__(self, cases: Cases, blocks: Sequence[Table]) -> None:
-        self.given: dict[Node, Lanes] = {}
-        self._cases, self._blocks = cases, blocks
-        self._copies: dict[int, Array] = {}
-
-    def enter(self, piece: Lanes) -> None:
-        self._piece = piece
-        for number, block in enumerate(() if self._cases.unrolls else self._blocks):
-            # Too many for the registers, they are read where they are used.
-            block.changes = True
-            if not block.is_shared and block.dtype == TIME.dtype:
-                copy = self._copies[number] = self._cases.array(block.shape[-1])
-                for column in self._cases.each(block.shape[-1]):
-                    copy[column] = block[(piece, column)[-len(block.shape) :]]
-
-    def __call__(self, x: Node) -> Lanes:
-        if x in self.given:
-            return self.given[x]
-        number, column = x.attr.place
-        if number in self._copies:
-            return self._copies[number][column]
-        block = self._blocks[number]
-        return block[(self._piece, column)[-len(block.shape) :]]
+def _enter_piece(system: System, given: Operands[Table], piece: Lanes) -> Lanes:
+    """Give each lane its parameters in a piece, and return that piece's start."""
+    cases, start = system.cases, given.starts[piece]
+    origin = system.arrays[place_of(_ORIGIN)[0]] = cases.in_memory(1)
+    origin[0] = system.held[_ORIGIN] = start
+    for number, block in enumerate(given.blocks):
+        array = system.arrays[place_of(parameter(number, 0))[0]] = cases.in_memory(block.shape[-1])
+        for column in cases.each(block.shape[-1]):
+            array[column] = value = block[(piece, column)[-len(block.shape) :]].as_float()
+            if isinstance(column, int):
+                system.held[parameter(number, column)] = value
+    return start
 
 
 class _Forward(Watcher):
@@ -75,14 +64,14 @@ class _Forward(Watcher):
             given.ends.extent(0),
             given.times.extent(0),
         )
-        self.symbols, self.row = _Symbols(cases, given.blocks), cases.variable(0, INT)
+        self.row = cases.variable(0, INT)
         self.span = given.ends[self.pieces - 1] - given.starts[0]
 
     def run(self) -> Variable:
         """Return the status."""
         cases, given, equations = self.cases, self.given, self.equations
         cases.unrolls = is_small(equations.rates)
-        system = System(cases, substitute(equations.rates, {TIME: _ORIGIN + TIME}), self.symbols)
+        system = System(cases, substitute(equations.rates, {TIME: _ORIGIN + TIME}))
         tolerances = Tolerances(given.rtol.__getitem__, given.atol.__getitem__)
         first, longest = self.span * FIRST_STEP, given.longest_step[0]
         integrator = Integrator(system, tolerances, equations.options, first, longest)
@@ -91,9 +80,7 @@ class _Forward(Watcher):
             y[i] = given.initial[i]
         self._due = cases.variable(given.times[0])
         with cases.loop(self.pieces) as piece:
-            self.symbols.enter(piece)
-            self._start = self.symbols.given[_ORIGIN] = given.starts[piece]
-            self._end = given.ends[piece]
+            self._start, self._end = _enter_piece(system, given, piece), given.ends[piece]
             is_in_order = (self._start <= self._end) & (self._start <= self._due.get())
             integrator.status.set(BAD_TIMES, integrator.is_well & ~is_in_order)
             self.begin_piece(piece, y)
@@ -192,8 +179,7 @@ class _Backward:
         self.forward, self.cases, self.size = forward, cases, forward.size
         self.equations = adjoint.equations_of(equations, directions, _ORIGIN)
         cases.unrolls = is_small(self.equations.rates)
-        self.symbols = _Symbols(cases, given.blocks)
-        self.system = System(cases, self.equations.rates, self._leaf)
+        self.system = System(cases, self.equations.rates)
         rtol = given.rtol[0]
         tolerances = Tolerances(lambda _: rtol, lambda _: rtol * ADJOINT_ATOL)
         steps = ADJOINT_STEPS * equations.options.max_steps
@@ -201,10 +187,8 @@ class _Backward:
         self.integrator = Integrator(self.system, tolerances, options, forward.span, forward.span)
         self.integrator.status.set(status)
         self._limit = cases.size(steps, self)
-        self._segment = cases.array(forward.tape.shape[1])
-
-    def _leaf(self, x: Node) -> Lanes:
-        return self._segment[x.attr.place[0]] if x.attr.kind == "segment" else self.symbols(x)
+        self._segment = self.system.arrays[("segment",)] = cases.in_memory(forward.tape.shape[1])
+        self._position = self.system.arrays[("position",)] = cases.in_memory(1)
 
     def run(self, cotangents: Table, result: Table) -> None:
         cases, forward, y = self.cases, self.forward, self.integrator.y
@@ -212,8 +196,7 @@ class _Backward:
         for i in cases.each(self.size):
             y[i] = cases.number(0)
         with cases.loop(forward.pieces, down=True) as piece:
-            self.symbols.enter(piece)
-            start = self.symbols.given[_ORIGIN] = forward.given.starts[piece]
+            start = _enter_piece(self.system, forward.given, piece)
             for i in cases.each(self.size):
                 y[i] = y[i] + cotangents[forward.count + piece, i]
             for i in cases.each(self.system.size, self.size):
@@ -245,10 +228,10 @@ class _Backward:
             forward.row.set(row, is_due)
 
             kept = (forward.kept.get() - 1).at_least(0)
-            for i in cases.each(forward.tape.shape[1]):
+            with cases.loop(forward.tape.extent(1)) as i:
                 self._segment[i] = forward.tape[kept, i]
             stop = self._segment[0].at_least(due)
-            self.symbols.given[adjoint.POSITION] = now
+            self._position[0] = now
             integrator.advance(now - stop, is_moving, Watcher())
             position.set(stop, is_moving)
             forward.kept.set(kept, is_moving & (stop <= self._segment[0]))

@@ -22,7 +22,7 @@ from ppl_core.ode.systems import Systems
 from ppl_core.ops.indexing import GATHER
 from ppl_core.ops.ordering import SEARCH
 
-MIDDLE = symbol("middle")
+MIDDLE = symbol("middle", 0)
 MOST_PERIODS = 100_000
 
 _ROUNDINGS = {ops.floor: 0.0, ops.ceil: 0.0, ops.trunc: 0.0, ops.to_int: 0.0, ops.rint: 0.5}

@@ -11,7 +11,17 @@ from typing import Any
 
 from ppl_core import ops
 from ppl_core.graph.node import BOOL, FLOAT, INT
-from ppl_core.loops.ir import Buffer, For, Instruction, Pointer, Statement, Value, buffers_in
+from ppl_core.loops.ir import (
+    Buffer,
+    For,
+    Instruction,
+    Pointer,
+    Statement,
+    Subroutine,
+    Value,
+    buffers_in,
+    instructions_in,
+)
 from ppl_core.render.plan import Function, Plan
 
 _TYPES = {FLOAT: ("double", "ppl_vd"), INT: ("ppl_int", "ppl_vi"), BOOL: ("int", "ppl_vb")}
@@ -56,9 +66,17 @@ def _without_dead_code(body: Sequence[Statement], used: set[Value]) -> list[Stat
 class FunctionText:
     """One function, in C. `render/cuda.py` has the other dialect."""
 
-    def __init__(self, plan: Plan, headers: dict[str, None]) -> None:
-        self.plan, self.headers = plan, headers
+    def __init__(
+        self, plan: Plan, headers: dict[str, None], subroutines: dict[Subroutine, str]
+    ) -> None:
+        self.plan, self.headers, self._subroutines = plan, headers, subroutines
         self.names: dict[Value | Buffer, str] = {}
+
+    def render_subroutine(self, subroutine: Subroutine) -> Iterator[str]:
+        parameters = ", ".join(f"double *{self._name(x, 'array')}" for x in subroutine.parameters)
+        yield f"PPL_FUNCTION void {self._subroutines[subroutine]}({parameters}) {{"
+        yield from self._block(_without_dead_code(subroutine.body, set()), "  ")
+        yield "}\n"
 
     def render(self, name: str, function: Function) -> Iterator[str]:
         chunk = ""
@@ -141,6 +159,8 @@ class FunctionText:
             return "ppl_viiota()"
         if op in ("gather_rows", "scatter_rows"):
             self.headers["ppl_rows.h"] = None
+        if op == "invoke":
+            return f"{self._subroutines[args[0]]}({', '.join(map(self._operand, args[1:]))})"
         if op == "call":
             return self._call(*args)
         texts = [self._operand(x) for x in args]
@@ -192,10 +212,15 @@ def render_functions(
     headers = {"ppl_maths.h": None}
     lines: list[str] = []
     names: list[list[str]] = []
+    body = [x for phase in plan.phases for function in phase.functions for x in function.body]
+    invoked = dict.fromkeys(x.args[0] for x in instructions_in(body) if x.op == "invoke")
+    subroutines = {x: f"subroutine{number}" for number, x in enumerate(invoked)}
+    for subroutine in subroutines:
+        lines += dialect(plan, headers, subroutines).render_subroutine(subroutine)
     for number, phase in enumerate(plan.phases):
         names.append([f"phase{number}_part{part}" for part in range(len(phase.functions))])
         for name, function in zip(names[-1], phase.functions, strict=True):
-            lines += dialect(plan, headers).render(name, function)
+            lines += dialect(plan, headers, subroutines).render(name, function)
     includes = [f'#include "{header}"' for header in headers]
     return "\n".join([*includes, "", *lines]), names
 
