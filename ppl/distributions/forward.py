@@ -25,6 +25,7 @@ from ppl_core.graph.node import Node, ShapeError, Slot, UnboundError
 from ppl_core.graph.variables import variable
 from ppl_core.graph.walk import is_data, toposort, variables_of
 from ppl_core.ops.loop import LOOP, parts_of
+from ppl_core.ops.markers import MAY_FAIL, failures_among
 from ppl_core.ops.trimmed import refuse_varying
 from ppl_core.tensor import as_tensor
 from ppl_core.transforms.vectorize import vectorize
@@ -191,6 +192,12 @@ class _Draw:
                     x for x in self._holds.leaves if x is not self._value
                 ]
 
+    def _failures(self, stacks: Stacks, count: int) -> Iterator[str]:
+        for node in toposort(_tensors_of(self.distribution), is_data):
+            if node.op is MAY_FAIL and not node.loops:
+                (codes,) = StackEvaluator(node.inputs[1:])(stacks, count)
+                yield from (f"{x.what}; {x.remedy}" for x in failures_among(node, codes))
+
     def holds(self, stacks: Stacks, draws: np.ndarray) -> np.ndarray:
         """Test each case of each draw against the constraint."""
         if self._holds is None:
@@ -212,7 +219,8 @@ class _Draw:
             arrays = self.parameters(stacks, count)
             for rule, valid in zip(self._rules, arrays, strict=False):
                 if not valid.all():
-                    raise ValueError(f"some draws of the parameters are invalid: {rule}")
+                    cause = next(self._failures(stacks, count), rule)
+                    raise ValueError(f"some draws of the parameters are invalid: {cause}")
             batch: Any = self.distribution.batch_shape
             params = _bind(self.distribution, iter(arrays[len(self._rules) :]), len(batch))
             draws = _random(self.distribution, rng, (count, *batch), params)

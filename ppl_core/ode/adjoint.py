@@ -9,6 +9,7 @@ from ppl_core import ops
 from ppl_core.graph.node import Node
 from ppl_core.graph.walk import substitute
 from ppl_core.ode.equations import TIME, Directions, Equations, states, symbol
+from ppl_core.ode.roots import with_finite_roots
 from ppl_core.rewrite import simplifier
 from ppl_core.rewrite.engine import Rewriter
 from ppl_core.transforms.gradient import backpropagate
@@ -44,6 +45,7 @@ def equations_of(equations: Equations, directions: Directions, origin: Node) -> 
         terms = [symbol("segment", 2 + i * COEFFICIENTS + k) for k in range(COEFFICIENTS)]
         path[x] = functools.reduce(lambda total, term: total * share + term, terms[::-1])
     rates = backpropagate(list(zip(equations.rates, adjoints, strict=True)), carried)
+    rates = with_finite_roots(rates)
 
     pulled = backpropagate(list(zip(equations.enter, adjoints, strict=True)), directions)
     at_start = substitute(equations.rates, dict(zip(y, equations.enter, strict=True)))

@@ -65,8 +65,10 @@ class Options(NamedTuple):
     method: str
     gradient: str
     max_steps: int
-    scaled_by: int
-    """While this many first states have all been below 1, `atol` shrinks with them."""
+    own_states: int
+    """The states after these are derivatives."""
+    scales_atol: bool
+    """Whether `atol` shrinks with the own states, while they have all been below 1."""
 
 
 class Equations(NamedTuple):

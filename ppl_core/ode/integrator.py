@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ppl_core.graph.node import BOOL, INT
-from ppl_core.loops.cases import Lanes, Position
+from ppl_core.loops.cases import Array, Lanes, Position
 from ppl_core.ode.equations import BLOW_UP, NOT_FINITE, TOO_MANY_STEPS, Options
 from ppl_core.ode.steps import ExplicitStep, RosenbrockStep, Step, System
 
@@ -16,6 +16,8 @@ STRETCH = 1.05
 """A step may be this much longer than planned, rather than leave a sliver before a stop."""
 SHORTEST_STEP, SHORTEST_FIRST_STEP = 1e-15, 1e-30
 """As shares of the time so far, and of the step that was tried first."""
+FORGIVEN_STEP = 1e-9
+"""As a share of the way. The derivatives of a root may be singular, and get no shorter steps."""
 LEAST_SCALE = 1e-20
 STIFF_STEP = 2.5
 """In units of the fastest time scale. The explicit method is unstable beyond about 3.3."""
@@ -121,20 +123,20 @@ class Integrator:
         cases, size, (rtol, atol) = self._cases, self._system.size, self._tolerances
         switches = self._options.method == "auto"
         worst, largest, pushes, moves = (cases.variable(0) for _ in range(4))
-        peak = cases.variable(self._peak.get() if self._options.scaled_by else 1)
-        for i in cases.each(self._options.scaled_by):
-            peak.set(peak.get().at_least(abs(step.y[i])))
-        scale = peak.get().at_most(1)
+        scale, own = self._scale_of(step.y), self._options.own_states
         for i in cases.each(size):
             magnitude = abs(step.y[i]).at_least(abs(step.new[i]))
             weight = 1.0 / (atol(i) * scale + rtol(i) * magnitude)
-            worst.set(worst.get().at_least(abs(step.error(i)) * weight))
+            error = abs(step.error(i)) * weight
+            if self._system.has_roots and own < size:
+                is_derivative = cases.number(own, INT) <= i
+                error = (is_derivative & (step.length < duration * FORGIVEN_STEP)).where(0, error)
+            worst.set(worst.get().at_least(error))
             largest.set(largest.get() + magnitude)
             if switches and isinstance(step, ExplicitStep):
                 push, move = (x * weight for x in step.probe(i))
                 pushes.set(pushes.get() + push * push)
                 moves.set(moves.get() + move * move)
-        self._peak.set(scale)
         is_finite = (largest.get() < math.inf) & (worst.get() < math.inf)
         accepted = stepping & is_finite & (worst.get() <= 1)
 
@@ -151,6 +153,14 @@ class Integrator:
         elif switches:
             self._switch(accepted, pushes.get() > moves.get() * STIFF_STEP**2, True)
         return accepted
+
+    def _scale_of(self, y: Array) -> Lanes:
+        """Return the factor on `atol`."""
+        if not self._options.scales_atol:
+            return self._cases.number(1)
+        for i in self._cases.each(self._options.own_states):
+            self._peak.set(self._peak.get().at_least(abs(y[i])))
+        return self._peak.get().at_most(1)
 
     def _plan(self, step: Step, error: Lanes, accepted: Lanes, stepping: Lanes) -> None:
         growth = _growth(error, step.tableau.error_order)

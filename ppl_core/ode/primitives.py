@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -21,6 +20,8 @@ from ppl_core.ode.pullback import Pullback, stage_cost
 
 _STAGES_PER_SOLVE, _STAGES_PER_PIECE, _STAGES_PER_TIME = 300, 20, 1
 """A guess, for sharing work among threads."""
+_SYSTEMS_AT_ONCE = 1024
+"""Outside a fit. Python hears Ctrl-C between the calls."""
 
 
 class _Solver(ops.Call):
@@ -84,11 +85,13 @@ def _kernel(
 
 def _solver(name: str, infer: Any, gradient: Any, site: Any) -> ops.Call:
     def run(attr: Hashable, *arrays: np.ndarray) -> np.ndarray:
-        specs = tuple([(x.shape, x.dtype.name) for x in arrays])
-        shape = infer(attr, *arrays)[0]
-        if not math.prod(shape):
-            return np.empty(shape)
-        return _kernel(name, attr, specs)(*arrays)[0].reshape(shape)
+        result = np.empty(infer(attr, *arrays)[0])
+        for first in range(0, len(result), _SYSTEMS_AT_ONCE):
+            rows = slice(first, first + _SYSTEMS_AT_ONCE)
+            parts = [x if len(x) == 1 else x[rows] for x in arrays]
+            kernel = _kernel(name, attr, tuple([(x.shape, x.dtype.name) for x in parts]))
+            result[rows] = kernel(*parts)[0].reshape(result[rows].shape)
+        return result
 
     return _Solver(name, infer, run, gradient, _batch, site=site, case_ndim=0)
 

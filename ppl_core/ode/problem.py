@@ -136,13 +136,13 @@ class _Assembly:
                 symbols.append((flag, number, None))
                 pairs = zip(leaves, arguments, strict=True)
                 symbols += [(leaf, number, self._systems.own(x, core)) for leaf, x in pairs]
-        return entered, Timeline(self._systems, self._first, self._last, all_times), symbols
+        return entered, Timeline(self._systems, self._first, self._times, all_times), symbols
 
     def _options(self, pieces: int) -> Options:
         problem = self._problem
         steps = (STEPS + STEPS_PER_PIECE * pieces) * max(1e-6 / problem.rtol, 1) ** 0.25
         limit = problem.max_steps or int(steps) + self._times.static_size
-        return Options(problem.method, problem.gradient, limit, 0 if problem.atol else self._size)
+        return Options(problem.method, problem.gradient, limit, self._size, not problem.atol)
 
     def solution(self) -> Node:
         problem, systems, size = self._problem, self._systems, self._size

@@ -206,7 +206,8 @@ class Scalars:
 
     def _searched(self, node: Node, at: np.ndarray) -> Rule:
         tables, values = node.inputs
-        length = tables.static_shape[-1]
+        if not (length := tables.static_shape[-1]):
+            return as_node(0)
         rows = at // (node.static_size * length // tables.static_size)
         rows = rows[:, None] * length + np.arange(length)
         value = yield values, at

@@ -12,12 +12,14 @@ from ppl_core.loops.cases import Array, Cases, Lanes, Position
 from ppl_core.ode import tableaus
 from ppl_core.ode.elimination import Elimination
 from ppl_core.ode.equations import TIME, place_of, states, symbol
+from ppl_core.ode.roots import has_roots, or_zero
 from ppl_core.ode.tableaus import DORMAND_PRINCE, RODAS, RODAS_GAMMA, Tableau
 from ppl_core.ode.tangents import tangents_of
 from ppl_core.rewrite import expand, simplifier
 from ppl_core.rewrite.engine import Rewriter
 
 _IN_TIME = -1
+_NEGLIGIBLE = 1e-100
 _SHRUNK_STEP = symbol("time", 1)
 
 
@@ -26,6 +28,7 @@ class System:
 
     def __init__(self, cases: Cases, rates: Sequence[Node]) -> None:
         self.cases, self.rates, self.size = cases, rates, len(rates)
+        self.has_roots = has_roots(rates)
         self.clock = cases.in_memory(2)
         self.arrays: dict[Hashable, Array] = {place_of(TIME)[0]: self.clock}
         self.held: dict[Node, Lanes] = {}
@@ -49,7 +52,8 @@ class System:
     def jacobian(self) -> list[dict[int, Node]]:
         """Each rate's slopes in the states, by their numbers, and in the time."""
         seeds = {x: {i: as_node(1.0)} for i, x in enumerate([TIME, *states(self.size)], _IN_TIME)}
-        return tangents_of(self.rates, seeds)
+        rows = tangents_of(self.rates, seeds)
+        return [{j: or_zero(x) for j, x in row.items()} for row in rows] if self.has_roots else rows
 
 
 @dataclass
@@ -72,6 +76,11 @@ class Step:
             if isinstance(weight, Lanes) or weight:
                 total = total + k[i] * weight
         return total
+
+    def flush(self) -> None:
+        """Let a decay end at 0. Until it does, long steps overshoot, and its roots are NaN."""
+        for i in self.system.cases.each(self.system.size):
+            self.new[i] = (abs(self.new[i]) < _NEGLIGIBLE).where(0, self.new[i])
 
     def error(self, i: Position) -> Lanes:
         return self.unit * self.combined(self.tableau.error.tolist(), i)
@@ -104,6 +113,8 @@ class ExplicitStep(Step):
             point = new if stage == 6 else self._earlier
             for i in cases.each(size):
                 point[i] = y[i] + length * self.combined(tableau.points[stage].tolist(), i)
+            if stage == 6 and system.has_roots:
+                self.flush()
             system.evaluate(system.rates, t + length * tableau.nodes[stage], point, self.k[stage])
 
     def probe(self, i: Position) -> tuple[Lanes, Lanes]:
@@ -134,6 +145,11 @@ class RosenbrockStep(Step):
             self._solve(k[stage])
         for i in cases.each(size):
             new[i] = new[i] + k[5][i]
+        if system.has_roots:  # No step could follow one that ends where the rates are NaN.
+            self.flush()
+            system.evaluate(system.rates, t + length, new, v)
+            for i in cases.each(size):
+                new[i] = new[i] + v[i] * 0
 
     def _factor(self, shrunk: Lanes) -> None:
         """Leave the factors, and behind them the slopes in time and the squared fastest rate."""

@@ -183,7 +183,7 @@ class _Backward:
         rtol = given.rtol[0]
         tolerances = Tolerances(lambda _: rtol, lambda _: rtol * ADJOINT_ATOL)
         steps = ADJOINT_STEPS * equations.options.max_steps
-        options = equations.options._replace(max_steps=steps, scaled_by=0)
+        options = equations.options._replace(max_steps=steps, own_states=0, scales_atol=False)
         self.integrator = Integrator(self.system, tolerances, options, forward.span, forward.span)
         self.integrator.status.set(status)
         self._limit = cases.size(steps, self)

@@ -8,6 +8,7 @@ from typing import TypeVar
 from ppl_core import ops
 from ppl_core.graph.node import FLOAT, Node, as_node
 from ppl_core.graph.walk import toposort
+from ppl_core.ode.roots import ROOTS, or_zero
 from ppl_core.rewrite import simplifier
 from ppl_core.rewrite.engine import Rewriter
 
@@ -24,6 +25,8 @@ def _pushed(node: Node, place: int, tangents: Sequence[Node]) -> Iterator[Node |
         return (op.gradient(node, tangent)[place] for tangent in tangents)
     assert isinstance(op, ops.Elementwise)
     slope = op.derivatives(node)[place]
+    if op in ROOTS:
+        slope = or_zero(as_node(slope))  # type: ignore[arg-type]
     scale = ops.multiply if op in _SMOOTH else ops.mul0
     return (None if slope is None else scale(tangent, as_node(slope)) for tangent in tangents)
 

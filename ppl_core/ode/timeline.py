@@ -21,11 +21,12 @@ def _vector(x: Node) -> Node:
 
 
 class Timeline:
-    """The first piece starts at `first` with no event, and may have no length."""
+    """The first piece starts at `first`. A time that is wanted there comes before any event."""
 
-    def __init__(self, systems: Systems, first: Node, last: Node, events: Sequence[Node]) -> None:
+    def __init__(self, systems: Systems, first: Node, times: Node, events: Sequence[Node]) -> None:
         """Events at one time happen in the order in which they are given."""
-        self._systems, self._first, self._last = systems, first, last
+        self._systems, self._first, self._last = systems, first, ops.max(times)
+        self._is_first_wanted = ops.min(times) <= first
         self._firsts = np.cumsum([0, *[x.static_size for x in events]]).tolist()
         self.starts, self._causes = _vector(first), constant([-1])
         """What starts each piece: the number of an event, or -1."""
@@ -72,7 +73,10 @@ class Timeline:
         )
         matters = self._systems.values(ops.not_equal(self.starts, self.ends) | (self._causes >= 0))
         if matters is not None:
-            kept = constant(np.union1d([0], np.flatnonzero(matters.any(0))))
+            is_wanted = self._systems.values(self._is_first_wanted)
+            is_kept = matters.any(0)
+            is_kept[0] |= is_wanted is None or is_wanted.any()
+            kept = constant(np.flatnonzero(is_kept))
             self.starts, self._causes = (ops.gather(x, [kept]) for x in (self.starts, self._causes))
 
     def starts_with(self, event: int) -> Node:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from ppl_core.graph.node import Node, Op, Shape
 from ppl_core.ops.shape import fill_batches
 
@@ -38,6 +40,11 @@ OFFERS = _marker("offers")
 def may_fail(result: Node, codes: Node, failures: Sequence[Failure]) -> Node:
     """Say why `result` has NaNs. A code is 0, or the number of a failure, counted from 1."""
     return MAY_FAIL(result, codes, attr=tuple(failures))
+
+
+def failures_among(marker: Node, codes: np.ndarray) -> list[Failure]:
+    """Read the values of the codes that a `may_fail` was given."""
+    return [marker.attr[int(code) - 1] for code in np.unique(codes) if code]
 
 
 def offering(x: Node, wanted: Node, by_product: Node) -> Node:

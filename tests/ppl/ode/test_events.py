@@ -36,6 +36,7 @@ def test_doses_with_an_unknown_lag_and_share_for_each_patient(gradient):
 
 def test_a_result_at_an_events_time_is_from_before_it():
     doses = [Dose([0, 1, 1, 2, 9], [1, 10, 100, 1e3, 1e4]), Jump(1, lambda t, y: 2 * y)]
+    doses.append(Dose([], [], duration=1))
     y = solve(lambda t, y: 0 * y, 0.0, [0, 1, 1, 1.5, 2], events=doses)
     assert y.eval().tolist() == [0, 1, 1, 222, 222]
 
@@ -122,3 +123,26 @@ def test_the_gradient_in_the_time_of_a_switch():
         return np.exp(p[1] * np.minimum(times, p[0]) + p[2] * np.maximum(times - p[0], 0))
 
     assert_matches(solution, exact, [2.2, 0.5, -0.3])
+
+
+@pytest.mark.parametrize(
+    ("method", "gradient"), [("explicit", "forward"), ("stiff", "forward"), ("auto", "adjoint")]
+)
+def test_a_fractional_power_of_a_state_that_starts_at_zero(method, gradient):
+    times = np.array([0.5, 2, 6])
+
+    def rhs(t, y, p, positive=lambda x: x):
+        effect = positive(y[1]) ** p[2]
+        return [*absorption(t, y[:2], p[0], p[1]), effect / (1 + effect) - y[2]]
+
+    def solution(p):
+        options = {"rtol": 1e-9, "method": method, "gradient": gradient}
+        return solve(rhs, [0, 0, 0], times, (p,), events=Dose([1, 4], p[3]), **options)
+
+    def reference(p):
+        dose = np.array([p[3], 0, 0])
+        return integrated(
+            lambda t, y: rhs(t, y, p, abs), [0, 0, 0], times, [1, 4], lambda _, y: y + dose
+        )
+
+    assert_matches(solution, reference, [1.2, 0.3, 0.2, 5], rtol=1e-6)

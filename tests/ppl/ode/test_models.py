@@ -141,6 +141,12 @@ def test_a_fit_rejects_failures_and_says_how_often_and_why(parameters, t0, words
     assert f"'x' took in about {count} of 200 draws" in message
 
 
+def test_predictive_draws_name_a_failure():
+    y = solve(hazards, [1.0], [3], (pt.stack([ppl.Normal.dist(), 0, 0]),), method="explicit")
+    with pytest.raises(ValueError, match="blew up"):
+        ppl.draw(ppl.Poisson.dist(y), 20, random_seed=1)
+
+
 SQUARE = np.ones((2, 2))
 
 

@@ -86,6 +86,11 @@ def test_a_stiff_solution_is_right_between_long_steps():
     np.testing.assert_allclose(y.eval(), np.sin(times), atol=1e-5)
 
 
+def test_a_root_of_a_state_that_decays_to_nothing():
+    y = solve(lambda t, y: [-1e4 * y[0], 1e4 * y[0] ** 1.5], [1, 0], [100], method="stiff")
+    np.testing.assert_allclose(y.eval(), [[0, 2 / 3]], 1e-6)
+
+
 def test_sensitivities_are_right_at_an_equilibrium():
     def spring(start):
         return solve(lambda t, y: [y[1], -y[0]], start, [40.0], rtol=1e-8)[0, 0]
