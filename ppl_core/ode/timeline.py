@@ -74,7 +74,7 @@ class Timeline:
         matters = self._systems.values(ops.not_equal(self.starts, self.ends) | (self._causes >= 0))
         if matters is not None:
             is_wanted = self._systems.values(self._is_first_wanted)
-            is_kept = matters.any(0)
+            is_kept = np.array(matters.any(0))
             is_kept[0] |= is_wanted is None or is_wanted.any()
             kept = constant(np.flatnonzero(is_kept))
             self.starts, self._causes = (ops.gather(x, [kept]) for x in (self.starts, self._causes))
