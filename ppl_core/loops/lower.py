@@ -146,9 +146,8 @@ class Lowering:
         site, result = node.op.site(node), self._allocate(node, b)
         self._count(site.cost, site.cost)
         if isinstance(site, ops.CaseSite):
-            emit_cases(
-                node, site, [self._pointer(x, b) for x in (result, *operands)], b, self.memory
-            )
+            arrays = [self._pointer(x, b) for x in (result, *operands)]
+            emit_cases(node, site, arrays, b, self.memory)
             return result
         if self.memory.target.lanes_are_threads:
             warps.check_call(node, site)
@@ -162,9 +161,9 @@ class Lowering:
 
     def _emit_cases_in_chunks(self, node: Node, b: Builder) -> Step | None:
         site = node.op.site(node) if isinstance(node.op, ops.Call) else None
-        if not isinstance(site, ops.CaseSite) or not (
-            step := in_chunks(node, site, b, self.memory)
-        ):
+        if not isinstance(site, ops.CaseSite):
+            return None
+        if (step := in_chunks(node, site, b, self.memory)) is None:
             return None
         result = self.memory.views[node] = self._allocate(node, b)
         arrays = [self._pointer(x, b) for x in (result, *map(self._start_of, node.inputs))]

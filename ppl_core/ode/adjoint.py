@@ -9,7 +9,7 @@ from ppl_core import ops
 from ppl_core.graph.node import Node
 from ppl_core.graph.walk import substitute
 from ppl_core.ode.equations import TIME, Directions, Equations, states, symbol
-from ppl_core.ode.roots import with_finite_roots
+from ppl_core.ode.powers import with_finite_roots
 from ppl_core.rewrite import simplifier
 from ppl_core.rewrite.engine import Rewriter
 from ppl_core.transforms.gradient import backpropagate

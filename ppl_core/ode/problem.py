@@ -103,7 +103,10 @@ class _Assembly:
             raise ShapeError(
                 f"{trace.name} gives shape {output.shape} for states of {self._y0.shape}"
             )
-        too_large = f"{trace.name} may have at most {MOST_OPERATIONS:,} operations for one system"
+        too_large = (
+            f"{trace.name} may have at most {MOST_OPERATIONS:,} operations for one system; put "
+            "states that do not interact on a leading axis of `y0`, as systems of their own"
+        )
         try:
             scalars = Scalars(systems, leaves, simplify([output])[0]).of_output(size)
         except MixedSystems:

@@ -12,7 +12,7 @@ from ppl_core.loops.cases import Array, Cases, Lanes, Position
 from ppl_core.ode import tableaus
 from ppl_core.ode.elimination import Elimination
 from ppl_core.ode.equations import TIME, place_of, states, symbol
-from ppl_core.ode.roots import has_roots, or_zero
+from ppl_core.ode.powers import has_roots, or_zero
 from ppl_core.ode.tableaus import DORMAND_PRINCE, RODAS, RODAS_GAMMA, Tableau
 from ppl_core.ode.tangents import tangents_of
 from ppl_core.rewrite import expand, simplifier

@@ -59,12 +59,8 @@ class _Forward(Watcher):
 
     def __init__(self, equations: Equations, cases: Cases, given: Operands[Table]) -> None:
         self.equations, self.cases, self.given = equations, cases, given
-        self.size, self.pieces, self.count = (
-            equations.size,
-            given.ends.extent(0),
-            given.times.extent(0),
-        )
-        self.row = cases.variable(0, INT)
+        self.pieces, self.count = given.ends.extent(0), given.times.extent(0)
+        self.size, self.row = equations.size, cases.variable(0, INT)
         self.span = given.ends[self.pieces - 1] - given.starts[0]
 
     def run(self) -> Variable:
@@ -126,9 +122,10 @@ class _Solution(_Forward):
     result: Table
 
     def pass_time(self, step: Step, time: Lanes, row: Lanes, lanes: Lanes) -> None:
-        state = step.between((time > step.t).where((time - step.t) / step.length, 0))
+        passed = time - step.t
+        state, is_inside = step.between(passed / step.length), passed < step.length
         for i in self.cases.each(self.size):
-            self.result.store((row, i), state(i), lanes)
+            self.result.store((row, i), is_inside.where(state(i), step.new[i]), lanes)
 
     def end_piece(self, piece: Lanes, y: Array) -> None:
         for i in self.cases.each(self.size):

@@ -8,7 +8,7 @@ from typing import TypeVar
 from ppl_core import ops
 from ppl_core.graph.node import FLOAT, Node, as_node
 from ppl_core.graph.walk import toposort
-from ppl_core.ode.roots import ROOTS, or_zero
+from ppl_core.ode.powers import ROOTS, or_zero
 from ppl_core.rewrite import simplifier
 from ppl_core.rewrite.engine import Rewriter
 

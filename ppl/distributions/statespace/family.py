@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -22,7 +21,7 @@ from ppl.distributions.statespace.covariances import (
 )
 from ppl.distributions.statespace.filter import FEW_PRODUCTS, MOST_PRODUCTS, Filter
 from ppl.distributions.statespace.matrices import pattern_of, sides_of
-from ppl.distributions.statespace.parts import VAGUE, Parts
+from ppl.distributions.statespace.parts import Parts
 from ppl.distributions.statespace.system import (
     MOST_READINGS,
     System,
@@ -33,7 +32,7 @@ from ppl.distributions.statespace.system import (
 )
 from ppl.distributions.timeseries.hidden import HiddenSeries, padded
 from ppl.distributions.timeseries.steps import series_length
-from ppl.errors import user_stacklevel
+from ppl.errors import about
 from ppl_core import ops
 from ppl_core.graph.extents import current, is_same
 from ppl_core.graph.node import Node, ShapeError, constant
@@ -127,19 +126,17 @@ class LinearGaussianStateSpace(HiddenSeries, Continuous):
     at_start = tuple(_START)
     shaped_like_values = ("sigma", "obs_intercept")
     is_settled: np.ndarray
+    vague: float
+    """The deviation of the parts' default start, or infinity if there is none."""
 
     @classmethod
     def define(cls, name: str, *args: Any, **kwargs: Any) -> Node:
-        rv, parts = super().define(name, *args, **kwargs), args[0] if args else kwargs.get("parts")
-        observed = padded(kwargs.get("observed"))
-        is_default = parts is not None and any(x.has_default_start for x in parts.blocks)
-        if is_default and observed is not None and (abs(as_tensor(observed).eval()) > VAGUE).any():
-            warnings.warn(
-                f"{name!r} has values beyond {VAGUE:,.0f}, the default `initial_sigma` of its "
-                "parts, which is then not vague: rescale the values, or give a larger one",
-                stacklevel=user_stacklevel(),
-            )
-        return rv
+        parts, observed = args[0] if args else kwargs.pop("parts", None), kwargs.get("observed")
+        if isinstance(parts, Parts) and observed is not None:
+            with about(name):
+                values = known_value(as_tensor(padded(observed)))
+            parts = parts if values is None else parts.for_observations(values)
+        return super().define(name, parts, *args[1:], **kwargs)
 
     @classmethod
     def dist(
@@ -222,6 +219,7 @@ class LinearGaussianStateSpace(HiddenSeries, Continuous):
             "state_shape": (size,),
             "state_names": None if state_names is None else tuple(state_names),
             "is_settled": is_settled,
+            "vague": parts.vague if parts and parts.has_default_start else np.inf,
             "by_time": (*[name for name, (domain, _) in checked.items() if domain.ndim], *_BY_TIME),
         }
         event = (series_length(steps, 1, kwargs, 1 + is_vector), count)[: 1 + is_vector]
@@ -272,6 +270,11 @@ class LinearGaussianStateSpace(HiddenSeries, Continuous):
         return Filter(system, most_products, steady_from(system.used) if may_stop else None)
 
     def logp(self, value: Node, **params: Node) -> Node:
+        if (known := known_value(value)) is not None and (abs(known) > self.vague).any():
+            raise ValueError(
+                f"it has values beyond {self.vague:g}, the default `initial_sigma` of its parts, "
+                "which is then not vague: give a larger one"
+            )
         return sum_last(self._filter(self._system(value, params), is_sampled=True).log_densities())
 
     def logp_by_time(self, value: Node, **params: Node) -> Node:

@@ -22,7 +22,9 @@ from ppl_core.graph.node import Node, constant, scalar_of
 from ppl_core.tensor import as_tensor
 
 VAGUE = 1e6
-"""The deviation of a start of which nothing is said."""
+"""The deviation of a start of which nothing is said, in a series that has no observations."""
+_VAGUENESS = 100
+"""In one that has, it is so many times their size."""
 MOST_STATES = 1000
 
 Cells = Mapping[tuple[int, int], Number]
@@ -45,6 +47,7 @@ class Block:
     settled: int = 0
     """How many of the last states start from their stationary distribution."""
     has_default_start: bool = False
+    """If so, the variances of the other states are in units of the square of `Parts.vague`."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,12 @@ class Parts:
     """What `level` and its kin return. Add them with `+`."""
 
     blocks: tuple[Block, ...] = field(repr=False)
+    vague: float = VAGUE
+
+    def for_observations(self, values: np.ndarray) -> Parts:
+        """A start that is vague in one unit binds the series in another, or costs it its digits."""
+        size = _order_of(values)
+        return replace(self, vague=_VAGUENESS * size) if size else self
 
     def __add__(self, other: Parts) -> Parts:
         if not isinstance(other, Parts):
@@ -77,6 +86,10 @@ class Parts:
         return tuple(found)
 
     @property
+    def has_default_start(self) -> bool:
+        return any(block.has_default_start for block in self.blocks)
+
+    @property
     def is_settled(self) -> np.ndarray:
         return np.concatenate([np.arange(len(b.names))[::-1] < b.settled for b in self.blocks])
 
@@ -86,12 +99,20 @@ class Parts:
         places, entries = np.zeros((1 if is_row else size, size), int), {0.0: 0}
         offsets = itertools.accumulate([len(block.names) for block in self.blocks], initial=0)
         for block, offset in zip(self.blocks, offsets, strict=False):
+            free = len(block.names) - block.settled if block.has_default_start else 0
             for (i, j), x in getattr(block, name).items():
+                x = times(x, self.vague**2) if name == "initial_cov" and i < free else x
                 places[0 if is_row else offset + i, offset + j] = entries.setdefault(
                     x, len(entries)
                 )
         pool = ops.broadcast_together(*[ops.as_float(x) for x in entries])
         return ops.gather(ops.stack(pool, pool[0].ndim), [constant(places)], pool[0].ndim)
+
+
+def _order_of(values: np.ndarray) -> float:
+    """Round the largest size up to a power of ten, so that like data has the same start."""
+    largest = np.abs(values[np.isfinite(values)]).max(initial=0)
+    return 10.0 ** math.ceil(math.log10(largest)) if largest else 0.0
 
 
 def _plain(x: Node) -> Number:
@@ -137,7 +158,7 @@ def _block(
     initial_sigma: Any,
 ) -> Block:
     """Make a part whose first states get independent shocks with these `scales`."""
-    count, sigma = len(names), VAGUE if initial_sigma is None else initial_sigma
+    count, sigma = len(names), 1.0 if initial_sigma is None else initial_sigma
     starts = _elements("initial_sigma", sigma, count, nonnegative)
     checked = [(_scales, x if x.ndim else x[None]) for x in scales] + [
         (nonnegative, x) for x in starts
@@ -267,7 +288,11 @@ def regression(
             _elements("sigma", sigma, count, nonnegative),
         )
         transition = _diagonal([1.0] * count)
-        return Parts((_block(names, transition, design, scales, initial_mean, initial_sigma),))
+        block = _block(names, transition, design, scales, initial_mean, initial_sigma)
+        if initial_sigma is None and (known := known_value(x)) is not None:
+            sizes = [_order_of(column) or 1.0 for column in np.moveaxis(known, -1, 0)]
+            block = replace(block, initial_cov=_diagonal([size**-2 for size in sizes]))
+        return Parts((block,))
 
 
 def ar_from_partial(partial: Any) -> Node:

@@ -44,18 +44,6 @@ def _picked(observed: Any, names: list[Any]) -> Any:
     return observed[names] if set(names) <= set(getattr(observed, "columns", ())) else observed
 
 
-def _padded(observed: Any) -> Any:
-    """Fill a list of series of different lengths up to the longest, with NaN."""
-    if not isinstance(observed, list | tuple) or not all(hasattr(x, "__len__") for x in observed):
-        return observed
-    lengths = {len(x) for x in observed}
-    if len(lengths) < 2:
-        return observed
-    series = [tensor.as_tensor(x).eval().astype(float) for x in observed]
-    ends = [np.full((max(lengths) - len(x), *x.shape[1:]), np.nan) for x in series]
-    return np.stack([np.concatenate(parts) for parts in zip(series, ends, strict=True)])
-
-
 def _transitions(form: str, given: Any) -> tuple[Node, Domain]:
     matrix = tensor.as_tensor(given)
     if matrix.ndim < 2 or len(set(now(matrix.shape[-2:]))) > 1 or 0 in now(matrix.shape[-2:]):
@@ -122,7 +110,7 @@ class HiddenMarkov(HiddenSeries):
                 if set(labels) == set(given):
                     given = kwargs["emissions"] = {key: given[key] for key in labels.tolist()}
             observed = _picked(observed, list(given))
-        return super().define(name, *args, **kwargs | {"observed": _padded(observed)})
+        return super().define(name, *args, **kwargs | {"observed": observed})
 
     @classmethod
     def dist(
@@ -154,6 +142,7 @@ class HiddenMarkov(HiddenSeries):
             "support": Range(ndim=1 + len(at_a_time)),
             "dtype": INT if all(x.is_discrete for x in mixtures.values()) else FLOAT,
             "by_time": tuple(times),
+            "at_start": () if initial is None else ("initial",),
             "has_columns": has_columns,
         }
         event_shape = (_length(steps, times, 1 + len(at_a_time), kwargs), *at_a_time)

@@ -235,6 +235,19 @@ def test_bad_parts_are_refused(make, message):
         make()
 
 
-def test_values_beyond_the_default_start_get_a_warning():
-    with ppl.Model(), pytest.warns(UserWarning, match="not vague"):
-        Family("y", ss.level(1), observed=1e7 + WALK)
+def test_the_default_start_is_as_vague_in_any_units():
+    y, x = np.random.default_rng(0).normal(5, 1, (2, 30))
+
+    def log_density(unit, of_x):
+        parts = ss.level(0.3 * unit) + ss.regression(x[:, None] * of_x)
+        with ppl.Model() as model:
+            ppl.LinearGaussianStateSpace("y", parts, sigma=unit, observed=y * unit)
+        return model.logp().eval() + 30 * np.log(unit)
+
+    found = [log_density(*units) for units in ((1, 1), (1e12, 1e-6), (1e-12, 1e9))]
+    np.testing.assert_allclose(found, found[0], 1e-9)
+
+
+def test_other_values_beyond_the_default_start_are_refused():
+    with pytest.raises(ValueError, match="not vague"):
+        ppl.logp(ppl.LinearGaussianStateSpace.dist(ss.level(1), sigma=1, shape=3), [1e9] * 3)
