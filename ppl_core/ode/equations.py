@@ -87,7 +87,8 @@ class Equations(NamedTuple):
 class Operands(Generic[T]):
     """What a solve takes. The first axis of each is of systems, or has length 1.
 
-    A solution has a row for each time, then one for the end of each piece, and then a status.
+    A solution is by system and state. Along its last axis are the times, the end of each piece, and
+    a status.
     """
 
     def __init__(self, arrays: Sequence[T]) -> None:

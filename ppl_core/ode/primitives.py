@@ -38,7 +38,7 @@ def _cost(equations: Equations, given: Operands[Node]) -> float:
 def _infer_solution(_: Equations, *inputs: Node) -> tuple[Shape, str]:
     given = Operands(inputs)
     systems, size = given.initial.shape
-    return (systems, given.times.shape[1] + given.ends.shape[1] + 1, size), FLOAT
+    return (systems, size, given.times.shape[1] + given.ends.shape[1] + 1), FLOAT
 
 
 def _solution_site(node: Node) -> ops.CaseSite:

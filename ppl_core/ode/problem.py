@@ -179,6 +179,7 @@ class _Assembly:
             *blocks,
             attr=equations,
         )
+        result = ops.matrix_transpose(result)
         rows = ops.slice_axis(result, 1, 0, count)
         if not is_sorted:
             (places,) = systems.spread([sorting_order(order)])

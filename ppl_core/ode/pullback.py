@@ -64,8 +64,9 @@ class Pullback:
         given = self._given = Operands(solution.inputs)
         self._systems, self._size = given.initial.static_shape
         self._count, self._pieces = given.times.static_shape[1], given.ends.static_shape[1]
-        self._at_times = _window(cotangent, 1, 0, self._count)
-        self._at_ends = _window(cotangent, 1, self._count, self._pieces)
+        by_row = ops.matrix_transpose(cotangent)
+        self._at_times = _window(by_row, 1, 0, self._count)
+        self._at_ends = _window(by_row, 1, self._count, self._pieces)
         self._unknown_blocks = {
             k: [parameter(k, column) for column in range(x.static_shape[-1])]
             for k, x in enumerate(given.blocks)
@@ -146,14 +147,11 @@ class Pullback:
             *([constant(np.tile(np.eye(count), (systems, 1)))] if apart else []),
             attr=equations,
         )
-        rows = self._solution.static_shape[1]
-        parts = ops.reshape(result, (systems, copies, rows, equations.size // size, size))
+        rows = self._solution.static_shape[2]
+        parts = ops.reshape(result, (systems, copies, equations.size // size, size, rows))
         first = ops.take_at(parts, 0, 1)
-        if apart:
-            tangents = ops.move_axis(ops.take_at(parts, 1, 3), 1, 2)
-        else:
-            tangents = _window(first, 2, 1, count)
-        return ops.offering(tangents, self._solution, ops.take_at(first, 0, 2))
+        tangents = ops.take_at(parts, 1, 2) if apart else _window(first, 1, 1, count)
+        return ops.offering(ops.move_axis(tangents, 3, 1), self._solution, ops.take_at(first, 0, 1))
 
     def _pieces_of_times(self) -> Node:
         ends, times = (
@@ -184,7 +182,7 @@ class Pullback:
 
     def _along(self, first_row: int, times: Node, pieces: Node, cotangent: Node) -> Node:
         """A row that is taken later has moved on by its rates."""
-        y = _window(self._solution, 1, first_row, times.static_shape[1])
+        y = _window(ops.matrix_transpose(self._solution), 1, first_row, times.static_shape[1])
         values = {TIME: times} | {x: ops.take_at(y, i, 2) for i, x in enumerate(states(self._size))}
         for x in variables_of(self._equations.rates):
             if x not in values:

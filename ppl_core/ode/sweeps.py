@@ -125,11 +125,11 @@ class _Solution(_Forward):
         passed = time - step.t
         state, is_inside = step.between(passed / step.length), passed < step.length
         for i in self.cases.each(self.size):
-            self.result.store((row, i), is_inside.where(state(i), step.new[i]), lanes)
+            self.result.store((i, row), is_inside.where(state(i), step.new[i]), lanes)
 
     def end_piece(self, piece: Lanes, y: Array) -> None:
         for i in self.cases.each(self.size):
-            self.result.store((self.count + piece, i), y[i])
+            self.result.store((i, self.count + piece), y[i])
 
 
 def write_solution(
@@ -140,7 +140,7 @@ def write_solution(
     status = sweep.run().get()
     _spoil(cases, result, status > 0)
     with cases.loop(sweep.size) as i:
-        result.store((sweep.count + sweep.pieces, i), status)
+        result.store((i, sweep.count + sweep.pieces), status)
 
 
 class _Recording(_Forward):
@@ -195,7 +195,7 @@ class _Backward:
         with cases.loop(forward.pieces, down=True) as piece:
             start = _enter_piece(self.system, forward.given, piece)
             for i in cases.each(self.size):
-                y[i] = y[i] + cotangents[forward.count + piece, i]
+                y[i] = y[i] + cotangents[i, forward.count + piece]
             for i in cases.each(self.system.size, self.size):
                 y[i] = cases.number(0)
             self._cross(piece, start, cotangents)
@@ -221,7 +221,7 @@ class _Backward:
             is_moving = integrator.is_well & ~is_due & (now > 0)
             cases.stop_unless(is_due | is_moving)
             for i in cases.each(self.size):
-                y[i] = y[i] + is_due.where(cotangents[row, i], 0)
+                y[i] = y[i] + is_due.where(cotangents[i, row], 0)
             forward.row.set(row, is_due)
 
             kept = (forward.kept.get() - 1).at_least(0)
