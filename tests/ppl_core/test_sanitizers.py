@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 
+from ppl.ode import Dose, solve
 from ppl_core import native
 from ppl_core.compile import compile_graph
 from ppl_core.graph.variables import variable
@@ -60,6 +61,15 @@ def test_random_kernels_stay_within_their_arrays(seed, tmp_path):
     cost = graph.cost(graph.pool[-4:])
     kernel = compile_graph(inputs, [graph.pool[-1], *gradient(cost, inputs)]).bind()
     result = run_sanitized(kernel, [graph.rng.normal(size=x.shape) for x in inputs], tmp_path)
+    assert result.returncode == 0, result.stderr.decode()
+
+
+def test_a_solver_that_runs_out_of_steps_stays_within_its_arrays(tmp_path):
+    speeds, times = variable("speeds", [3, 1]), variable("times", [4])
+    options = {"method": "explicit", "gradient": "adjoint", "max_steps": 40}
+    y = solve(lambda t, y: -speeds * y, np.ones((3, 1)), times, events=Dose([1, 1], 1), **options)
+    kernel = compile_graph([speeds, times], gradient(y.sum(), [speeds])).bind()
+    result = run_sanitized(kernel, [np.array([1, 1e3, np.nan]), np.array([2.0, 0, 1, 2])], tmp_path)
     assert result.returncode == 0, result.stderr.decode()
 
 

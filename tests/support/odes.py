@@ -5,6 +5,7 @@ from scipy.integrate import solve_ivp
 
 import ppl
 import ppl.math as pt
+from ppl.ode import Dose, solve
 
 
 def integrated(rhs, y0, times, breaks=(), jump=lambda k, y: y, t0=0.0, method="DOP853"):
@@ -43,15 +44,30 @@ def differences(solution, point, step=1e-5):
     return sums / (2 * shifts.diagonal())
 
 
-def with_gradient(solution, size, device="cpu"):
+def with_gradient(solution, size):
     """Compile `solution(point)` and the gradient of the same weighted sum."""
     point = pt.tensor("point", shape=(size,))
     y = solution(point)
-    return ppl.function([point], [y, ppl.grad((y * weights_for(y.shape)).sum(), point)], device)
+    return ppl.function([point], [y, ppl.grad((y * weights_for(y.shape)).sum(), point)])
 
 
-def assert_matches(solution, reference, point, rtol=1e-6, atol=1e-9, device="cpu"):
-    value, gradient = with_gradient(solution, len(point), device)(point)
+def assert_matches(solution, reference, point, rtol=1e-6, atol=1e-9):
+    value, gradient = with_gradient(solution, len(point))(point)
     np.testing.assert_allclose(value, reference(np.asarray(point, float)), rtol, atol)
     expected = differences(reference, point)
     np.testing.assert_allclose(gradient, expected, 10 * rtol, rtol * abs(expected).max())
+
+
+def many_systems(count, gradient="auto"):
+    """Some are stiff, and each gets a dose."""
+    with ppl.Model() as model:
+        speeds = ppl.LogNormal("speed", shape=count) * 10.0 ** np.linspace(-1, 4, count)
+        y = solve(
+            lambda t, y: [speeds * (pt.sin(t) - y[..., 0])],
+            np.ones((count, 1)),
+            [1, 2],
+            events=Dose(1.5, 1),
+            gradient=gradient,
+        )
+        ppl.Normal("y", y, 1, observed=np.zeros((count, 2, 1)))
+    return model

@@ -22,14 +22,19 @@ NAMES = [
     "irt_2pl",
     "glmm_poisson",
 ]
+ODES = ["lynx_hare", "absorption", "population"]
 MAX_Z = 6
 MIN_ESS = 200
 """A stuck chain has so large a Monte Carlo error that any mean would pass."""
 
 
+def folder_of(shared, name):
+    return shared / ("odes" if name in ODES else "posteriors")
+
+
 def model_of(shared, name):
-    suite = runpy.run_path(str(shared / "posteriors" / "models.py"))
-    assert set(suite["MODELS"]) == set(NAMES)
+    suite = runpy.run_path(str(folder_of(shared, name) / "models.py"))
+    assert set(suite["MODELS"]) in (set(NAMES), set(ODES))
     return suite["MODELS"][name][0](ppl, suite["load"](name))
 
 
@@ -37,7 +42,7 @@ def check_against_reference(shared, name, device):
     with model_of(shared, name):
         fit = ppl.sample(random_seed=1, quiet=True, compute_convergence_checks=False, device=device)
 
-    text = (shared / "posteriors" / "reference" / f"{name}.json").read_text()
+    text = (folder_of(shared, name) / "reference" / f"{name}.json").read_text()
     for label, reference in json.loads(text)["variables"].items():
         variable, _, index = label.partition("[")
         element = [int(i) for i in index.rstrip("]").split(",") if i]

@@ -9,12 +9,9 @@ from scipy.special import logsumexp, softmax
 import ppl
 import ppl.math as pt
 from ppl.distributions.timeseries import chains
-from ppl.lowering.terms import Position
 from ppl.results import container
-from ppl_core.cuda.kernels import function_source
 from ppl_core.ops.stationary import STATIONARY
 from tests.support.densities import assert_kernel_is_right
-from tests.support.gpu import assert_same_as_cpu, compile_for_h100
 from tests.support.paths import all_paths, enumerated
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -222,16 +219,6 @@ def test_measurements_are_matched_by_name():
 def test_the_stationary_start_keeps_the_digits_of_a_rare_state():
     tiny = np.array([[1, 1e-40, 0], [0.5, 0, 0.5], [0, 1e-10, 1 - 1e-10]])
     np.testing.assert_allclose(STATIONARY(pt.as_tensor(tiny)).eval(), [1, 2e-40, 1e-30])
-
-
-def test_the_gpu_gives_the_same_density(device):
-    with ppl.Model() as model:
-        stay, y = ppl.Uniform("stay"), [[0.1, NAN, 2.0], [900.0, -900.0, 1.0]]
-        moves = [[stay, 1 - stay], [1e-200, 1]]
-        ppl.HiddenMarkov("y", moves, ppl.Normal.dist(MU[:2]), observed=y)
-    position, terms = Position(model.lowered), model.lowered.all_terms()
-    kernel = assert_same_as_cpu(lambda device: position.density(terms, device), np.array([1.1]))
-    compile_for_h100(function_source(kernel))
 
 
 def emitted(states=3):

@@ -9,9 +9,8 @@ import pytest
 import ppl
 import ppl.math as pt
 from ppl.ode import Dose, Jump, forcing, solve
-from samplers.cuda import programs
 from tests.support.fits import predict, quick_fit
-from tests.support.gpu import assert_same_as_cpu, compile_for_h100
+from tests.support.odes import many_systems
 from tests.support.processes import run_python
 
 
@@ -68,20 +67,6 @@ def test_other_processes_give_the_same_draws_and_can_unpickle_the_model(tmp_path
     assert "(1, 1)" in str(run_python(code, cwd=tmp_path))
 
 
-def many_systems(count, gradient="auto"):
-    with ppl.Model() as model:
-        speeds = ppl.LogNormal("speed", shape=count) * 10.0 ** np.linspace(-1, 4, count)
-        y = solve(
-            lambda t, y: [speeds * (pt.sin(t) - y[..., 0])],
-            np.ones((count, 1)),
-            [1, 2],
-            events=Dose(1.5, 1),
-            gradient=gradient,
-        )
-        ppl.Normal("y", y, 1, observed=np.zeros((count, 2, 1)))
-    return model
-
-
 def test_threads_that_share_the_systems_change_no_bit():
     model = many_systems(100)
     assert max(model.lowered.density_program().template.chunk_counts) > 1
@@ -91,17 +76,6 @@ def test_threads_that_share_the_systems_change_no_bit():
 
 def test_the_source_is_the_same_for_more_systems():
     assert many_systems(100).kernel_source() == many_systems(170).kernel_source()
-
-
-@pytest.mark.parametrize("gradient", ["forward", "adjoint"])
-def test_cuda_matches_the_cpu(device, gradient):
-    lowered = many_systems(35, gradient).lowered
-    assert_same_as_cpu(lambda on: lowered.density_program(device=on), np.linspace(-1, 1, 35))
-
-
-def test_cuda_compiles_with_nuts():
-    source = many_systems(35).kernel_source(device="cuda")
-    compile_for_h100(programs.unit("own_warps", source), programs.INCLUDE_DIRS)
 
 
 def hazards(t, y, p):

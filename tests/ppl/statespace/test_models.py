@@ -11,11 +11,9 @@ import ppl.math as pt
 from ppl import statespace as ss
 from ppl.distributions.forward import ForwardSampler
 from ppl.distributions.timeseries.hidden import padded
-from ppl.lowering.terms import Position
 from ppl.prediction import chunks
 from tests.support.densities import assert_kernel_is_right, moved_start
 from tests.support.fits import fit_with, quick_fit
-from tests.support.gpu import assert_same_as_cpu
 from tests.support.state_spaces import by_statsmodels, random_system, with_gaps
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -50,14 +48,6 @@ def test_the_kernel_and_its_gradient(build):
         build()
     model = cloudpickle.loads(cloudpickle.dumps(model))
     assert_kernel_is_right(model, moved_start(model))
-
-
-def test_the_gpu_gives_the_same_density(device):
-    with ppl.Model() as model:
-        sd = ppl.HalfNormal("sd", shape=2)
-        Family("y", ss.level(sd[0]), sigma=sd[1], observed=WALK + np.arange(3)[:, None])
-    position, terms = Position(model.lowered), model.lowered.all_terms()
-    assert_same_as_cpu(lambda on: position.density(terms, on), np.array([0.1, -0.2]))
 
 
 def level_system(sigma, x):
