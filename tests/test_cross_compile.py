@@ -23,7 +23,7 @@ TARGETS = {
 
 
 def mixed_model():
-    """Matrix products, scatter-adds, special functions and a factorisation in one kernel."""
+    """Matrix products, scatter-adds, special functions, a factorisation and a solver."""
     rng = np.random.default_rng(0)
     x, group = rng.normal(size=(200, 3)), rng.integers(5, size=200)
     with ppl.Model() as model:
@@ -32,6 +32,8 @@ def mixed_model():
         effects = ppl.StudentT("effects", nu=scale + 2, mu=0, sigma=1, shape=5)
         predictor = x @ slopes + effects[group]
         ppl.Bernoulli("yes", logit_p=predictor, observed=rng.integers(2, size=200))
+        decay = ppl.ode.solve(lambda t, y: -scale * y, 1.0, [1.0], method="explicit")
+        ppl.Normal("decay", decay, observed=[0.5])
         counts = rng.poisson(3, size=200)
         ppl.NegativeBinomial("counts", mu=ppl.math.exp(predictor), alpha=scale, observed=counts)
     return model

@@ -96,7 +96,8 @@ class Parts:
     def matrix(self, name: str) -> Node:
         """Join the parts' matrices of one name. A vector is a row."""
         size, is_row = len(self.names), name in ("design", "initial_mean")
-        places, entries = np.zeros((1 if is_row else size, size), int), {0.0: 0}
+        places = np.zeros((1 if is_row else size, size), int)
+        entries: dict[Number, int] = {0.0: 0}
         offsets = itertools.accumulate([len(block.names) for block in self.blocks], initial=0)
         for block, offset in zip(self.blocks, offsets, strict=False):
             free = len(block.names) - block.settled if block.has_default_start else 0

@@ -22,7 +22,14 @@ def test_doses_with_an_unknown_lag_and_share_for_each_patient(gradient):
     def solution(p):
         doses = Dose(given + p[2], p[3] * amounts)
         return solve(
-            absorption, [0, 0], times, [p[0], p[1]], rtol=1e-10, events=doses, gradient=gradient
+            absorption,
+            [0, 0],
+            times,
+            [p[0], p[1]],
+            rtol=1e-10,
+            events=doses,
+            method="explicit",
+            gradient=gradient,
         )
 
     def exact(p):
@@ -52,7 +59,14 @@ def test_infusions_beside_boluses_and_a_transfer(gradient):
         doses = Dose([1, 2, 6], [4, 3, 5], state=[1, 0, 0], duration=p[2] * np.array([1, 0, 0.001]))
         events = [doses, Jump([p[3]], move, args=[p[4]])]
         return solve(
-            absorption, [1, 0], times, [p[0], p[1]], rtol=1e-10, events=events, gradient=gradient
+            absorption,
+            [1, 0],
+            times,
+            [p[0], p[1]],
+            rtol=1e-10,
+            events=events,
+            method="explicit",
+            gradient=gradient,
         )
 
     def reference(p):
@@ -75,7 +89,12 @@ def test_forcing_with_unknown_values(gradient):
     def solution(p):
         inflow, leak = forcing(knots[::-1], p[::-1]), forcing(knots, p, "constant")
         return solve(
-            lambda t, y: inflow(t) - leak(t) * y / 9, 0.0, times, rtol=1e-10, gradient=gradient
+            lambda t, y: inflow(t) - leak(t) * y / 9,
+            0.0,
+            times,
+            rtol=1e-10,
+            method="explicit",
+            gradient=gradient,
         )
 
     def reference(p):
