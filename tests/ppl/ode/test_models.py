@@ -115,6 +115,16 @@ def test_a_fit_rejects_failures_and_says_how_often_and_why(parameters, t0, words
     assert f"'x' took in about {count} of 200 draws" in message
 
 
+def test_a_failure_is_rejected_even_if_a_switch_hides_its_nan():
+    with ppl.Model(), pytest.warns(ppl.ConvergenceWarning) as caught:
+        x = ppl.Normal("x")
+        y = solve(lambda t, y: x * y**2, 1.0, [3.0])
+        ppl.Potential("solved", 1e-30 * pt.switch(y > 0, y, 1.0))
+        fit = quick_fit(compute_convergence_checks=True)
+    assert fit["posterior"]["x"].max() <= 1 / 3
+    assert [("blew up" in str(x.message)) for x in caught if "solve" in str(x.message)] == [True]
+
+
 def test_predictive_draws_name_a_failure():
     y = solve(hazards, [1.0], [3], (pt.stack([ppl.Normal.dist(), 0, 0]),), method="explicit")
     with pytest.raises(ValueError, match="blew up"):
