@@ -19,6 +19,7 @@ from ppl_core.loops.lower import Lowering
 from ppl_core.loops.target import target_of
 from ppl_core.loops.unrolled import Unrolled, choose_unrolled
 from ppl_core.native import system
+from ppl_core.ops.markers import fatal_failures
 from ppl_core.ops.reduction import MATMUL
 from ppl_core.ops.trimmed import refuse_varying
 from ppl_core.render.cuda import render_cuda
@@ -87,7 +88,8 @@ def compile_density(
 ) -> Program:
     """Compile the sum of all elements of `terms`, and its gradient in `position`."""
     _check_compilable([position, *inputs], terms)
-    outputs = rewritten_density(position, terms, device)
+    vetoes = [ops.where(ops.any(codes), -np.inf, 0.0) for codes in fatal_failures(terms)]
+    outputs = rewritten_density(position, [*terms, *vetoes], device)
     unrolled = Unrolled() if target_of(device).lanes_are_threads else choose_unrolled(outputs)
     return _lower([position, *inputs], outputs, device, unrolled)
 

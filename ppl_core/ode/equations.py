@@ -108,17 +108,21 @@ FAILURES = (
     ops.Failure(
         "`ppl.ode.solve` needed more than `max_steps` steps",
         "raise `max_steps`, or give the unknowns priors that keep the rates plausible",
+        is_fatal=True,
     ),
     ops.Failure(
         "the rates in `ppl.ode.solve` were not finite",
         "look for a logarithm, root or power of a state that reaches 0, or a division by one",
+        is_fatal=True,
     ),
     ops.Failure(
         "the solution of `ppl.ode.solve` blew up, or changed too abruptly for any step",
         "give the unknowns priors that keep it finite",
+        is_fatal=True,
     ),
     ops.Failure(
         "a time or an event of `ppl.ode.solve` lay before `t0`",
         "give the unknown times priors that keep them from `t0` on",
+        is_fatal=True,
     ),
 )

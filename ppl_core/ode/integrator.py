@@ -18,8 +18,7 @@ SHORTEST_STEP, SHORTEST_FIRST_STEP = 1e-15, 1e-30
 """As shares of the time so far, and of the step that was tried first."""
 FORGIVEN_STEP = 1e-9
 """As a share of the way. The derivatives of a root may be singular, and get no shorter steps."""
-LEAST_SCALE = 1e-20
-NOTABLE_GROWTH = 1.001
+LEAST_SCALE, OVERFLOWING = 1e-20, 1e250
 STIFF_STEP = 2.5
 """In units of the fastest time scale. The explicit method is unstable beyond about 3.3."""
 STEPS_TO_SWITCH = 12
@@ -65,8 +64,7 @@ class Integrator:
         self._steps, self._peak = cases.variable(0, INT), cases.variable(LEAST_SCALE)
         self._is_moving = cases.variable(False, BOOL)
         self._is_stiff = cases.variable(options.method == "stiff", BOOL)
-        self._doubts = cases.variable(0)
-        self._size, self._is_growing = cases.variable(0), cases.variable(False, BOOL)
+        self._doubts, self._size = cases.variable(0), cases.variable(0)
 
     @property
     def is_well(self) -> Lanes:
@@ -148,7 +146,6 @@ class Integrator:
         self._t.set(end, accepted)
         self._plan(step, is_finite.where(worst.get(), 1e10), accepted, stepping)
         self._is_moving.set(False, accepted & (end >= duration))
-        self._is_growing.set(largest.get() > self._size.get() * NOTABLE_GROWTH, accepted)
         self._size.set(largest.get(), accepted)
         self._give_up(stepping & self._is_moving.get(), is_finite)
         if switches and isinstance(step, RosenbrockStep):
@@ -178,8 +175,7 @@ class Integrator:
     def _give_up(self, going_on: Lanes, is_finite: Lanes) -> None:
         is_stuck = ~(self._planned.get() > self._t.get() * SHORTEST_STEP + self._shortest)
         fails = going_on & (is_stuck | (self._steps.get() >= self._limit))
-        # Close to a pole the last tries overflow too, but even the shortest steps still grew.
-        cause = (is_finite | self._is_growing.get()).where(BLOW_UP, NOT_FINITE)
+        cause = (is_finite | (self._size.get() > OVERFLOWING)).where(BLOW_UP, NOT_FINITE)
         self.status.set(is_stuck.where(cause, TOO_MANY_STEPS), fails)
         self._is_moving.set(False, fails)
 

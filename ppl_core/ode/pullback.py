@@ -103,17 +103,13 @@ class Pullback:
 
     def _by_piece(self, directions: Directions, whole: Directions) -> tuple[Directions, Node]:
         """Return the cotangents by system, piece and direction, in the cheapest way."""
-        equations, systems, wanted = (
-            self._equations,
-            self._systems,
-            self._equations.options.gradient,
-        )
+        equations, systems = self._equations, self._systems
+        wanted = equations.options.gradient
         one_each = with_tangents(equations, directions, len(self._given.blocks))
         costs = {"apart": stage_cost(one_each.rates, systems * len(directions))}
         if len(directions) <= CPU.block:
-            costs["together"] = stage_cost(
-                with_tangents(equations, directions, None).rates, systems
-            )
+            all_in_one = with_tangents(equations, directions, None)
+            costs["together"] = stage_cost(all_in_one.rates, systems)
         tape = min(systems, CPU.block) * equations.options.max_steps * equations.size
         if wanted != "forward" and adjoint.COEFFICIENTS * tape <= LARGEST_TAPE:
             backward = stage_cost(adjoint.equations_of(equations, whole, TIME).rates, systems)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl_core.graph.node import Node, Op, Shape
+from ppl_core.graph.walk import is_data, toposort
 from ppl_core.ops.shape import fill_batches
 
 
@@ -17,6 +18,8 @@ class Failure(NamedTuple):
     what: str
     """A clause, such as "`ppl.ode.solve` took too many steps"."""
     remedy: str
+    is_fatal: bool = False
+    """Whether it spoils the gradient even where a `switch` passes over its NaN."""
 
 
 def _like_first(_: object, x: Node, *others: Node) -> tuple[Shape, str]:
@@ -45,6 +48,12 @@ def may_fail(result: Node, codes: Node, failures: Sequence[Failure]) -> Node:
 def failures_among(marker: Node, codes: np.ndarray) -> list[Failure]:
     """Read the values of the codes that a `may_fail` was given."""
     return [marker.attr[int(code) - 1] for code in np.unique(codes) if code]
+
+
+def fatal_failures(outputs: Sequence[Node]) -> list[Node]:
+    """List the codes of the solvers whose failures leave no gradient."""
+    markers = [x for x in toposort(outputs, is_data) if x.op is MAY_FAIL and not x.loops]
+    return [x.inputs[1] for x in markers if any(failure.is_fatal for failure in x.attr)]
 
 
 def offering(x: Node, wanted: Node, by_product: Node) -> Node:

@@ -67,7 +67,9 @@ def _resolve(recipe: _Recipe, *inputs: Node) -> Node | None:
         return None
     if any(x.attr.value is not None for x in variables_of(operands)):
         return None
-    return recipe.build(*operands)
+    built = recipe.build(*operands)
+    # Building finds mistakes, but may use up a constant in which `grad` is asked for later.
+    return None if all(x.is_data for x in operands) else built
 
 
 def _infer(recipe: _Recipe, *inputs: Node) -> tuple[Shape, str]:

@@ -179,6 +179,12 @@ def test_second_derivatives():
     np.testing.assert_allclose(ppl.function([k], pt.hessian(y, k))([a, b]), expected, 1e-7)
 
 
+def test_the_gradient_in_a_constant():
+    k = pt.as_tensor([1.0, 0.5])
+    y = solve(lambda t, y: -k[0] * k[1] * y, 1.0, [2.0], rtol=1e-9, method="explicit")
+    np.testing.assert_allclose(ppl.grad(y[0], k).eval(), np.array([-1, -2]) / np.e, 1e-7)
+
+
 def test_lengths_that_only_a_call_gives():
     start, times, k = pt.vector("start"), pt.vector("times"), pt.scalar("k")
     y = solve(lambda t, y: -k * y, start, times, rtol=1e-9)
