@@ -17,6 +17,7 @@ from scipy import sparse
 
 from ppl_core import ops
 from ppl_core.graph.evaluate import evaluate
+from ppl_core.graph.extents import has_literal_shape
 from ppl_core.graph.node import Node
 from ppl_core.graph.walk import is_data, toposort
 from ppl_core.ops.axes import LABEL
@@ -129,10 +130,6 @@ def _through(node: Node, place: int, x: _Array) -> _Array:
     if op in (CHOLESKY, SOLVE, SOLVE_LOWER):  # the columns of a right-hand side stay apart
         return x.mixed([last - 1] if place else [last - 1, last]).spread(shape)
     raise _Tied
-
-
-def has_literal_shape(node: Node) -> bool:
-    return all(isinstance(n, int) for n in node.shape)
 
 
 def _links_of(node: Node, known: dict[Node, Links | Whole]) -> Links | Whole:

@@ -14,10 +14,11 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from ppl.discrete.dependence import Links, Whole, has_literal_shape
+from ppl.discrete.dependence import Links, Whole
 from ppl.discrete.sites import Unknown
 from ppl.discrete.thresholds import Threshold, threshold_of
 from ppl_core import ops
+from ppl_core.graph.extents import has_literal_shape
 from ppl_core.graph.node import INT, Node, constant
 from ppl_core.graph.walk import is_data, substitute, toposort
 from ppl_core.ops.cumulative import cumulative_sum

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ppl.definition.entries import Free
-from ppl.discrete.dependence import dependence, has_literal_shape
+from ppl.discrete.dependence import dependence
 from ppl.discrete.marginalization import choose_blocks
 from ppl.discrete.sites import Unknown, factors_of, unknowns_of
 from ppl.discrete.stepping import Step
@@ -19,6 +19,7 @@ from ppl.lowering.terms import Lowered, Position
 from ppl_core import ops
 from ppl_core.compile import Program
 from ppl_core.graph.evaluate import evaluate
+from ppl_core.graph.extents import has_literal_shape
 from ppl_core.graph.node import INT, Node, ShapeError
 from ppl_core.graph.variables import variable
 from ppl_core.graph.walk import is_data, substitute, toposort

@@ -25,7 +25,7 @@ from ppl_core.graph.node import Node, ShapeError, Slot, UnboundError
 from ppl_core.graph.variables import variable
 from ppl_core.graph.walk import is_data, toposort, variables_of
 from ppl_core.ops.loop import LOOP, parts_of
-from ppl_core.ops.markers import MAY_FAIL, failures_among
+from ppl_core.ops.markers import failure_markers, failures_among
 from ppl_core.ops.trimmed import refuse_varying
 from ppl_core.tensor import as_tensor
 from ppl_core.transforms.vectorize import vectorize
@@ -193,10 +193,9 @@ class _Draw:
                 ]
 
     def _failures(self, stacks: Stacks, count: int) -> Iterator[str]:
-        for node in toposort(_tensors_of(self.distribution), is_data):
-            if node.op is MAY_FAIL and not node.loops:
-                (codes,) = StackEvaluator(node.inputs[1:])(stacks, count)
-                yield from (f"{x.what}; {x.remedy}" for x in failures_among(node, codes))
+        for node in failure_markers(_tensors_of(self.distribution)):
+            (codes,) = StackEvaluator(node.inputs[1:])(stacks, count)
+            yield from (f"{x.what}; {x.remedy}" for x in failures_among(node, codes))
 
     def holds(self, stacks: Stacks, draws: np.ndarray) -> np.ndarray:
         """Test each case of each draw against the constraint."""

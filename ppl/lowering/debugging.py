@@ -19,7 +19,7 @@ from ppl_core.derivatives import grad
 from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.node import FLOAT, Node
 from ppl_core.graph.walk import is_data, toposort, variables_of
-from ppl_core.ops.markers import MAY_FAIL, failures_among
+from ppl_core.ops.markers import failure_markers, failures_among
 
 
 class At:
@@ -43,9 +43,8 @@ class At:
 
 def failures_in(term: Node, at: At) -> Iterator[tuple[Node, ops.Failure]]:
     """Go through the solvers under a lowered term that give up, with their results."""
-    for node in toposort([term], is_data):
-        if node.op is MAY_FAIL and not node.loops:
-            yield from ((node, x) for x in failures_among(node, at(node.inputs[1])[0]))
+    for node in failure_markers([term]):
+        yield from ((node, x) for x in failures_among(node, at(node.inputs[1])[0]))
 
 
 def _place(entry: Entry) -> str:

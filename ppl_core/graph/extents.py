@@ -39,6 +39,10 @@ def current_shape(node: Node) -> tuple[int | None, ...]:
     return tuple([current(n) for n in node.shape])
 
 
+def has_literal_shape(node: Node) -> bool:
+    return all(isinstance(n, int) for n in node.shape)
+
+
 def is_same(a: Extent, b: Extent) -> bool:
     """Whether two lengths are equal under any data."""
     return a is b or (isinstance(a, int) and isinstance(b, int) and a == b)

@@ -138,7 +138,7 @@ class Table:
         self, cases: Cases, start: Pointer, shape: Sequence[int], dtype: str, case: Lanes | None
     ) -> None:
         """With no `case`, all cases share it."""
-        self.shape, self.dtype, self.is_shared = tuple(shape[1:]), dtype, case is None
+        self.shape, self.dtype = tuple(shape[1:]), dtype
         self.changes = False
         """Whether it is read anew at each use, as it must be if it is written."""
         self._cases, self._start, self._case = cases, start, case or 0

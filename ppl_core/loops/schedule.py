@@ -37,7 +37,7 @@ MAX_GROUP_DEPTH = 90
 MANY_ROWS = 64
 UNROLLED_IN_SHORT, UNROLLED_IN_REPEATED, UNROLLED_IN_LONG = 20, 100, 340
 """Instructions that unrolling may add to a loop of few rows, in a recurrence, or of many."""
-_SIZE_OF_CALL, _SIZE_BY_LANE = 24, 20
+SIZE_OF_CALL, _SIZE_BY_LANE = 24, 20
 MAX_RECOMPUTED = 4
 """Operations that cost less than storing an array, loading it and finding it room in the cache."""
 MAX_DELAYS = 8
@@ -99,7 +99,7 @@ def code_size(group: Group, unroll_limit: int) -> float:
         extents = inner_shape(space_of(node))
         copies = math.prod(extents[axis] for axis in unrolled_axes(extents, unroll_limit))
         by_lane = goes_by_lane(node, group.rows)
-        size += copies * (_SIZE_BY_LANE if by_lane else min(_unit_cost(node), _SIZE_OF_CALL))
+        size += copies * (_SIZE_BY_LANE if by_lane else min(_unit_cost(node), SIZE_OF_CALL))
     return size
 
 

@@ -13,6 +13,7 @@ from ppl_core.graph.node import BOOL, FLOAT, INT, Node, scalar_of
 from ppl_core.graph.walk import toposort
 from ppl_core.loops.builder import Builder
 from ppl_core.loops.ir import Buffer, Pointer, Subroutine, Value
+from ppl_core.loops.schedule import SIZE_OF_CALL
 
 Place = tuple[Hashable, int]
 """Which array holds a value, and where."""
@@ -20,13 +21,12 @@ RESULTS, SPILLED = "results", "spilled"
 """The array for the outputs, and that for what one subroutine leaves to a later one."""
 
 _LONGEST = 400
-_SIZE_OF_CALL = 24
 
 
 def code_size(nodes: Sequence[Node]) -> float:
     """Roughly, in machine instructions."""
     ops_used = [x.op for x in nodes if isinstance(x.op, ops.Elementwise)]
-    return sum(1 if op.cost <= ops.sqrt.cost else _SIZE_OF_CALL for op in ops_used)
+    return sum(1 if op.cost <= ops.sqrt.cost else SIZE_OF_CALL for op in ops_used)
 
 
 class _Part:

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from ppl_core import ops
 from ppl_core.graph.node import Node
 from ppl_core.graph.walk import rebuild, toposort, variables_of
+from ppl_core.ops.elementwise import finite_or_zero
 
 ROOTS = (ops.power, ops.sqrt)
 
@@ -20,15 +21,11 @@ def has_roots(rates: Sequence[Node]) -> bool:
     return any(x.attr.kind in ("state", "segment") for x in variables_of(bases))
 
 
-def or_zero(x: Node) -> Node:
-    return ops.where(ops.isfinite(x), x, 0.0)
-
-
 def with_finite_roots(outputs: Sequence[Node]) -> list[Node]:
     """An interpolant may dip below 0 where the solution does not."""
 
     def visit(x: Node, old: Node) -> Node:
         is_slope = old.op is ops.divide and old.inputs[1].op is ops.sqrt
-        return or_zero(x) if old.op in ROOTS or is_slope else x
+        return finite_or_zero(x) if old.op in ROOTS or is_slope else x
 
     return rebuild(outputs, visit)

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from ppl_core import ops
-from ppl_core.graph.node import Node, as_node, constant, scalar_of
+from ppl_core.graph.node import FLOAT, Node, as_node, constant, scalar_of
 from ppl_core.graph.walk import is_data, toposort
 from ppl_core.ode.equations import TIME
 from ppl_core.ode.systems import Systems
@@ -43,7 +43,7 @@ def can_take_apart(node: Node) -> bool:
 
 def pick(index: Node, choices: Sequence[Node]) -> Node:
     """Select by comparing. An index out of range gives NaN, or a last choice that is no float."""
-    picked = as_node(math.nan) if choices[-1].dtype == TIME.dtype else choices[-1]
+    picked = as_node(math.nan) if choices[-1].dtype == FLOAT else choices[-1]
     for number, choice in enumerate(choices):
         picked = ops.where(ops.equal(index, number), choice, picked)
     return picked

@@ -12,9 +12,10 @@ from ppl_core.loops.cases import Array, Cases, Lanes, Position
 from ppl_core.ode import tableaus
 from ppl_core.ode.elimination import Elimination
 from ppl_core.ode.equations import TIME, place_of, states, symbol
-from ppl_core.ode.powers import has_roots, or_zero
+from ppl_core.ode.powers import has_roots
 from ppl_core.ode.tableaus import DORMAND_PRINCE, RODAS, RODAS_GAMMA, Tableau
 from ppl_core.ode.tangents import tangents_of
+from ppl_core.ops.elementwise import finite_or_zero
 from ppl_core.rewrite import expand, simplifier
 from ppl_core.rewrite.engine import Rewriter
 
@@ -53,7 +54,9 @@ class System:
         """Each rate's slopes in the states, by their numbers, and in the time."""
         seeds = {x: {i: as_node(1.0)} for i, x in enumerate([TIME, *states(self.size)], _IN_TIME)}
         rows = tangents_of(self.rates, seeds)
-        return [{j: or_zero(x) for j, x in row.items()} for row in rows] if self.has_roots else rows
+        if not self.has_roots:
+            return rows
+        return [{j: finite_or_zero(x) for j, x in row.items()} for row in rows]
 
 
 @dataclass

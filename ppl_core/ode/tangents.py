@@ -8,7 +8,8 @@ from typing import TypeVar
 from ppl_core import ops
 from ppl_core.graph.node import FLOAT, Node, as_node
 from ppl_core.graph.walk import toposort
-from ppl_core.ode.powers import ROOTS, or_zero
+from ppl_core.ode.powers import ROOTS
+from ppl_core.ops.elementwise import finite_or_zero
 from ppl_core.rewrite import simplifier
 from ppl_core.rewrite.engine import Rewriter
 
@@ -26,7 +27,7 @@ def _pushed(node: Node, place: int, tangents: Sequence[Node]) -> Iterator[Node |
     assert isinstance(op, ops.Elementwise)
     slope = op.derivatives(node)[place]
     if op in ROOTS:
-        slope = or_zero(as_node(slope))  # type: ignore[arg-type]
+        slope = finite_or_zero(as_node(slope))  # type: ignore[arg-type]
     scale = ops.multiply if op in _SMOOTH else ops.mul0
     return (None if slope is None else scale(tangent, as_node(slope)) for tangent in tangents)
 

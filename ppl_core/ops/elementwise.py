@@ -231,6 +231,10 @@ arccosh = elementwise("arccosh", np.arccosh, lambda out, _: 1.0 / sinh(out), cos
 arctanh = elementwise("arctanh", np.arctanh, lambda _, x: 1.0 / ((1.0 - x) * (1.0 + x)), cost=99)
 
 
+def finite_or_zero(x: Operand) -> Node:
+    return where(isfinite(x), x, 0.0)
+
+
 def _decay(x: Node) -> Node:
     """exp(-|x|): the one exponential behind sigmoid, softplus and logaddexp of x and of -x."""
     while x.op is negative:

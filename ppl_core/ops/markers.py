@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -45,6 +45,11 @@ def may_fail(result: Node, codes: Node, failures: Sequence[Failure]) -> Node:
     return MAY_FAIL(result, codes, attr=tuple(failures))
 
 
+def failure_markers(outputs: Iterable[Node]) -> list[Node]:
+    """List the `may_fail` nodes outside loops, whose codes can be evaluated alone."""
+    return [x for x in toposort(outputs, is_data) if x.op is MAY_FAIL and not x.loops]
+
+
 def failures_among(marker: Node, codes: np.ndarray) -> list[Failure]:
     """Read the values of the codes that a `may_fail` was given."""
     return [marker.attr[int(code) - 1] for code in np.unique(codes) if code]
@@ -52,7 +57,7 @@ def failures_among(marker: Node, codes: np.ndarray) -> list[Failure]:
 
 def fatal_failures(outputs: Sequence[Node]) -> list[Node]:
     """List the codes of the solvers whose failures leave no gradient."""
-    markers = [x for x in toposort(outputs, is_data) if x.op is MAY_FAIL and not x.loops]
+    markers = failure_markers(outputs)
     return [x.inputs[1] for x in markers if any(failure.is_fatal for failure in x.attr)]
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 
 from ppl_core import ops
+from ppl_core.graph.extents import has_literal_shape
 from ppl_core.graph.node import Node, Op, scalar_of
 from ppl_core.ops.axes import LABEL, REARRANGE
 from ppl_core.ops.indexing import GATHER
@@ -16,13 +17,9 @@ from ppl_core.ops.trimmed import TRIM
 from ppl_core.rewrite.engine import Rules
 
 
-def is_static(node: Node) -> bool:
-    return all(isinstance(n, int) for n in node.shape)
-
-
 def _empty(node: Node) -> Node | None:
     """An empty tensor becomes data, so every loop in a kernel runs at least once."""
-    if 0 in node.shape and node.op is not LOOP and not node.is_data and is_static(node):
+    if 0 in node.shape and node.op is not LOOP and not node.is_data and has_literal_shape(node):
         return ops.zeros(node.shape, node.dtype)
     return None
 
@@ -54,7 +51,7 @@ def _broadcast(node: Node) -> Node | None:
         return _unbroadcast(x)
     if x.ndim and all(n == 1 for n in x.shape):
         return ops.rearrange(x, [])
-    if is_static(node) and is_static(x) and x.static_size == node.static_size > 0:
+    if has_literal_shape(node) and has_literal_shape(x) and x.static_size == node.static_size > 0:
         return _at_full_rank(node)
     return None
 
@@ -101,8 +98,10 @@ def _slice(node: Node) -> Node | None:
         inner = _at_full_rank(x)
         if inner.shape[axis] == 1:
             return inner
-        return ops.slice_axis(inner, axis, start, length, step) if is_static(inner) else None
-    if x.op is CONCATENATE and x.attr == axis and step == 1 and is_static(x):
+        return (
+            ops.slice_axis(inner, axis, start, length, step) if has_literal_shape(inner) else None
+        )
+    if x.op is CONCATENATE and x.attr == axis and step == 1 and has_literal_shape(x):
         for piece in x.inputs:
             if start >= 0 and start + length <= piece.static_shape[axis]:
                 return ops.slice_axis(piece, axis, start, length)
@@ -153,12 +152,12 @@ def _reduce(node: Node) -> Node | None:
         return reduce(op, x.inputs[0], [*x.attr, *[kept[axis] for axis in axes]])
     if x.op is REARRANGE and x.inputs[0].op is op:
         return _reduce_before_rearranging(op, x, axes)
-    if x.op is not BROADCAST or not is_static(x) or not x.static_size:
+    if x.op is not BROADCAST or not has_literal_shape(x) or not x.static_size:
         return None
     inner = _at_full_rank(x)
     if op in (MAX, MIN):
         return reduce(op, inner, axes)
-    if op is not SUM or not is_static(inner):
+    if op is not SUM or not has_literal_shape(inner):
         return None
     repeats = [x.static_shape[axis] for axis in axes if inner.shape[axis] == 1]
     return functools.reduce(ops.multiply, repeats, ops.sum(inner, axes))
@@ -166,7 +165,7 @@ def _reduce(node: Node) -> Node | None:
 
 def _sum_to(node: Node) -> Node | None:
     x = node.inputs[0]
-    return ops.sum_to(x, node.shape) if is_static(node) and is_static(x) else None
+    return ops.sum_to(x, node.shape) if has_literal_shape(node) and has_literal_shape(x) else None
 
 
 RULES: Rules = [

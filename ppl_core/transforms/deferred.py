@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ppl_core.graph.evaluate import evaluate
-from ppl_core.graph.extents import as_shape
+from ppl_core.graph.extents import as_shape, has_literal_shape
 from ppl_core.graph.node import FLOAT, Extent, Node, Op, Shape, constant
 from ppl_core.graph.variables import variable
 from ppl_core.graph.walk import substitute, variables_of
@@ -57,13 +57,9 @@ class _Stacked:
         return vectorize([self.build(*leaves)], stacks, next(iter(stacks.values())).shape[0])[0]
 
 
-def _is_settled(x: Node) -> bool:
-    return all(isinstance(n, int) for n in x.shape)
-
-
 def _resolve(recipe: _Recipe, *inputs: Node) -> Node | None:
     operands = inputs[: recipe.operands]
-    if not all(map(_is_settled, operands)) or any(x.varies for x in inputs if x.is_length):
+    if not all(map(has_literal_shape, operands)) or any(x.varies for x in inputs if x.is_length):
         return None
     if any(x.attr.value is not None for x in variables_of(operands)):
         return None

@@ -12,7 +12,7 @@ from ppl_core.graph.node import FLOAT, Node, scalar_of
 from ppl_core.graph.variables import variable
 from ppl_core.graph.walk import substitute, toposort
 from ppl_core.ops.axes import LABEL
-from ppl_core.ops.elementwise import Elementwise
+from ppl_core.ops.elementwise import Elementwise, finite_or_zero
 from ppl_core.ops.loop import FINAL, HISTORY, Equations, Loop, parts_of
 from ppl_core.ops.shape import BROADCAST
 from ppl_core.transforms.implicit import through_equations
@@ -90,7 +90,7 @@ def _through(node: Node, cotangent: Node, masked: bool, live: set[Node]) -> Pair
         if pulled is None:
             partials = op.derivatives(node)
             if masked and _is_outer_product(node):
-                scale, partials = ops.multiply, [_finite(x) for x in node.inputs[::-1]]
+                scale, partials = ops.multiply, [finite_or_zero(x) for x in node.inputs[::-1]]
             pulled = [
                 scale(cotangent, d) if d is not None and x in live else None
                 for x, d in zip(node.inputs, partials, strict=True)
@@ -110,7 +110,8 @@ def _through(node: Node, cotangent: Node, masked: bool, live: set[Node]) -> Pair
     if not masked:
         return zip(node.inputs, rule(node, cotangent), strict=False)
     is_product = op.bilinear
-    source = node.with_inputs([_finite(x) for x in node.inputs]) if is_product else node
+    # Every product that a factor's NaN reaches is NaN, so only the unused ones matter.
+    source = node.with_inputs([finite_or_zero(x) for x in node.inputs]) if is_product else node
     pulled = rule(source, cotangent)
     if isinstance(op, ops.Call) and op.case_ndim and not is_product:
         leading = max(node.ndim - op.case_ndim, 0)
@@ -152,11 +153,6 @@ def _unless_pinned(base: Node, cotangent: Node, live: set[Node]) -> Node:
             pending += [factor for factor in factors if factor not in seen]
             seen.update(factors)
     return cotangent
-
-
-def _finite(x: Node) -> Node:
-    """Zero the NaNs of a factor: every product they reach is NaN, so only unused ones matter."""
-    return ops.where(ops.isfinite(x), x, 0.0)
 
 
 def _through_loop(node: Node, cotangents: dict[int, Node], live: set[Node]) -> Pairs:
