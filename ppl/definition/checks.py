@@ -16,7 +16,8 @@ from ppl_core import ops
 from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.node import FLOAT, Node, ShapeError, constant
 from ppl_core.graph.variables import VARIABLE
-from ppl_core.graph.walk import variables_of
+from ppl_core.graph.walk import toposort, variables_of
+from ppl_core.ops.markers import MINIBATCH
 from ppl_core.ops.reduction import Reduction
 
 
@@ -36,6 +37,7 @@ class DataChecker:
     def __init__(self, specialise: Rewriter | None = None) -> None:
         self._specialise = specialise or Rewriter(specialise=True)
         self._seen: set[tuple[Node, bool]] = set()
+        self._unbatched: set[Node] = set()
 
     def check(self, entry: Entry) -> None:
         if isinstance(entry, Observed):
@@ -49,6 +51,17 @@ class DataChecker:
                 self._search(x, f"`{name}`", must_be_finite)
         elif isinstance(entry, Factor):
             self._search(entry.node, "it", must_be_finite=False)
+            self._refuse_minibatches(entry.node)
+
+    def _refuse_minibatches(self, potential: Node) -> None:
+        """PyMC's users scale such a term up by hand, and here it has all the rows already."""
+        nodes = toposort([potential], self._unbatched.__contains__)
+        if any(x.op is MINIBATCH for x in nodes):
+            raise NotImplementedError(
+                "a `Potential` cannot use a `Minibatch`: give it the whole arrays, or write it as "
+                "a `CustomDist` with `observed=`. Do not scale either one"
+            )
+        self._unbatched.update(nodes)
 
     def _search(self, root: Node, subject: str, must_be_finite: bool) -> None:
         """Find a NaN, or an infinity that can only do harm: `exp(a + log(0))` is a fair zero."""

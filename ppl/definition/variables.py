@@ -13,11 +13,12 @@ from ppl.definition.alignment import Labels, axes_of, broadcasting, by_label, in
 from ppl.definition.core import Definition
 from ppl.definition.entries import UNSET, Computed, Dims, Factor, Free, Observed
 from ppl.definition.initvals import check_initval, snapshot_of
+from ppl.definition.minibatch import check_total_size
 from ppl.distributions.base import Distribution
 from ppl.distributions.constraints import constrained
 from ppl.distributions.expressions import as_random
 from ppl.distributions.leaves import distribution_of, known_value, random_leaves, random_variable
-from ppl.distributions.shapes import ObservedShape, now, to_shape
+from ppl.distributions.shapes import ObservedShape, now
 from ppl.errors import ImputationWarning, about, user_origin, user_stacklevel
 from ppl_core import ops
 from ppl_core.graph.node import Node
@@ -111,7 +112,7 @@ def define_variable(
     for x in (*args, *kwargs.values(), observations):
         refuse_varying(x.shape if isinstance(x, Node) else ())
     if total_size is not None:
-        _check_total_size(total_size, observations)
+        check_total_size(total_size, observations)
     unknown = [dim for dim in dims or () if dim not in model.dimensions]
     if kwargs.get("shape") is None and kwargs.get("size") is None:
         if dims is not None and not unknown:
@@ -130,16 +131,6 @@ def define_variable(
             "add it with `Model(coords=...)` or `model.add_coord`"
         )
     return register(model, rv, name, **options)
-
-
-def _check_total_size(total_size: Any, observations: Node | None) -> None:
-    """Accept a `total_size` that scales nothing, as with a `Minibatch`, which holds all rows."""
-    totals = now(to_shape(total_size))
-    if observations is None or now(observations.shape)[: len(totals)] != totals:
-        raise NotImplementedError(
-            "ppl fits all the rows, so `total_size` must be the size of the observations: "
-            "to weight a likelihood, add a multiple of `ppl.logp` as a `Potential`"
-        )
 
 
 def register(

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ppl_core.graph.node import Node, Op, Shape
 from ppl_core.graph.walk import is_data, toposort
+from ppl_core.ops.indexing import wrap_index
 from ppl_core.ops.shape import fill_batches
 
 
@@ -26,18 +27,29 @@ def _like_first(_: object, x: Node, *others: Node) -> tuple[Shape, str]:
     return x.shape, x.dtype
 
 
-def _marker(name: str) -> Op:
+def _marker(name: str, **properties: Any) -> Op:
     return Op(
         name,
         _like_first,
         lambda _, x, *others: x,
         lambda _, g: [g],
         lambda node, xs, batched: node.with_inputs(fill_batches(xs, batched)),
+        **properties,
     )
+
+
+def _mark_after_wrapping(op: Op, inputs: Sequence[Node], _: object) -> Node | None:
+    """Checks of an index look for it right under `wrap_index`."""
+    batch = inputs[0]
+    if op is not wrap_index or batch.op is not MINIBATCH:
+        return None
+    return batch.with_inputs([op(batch.inputs[0], *inputs[1:])])
 
 
 MAY_FAIL = _marker("may_fail")
 OFFERS = _marker("offers")
+MINIBATCH: Op = _marker("minibatch", picks=True, diverts=_mark_after_wrapping)
+"""Data whose rows may be subsampled. Its attribute is how many make a batch."""
 
 
 def may_fail(result: Node, codes: Node, failures: Sequence[Failure]) -> Node:

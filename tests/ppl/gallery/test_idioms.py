@@ -103,8 +103,7 @@ def test_settings_that_change_nothing_say_so():
 
 def test_a_minibatch_is_all_the_rows():
     with pm.Model() as model:
-        with pytest.warns(UserWarning, match="Minibatch"):
-            x, y = pm.Minibatch(X, 2 * X, batch_size=2)
+        x, y = pm.Minibatch(X, 2 * X, batch_size=2)
         pm.Normal("y", pm.Flat("b") * x, observed=y, total_size=3)
         with pytest.raises(NotImplementedError, match=r"'z'.*total_size"):
             pm.Normal("z", observed=X, total_size=30)
