@@ -44,8 +44,6 @@ class Distribution:
     """The arguments whose own axes are those of an event, however many that has."""
     marginalizes_missing = False
     """Whether `logp` takes a NaN for a value that was not seen, so that none is imputed."""
-    draws_step_by_step = False
-    """Whether `random` has a fixed cost for each time, which more draws at once can share."""
 
     logp: Callable[..., Node]
     """`(value, **parameters)` to the log density of each event."""
@@ -55,8 +53,13 @@ class Distribution:
     icdf: Callable[..., Node]
     support_point: Callable[..., Node]
     """`(**parameters)` to a point of high density, which broadcasts to the variable's shape."""
+    draw: Callable[..., Node | None]
+    """`(noise, size, **parameters)` to one draw for the batch shape `size`, as a graph.
+
+    All extents are literals. A member for which it returns None is left to `random`.
+    """
     random: Callable[..., np.ndarray]
-    """`(rng, size, **arrays)` to draws of shape `size + event_shape`.
+    """In place of `draw`: `(rng, size, **arrays)` to NumPy's draws of shape `size + event_shape`.
 
     `size` is the number of draws and then the batch shape; each array's batch axes broadcast to it.
     """
@@ -66,6 +69,12 @@ class Distribution:
     event_shape: Shape
     constraint: Constraint | None = None
     """Transforms whose ranges its draws must lie in. The density is not rescaled for them."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        """Let a family that writes one of `draw` and `random` inherit neither."""
+        super().__init_subclass__(**kwargs)
+        if len(unwritten := {"draw", "random"} - vars(cls).keys()) == 1:
+            setattr(cls, unwritten.pop(), None)
 
     def __new__(cls, name: str | None = None, *args: Any, **kwargs: Any) -> Any:
         if not isinstance(name, str):
@@ -165,6 +174,10 @@ class Distribution:
     @property
     def is_discrete(self) -> bool:
         return self.dtype != FLOAT
+
+    @property
+    def has_draws(self) -> bool:
+        return hasattr(self, "draw")
 
     @property
     def has_point_mass(self) -> bool:

@@ -7,19 +7,37 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from ppl.distributions.forward import ForwardSampler, Stacks
+from ppl.distributions.forward import ForwardSampler
+from ppl.distributions.stacks import Stacks
 from ppl.results.memory import check_memory
 from ppl_core.blas_threads import single_threaded_blas
 from ppl_core.native import system
+from ppl_core.ops import random
 from samplers.progress import counting
 
 CHUNK_ELEMENTS = 2**17
-CHUNKS_WORTH_COMPILING = 128
-PASSES_WORTH_COMPILING = 50_000
+KERNEL_CHUNK_ELEMENTS = 2**20
+"""A kernel works in blocks of its own, so its chunks only have to be short enough to share."""
+_MOST_BLOCK_ELEMENTS = 2**21
 _REMEDY = (
     "Name fewer variables in `var_names=`, take fewer draws, or thin a posterior first, "
     "as in `fit.sel(draw=slice(None, None, 10))`."
 )
+
+
+def _compile_what_pays(sampler: ForwardSampler, count: int) -> int:
+    """Return the length of a chunk. Both choices rest on sizes alone."""
+    length = sampler.chunk_length(CHUNK_ELEMENTS)
+    chosen = [x for x in sampler.evaluators if x.repays_compiling(count, -(-count // length))]
+    if chosen and sampler.is_one_graph:
+        length = max(length, KERNEL_CHUNK_ELEMENTS // chosen[0].widest)
+    if chosen:
+        most = sampler.chunk_length(_MOST_BLOCK_ELEMENTS)
+        blocks = [min(x.block_length(), 1 << min(most, count).bit_length() - 1) for x in chosen]
+        for evaluator, block in zip(chosen, blocks, strict=True):
+            evaluator.compile(block)
+        length = max(1, length // max(blocks)) * max(blocks)
+    return length
 
 
 def run_in_chunks(
@@ -36,20 +54,17 @@ def run_in_chunks(
     outputs = dict(zip(names, sampler.outputs, strict=True))
     check_memory({name: x.static_shape for name, x in outputs.items()}, count, _REMEDY)
     results = {name: np.empty((count, *x.static_shape), x.dtype) for name, x in outputs.items()}
-    step = sampler.chunk_length(CHUNK_ELEMENTS)
+    step = _compile_what_pays(sampler, count)
+    origin = np.random.SeedSequence(list(seed)).generate_state(1, np.uint64).view(np.int64)
 
     def work(first: int) -> int:
         rows = slice(first, min(first + step, count))
-        rng = np.random.Generator(np.random.SFC64([*seed, first]))
-        pieces = sampler(rows.stop - first, rng, {slot: x[rows] for slot, x in given.items()})
-        for result, piece in zip(results.values(), pieces, strict=True):
-            result[rows] = piece
-        return rows.stop - first
+        keys = random.scrambled(origin + np.arange(first, rows.stop) * random.GOLDEN)
+        own = {slot: x[rows] for slot, x in given.items()}
+        sampler.run(keys, own, [result[rows] for result in results.values()])
+        return len(keys)
 
     starts = range(0, count, step)
-    passes = sampler.passes * len(starts)  # Every chunk would go through all steps in Python.
-    if passes >= PASSES_WORTH_COMPILING or len(starts) >= CHUNKS_WORTH_COMPILING:
-        sampler.fuse(min(step, count))
     if len(starts) == 1:
         work(0)
         return results

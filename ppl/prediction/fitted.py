@@ -12,8 +12,8 @@ import numpy as np
 from ppl.definition import imputation
 from ppl.definition.coords import are_positions, places_of, reordering
 from ppl.definition.entries import Computed, Entry, Free, Given, Observed
-from ppl.distributions.forward import StackEvaluator, Stacks
 from ppl.distributions.leaves import Rewriter, known_value
+from ppl.distributions.stacks import StackEvaluator, Stacks
 from ppl.errors import user_stacklevel
 from ppl.model.core import Model
 from ppl.prediction.draws import Draws

@@ -112,7 +112,7 @@ class Outcomes:
                 return self._given_the_seen(entry)
             except TiedElementsError as reason:
                 rest = distribution_of(parts[2])
-                if hasattr(rest, "random"):
+                if rest.has_draws:
                     return imputation.join(present, self._rewrite(random_variable(rest)), mask)
                 raise ValueError(
                     f"its new missing values cannot be imputed, since {reason}: give them, or "

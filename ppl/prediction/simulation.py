@@ -12,8 +12,9 @@ from ppl.definition.alignment import check_lengths
 from ppl.definition.ancestry import ancestors
 from ppl.definition.checks import DataChecker
 from ppl.definition.entries import Observed, Random
-from ppl.distributions.forward import ForwardSampler, Stacks
+from ppl.distributions.forward import ForwardSampler
 from ppl.distributions.leaves import Rewriter
+from ppl.distributions.stacks import Stacks
 from ppl.distributions.timeseries.hidden import HiddenSeries
 from ppl.errors import about
 from ppl.model.core import Model
@@ -35,7 +36,6 @@ class Simulation:
         is_given: Callable[[Node], bool] = lambda _: False,
         also: Sequence[str] = (),
     ) -> None:
-        # In the model's order, which then decides the order of the random numbers.
         self._asked, wanted = names, {*names, *also}
         hidden = {name: entry for name, entry in model.hidden.items() if name in wanted}
         entries = model.entries | hidden

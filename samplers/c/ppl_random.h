@@ -1,21 +1,14 @@
-/* Random numbers as a function of a chain's key and a counter: two keyed rounds of the SplitMix64
- * finaliser (Steele, Lea and Flood 2014). Each transition sets the counter from its own number, so
- * the generator has no state to save. */
+/* Random numbers as a function of a chain's key and a counter: two keyed rounds of the generator.
+ * Each transition sets the counter from its own number, so there is no state to save. */
 #ifndef PPL_RANDOM_H
 #define PPL_RANDOM_H
 
 #include "ppl_chain.h"
-#include "ppl_maths.h"
-
-#define PPL_MIX(z)                             \
-  z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9ULL; \
-  z = (z ^ (z >> 27)) * 0x94d049bb133111ebULL; \
-  z ^= z >> 31
-#define PPL_GOLDEN 0x9e3779b97f4a7c15ULL
+#include "ppl_generator.h"
 
 /* Move to the numbers of one transition, or with a negative `tuned`, of one try at a start. */
 PPL_INLINE void ppl_seek(ppl_random *random, ppl_int tuned, ppl_int drawn) {
-  ppl_unsigned z = random->key[0] + (ppl_unsigned)tuned * 0xd1342543de82ef95ULL;
+  ppl_unsigned z = random->key[0] + (ppl_unsigned)tuned * PPL_LEAP;
   z += (ppl_unsigned)drawn * PPL_GOLDEN;
   PPL_MIX(z);
   random->counter = z;
@@ -35,9 +28,7 @@ PPL_INLINE double ppl_uniform(ppl_random *random) {
 PPL_INLINE ppl_vd ppl_vuniform(ppl_random *random) {
   ppl_vunsigned z = (ppl_vunsigned)(ppl_viiota() + 1) * PPL_GOLDEN + random->counter;
   random->counter += PPL_LANES * PPL_GOLDEN;
-  z ^= random->key[1];
-  PPL_MIX(z);
-  return ppl_vifrom_bits((ppl_vi)(z >> 12 | 0x3ff0000000000000ULL)) - (1 - 0x1p-53);
+  return ppl_virandom_uniform((ppl_vi)(z ^ random->key[1]));
 }
 
 /* The numbers for what changes after a transition: its own, under another key. */

@@ -4,8 +4,8 @@ import mpmath
 import numpy as np
 from statsmodels.tsa.statespace.kalman_smoother import KalmanSmoother
 
-from ppl.distributions.forward import StackEvaluator
 from ppl.distributions.leaves import distribution_of, random_leaves
+from ppl.distributions.stacks import StackEvaluator
 from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.node import constant
 

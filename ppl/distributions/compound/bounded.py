@@ -9,8 +9,8 @@ import numpy as np
 
 from ppl.distributions.base import Continuous, Distribution
 from ppl.distributions.domains import component
-from ppl.distributions.draws import SMALLEST
 from ppl.distributions.leaves import distribution_of
+from ppl.distributions.noise import SMALLEST
 from ppl_core import ops
 from ppl_core.graph.extents import broadcast_shapes
 from ppl_core.graph.node import Node

@@ -12,8 +12,8 @@ from ppl.distributions.base import Distribution, Size
 from ppl.distributions.compound.bounded import just_below, scalar_component
 from ppl.distributions.compound.components import component_is_point_mass, unless_ruled_out
 from ppl.distributions.domains import Domain, Range, component, extended_real
-from ppl.distributions.forward import draw_component
 from ppl.distributions.leaves import distribution_of
+from ppl.distributions.noise import Noise
 from ppl.distributions.numerics.bounds import bounds_from, is_always, point_between
 from ppl.distributions.regions import Region
 from ppl_core import ops
@@ -95,7 +95,7 @@ class Censored(Distribution):
         clipped = ops.minimum(ops.maximum(density.support_point(dist), lower), upper)
         return ops.where(possible, point, clipped)
 
-    def random(
-        self, rng: np.random.Generator, size: Size, dist: Node, lower: Any, upper: Any
-    ) -> np.ndarray:
-        return np.clip(draw_component(dist, rng, size), lower, upper)
+    def draw(self, noise: Noise, size: Size, dist: Node, lower: Node, upper: Node) -> Node:
+        x = noise.component(dist, size)
+        x = ops.where(x < lower, ops.cast(lower, self.dtype), x)
+        return ops.where(x > upper, ops.cast(upper, self.dtype), x)

@@ -14,8 +14,8 @@ from ppl.distributions.base import Distribution, Size
 from ppl.distributions.compound.components import component_is_point_mass, component_logp
 from ppl.distributions.compound.maps import NoDensityError, derive
 from ppl.distributions.domains import Component, Domain, Range
-from ppl.distributions.forward import draw_component
 from ppl.distributions.leaves import distribution_of, random_leaves, random_variable
+from ppl.distributions.noise import Noise
 from ppl.distributions.numerics.axes import sum_last
 from ppl.distributions.regions import Region
 from ppl_core import ops
@@ -241,15 +241,15 @@ class CustomDist(Distribution):
             return as_tensor(function(random_variable(self), size, *self._arguments(params)))
         return density.support_point(params["source"]) if "source" in params else constant(0.0)
 
-    def random(self, rng: np.random.Generator, size: Size, **params: Any) -> np.ndarray:
+    def draw(self, noise: Noise, size: Size, **params: Node) -> Node | None:
         event: Any = self.event_shape
         if "source" in params:
-            own_axes = event[: self.parameters["source"].ndim]
-            return draw_component(params["source"], rng, size + own_axes)
-        if "expression" in params:
-            if params["expression"].shape != size + event:
-                raise ShapeError("its `dist` gives too few independent values: pass `size` on")
-            return params["expression"]
+            return noise.component(params["source"], size + event[: self.parameters["source"].ndim])
+        if "expression" in params and params["expression"].static_size != math.prod(size + event):
+            raise ShapeError("its `dist` gives too few independent values: pass `size` on")
+        return params.get("expression")
+
+    def random(self, rng: np.random.Generator, size: Size, **params: Any) -> np.ndarray:
         if "random" not in self.functions:
             raise NotImplementedError("this CustomDist has no draws: give `random` or `dist`")
         return self._draw_one_by_one(rng, size, params)

@@ -16,16 +16,14 @@ from ppl.distributions.compound.censored import Censored
 from ppl.distributions.compound.components import component_is_point_mass, component_logp
 from ppl.distributions.compound.running import RunningSum
 from ppl.distributions.domains import TRUE, Component, Domain, Range, component, real
-from ppl.distributions.forward import draw_component
 from ppl.distributions.leaves import distribution_of, is_random, known_value, random_leaves
+from ppl.distributions.noise import Noise
 from ppl.distributions.numerics.axes import stretch_last, sum_last
 from ppl.distributions.numerics.tails import logdiffexp
 from ppl.distributions.regions import Region
 from ppl.distributions.shapes import now
 from ppl_core import ops
-from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.node import Node, constant, scalar_of
-from ppl_core.graph.variables import variable
 from ppl_core.ops.cumulative import CUMSUM
 
 Formula = Callable[[Node, Node], Node]
@@ -211,10 +209,8 @@ class Mapped(Distribution):
             x = ops.where(ops.equal(x, 0), 1.0, x)
         return self.step.forward(x, c)
 
-    def random(self, rng: np.random.Generator, size: Size, source: Node, c: Any) -> np.ndarray:
-        draws = draw_component(source, rng, size)
-        x = variable(None, draws.shape, self.dtype)
-        return evaluate([self.step.forward(x, constant(c))], {x: draws})[0]
+    def draw(self, noise: Noise, size: Size, source: Node, c: Node) -> Node:
+        return self.step.forward(noise.component(source, size), c)
 
 
 class NoDensityError(NotImplementedError):

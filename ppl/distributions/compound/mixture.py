@@ -19,9 +19,9 @@ from ppl.distributions.compound.disjoint import without_holes
 from ppl.distributions.constraints import region_of
 from ppl.distributions.continuous import Normal
 from ppl.distributions.domains import Component, Range, component, simplex
-from ppl.distributions.forward import draw_component
 from ppl.distributions.leaves import distribution_of, known_value
-from ppl.distributions.numerics.axes import logsumexp_last, require_length
+from ppl.distributions.noise import Noise
+from ppl.distributions.numerics.axes import literal, logsumexp_last, require_length, sum_last
 from ppl.distributions.regions import Region
 from ppl_core import ops
 from ppl_core.graph.node import FLOAT, INT, Node, ShapeError, as_node, scalar_of
@@ -41,6 +41,31 @@ def _differs_along_last_axis(transform: transforms.Transform | None) -> bool:
     if not isinstance(transform, transforms.Interval):
         return False
     return any(b is not None and b.ndim for b in (transform.lower, transform.upper))
+
+
+def _differ_in_numbers_alone(members: list[Distribution]) -> bool:
+    """Whether they are of one plain family, whose parameters are single numbers."""
+    first = members[0]
+    is_plain = vars(first).keys() == {"params", "batch_shape", "event_shape"}
+    domains = [first.parameters[name] for name in first.params]
+    if not is_plain or first.event_ndim or any(x.ndim or isinstance(x, Component) for x in domains):
+        return False
+    return all(type(x) is type(first) and x.params.keys() == first.params.keys() for x in members)
+
+
+def _among(options: list[Node], chosen: Node) -> Node:
+    result = options[0]
+    for k, x in enumerate(options[1:], 1):
+        result = x if x is result else ops.where(ops.equal(chosen, k), x, result)
+    return result
+
+
+def _at(table: Node, chosen: Node) -> Node:
+    """Read along a last axis, which may be left out if all components are alike."""
+    if not table.ndim or table.shape[-1] == 1:
+        return table[..., 0] if table.ndim else table
+    is_chosen = ops.equal(ops.arange(table.shape[-1]), chosen[..., None])
+    return sum_last(ops.where(is_chosen, table, 0))
 
 
 class Mixture(Distribution):
@@ -170,25 +195,26 @@ class Mixture(Distribution):
         mean = ops.sum(weighted, [weighted.ndim - self.event_ndim - 1])
         return ops.rint(mean) if self.is_discrete else mean
 
-    def random(self, rng: np.random.Generator, size: Size, w: Any, **components: Any) -> np.ndarray:
-        totals = np.cumsum(w, axis=-1)
-        chosen = (rng.random((*size, 1)) * totals[..., -1:] >= totals[..., :-1]).sum(axis=-1)
-        return self.draw_chosen(rng, size, chosen, w, **components)
+    def draw(self, noise: Noise, size: Size, w: Node, **components: Node) -> Node:
+        return self.draw_chosen(noise, size, noise.category(w, size), **components)
 
-    def draw_chosen(
-        self, rng: np.random.Generator, size: Size, chosen: np.ndarray, w: Any, **components: Any
-    ) -> np.ndarray:
+    def draw_chosen(self, noise: Noise, size: Size, chosen: Node, **components: Node) -> Node:
         """Draw each case from the component with the `chosen` number."""
-        chosen = chosen.reshape(size + (1,) * self.event_ndim)
-        first, *others = components.values()
-        if not others:
-            draws = draw_component(first, rng, (*size, w.shape[-1]))
-            axis = len(size)
-            return np.take_along_axis(draws, np.expand_dims(chosen, axis), axis).squeeze(axis)
-        draws = draw_component(first, rng, size)
-        for k, other in enumerate(others, 1):
-            draws = np.where(chosen == k, draw_component(other, rng, size), draws)
-        return draws
+        members = [distribution_of(x) for x in components.values()]
+        first, is_listed = members[0], len(members) > 1
+        if _differ_in_numbers_alone(members):  # Then one draw does, with the chosen parameters.
+            params = {
+                name: _among([x.params[name] for x in members], chosen)
+                if is_listed
+                else _at(x, chosen)
+                for name, x in first.params.items()
+            }
+            return noise.member(first.replace(params=params), size)
+        chosen = ops.insert_axes(chosen, chosen.ndim, self.event_ndim)
+        if is_listed:
+            return _among([noise.member(x, size) for x in members], chosen)
+        draws = noise.member(first, (*size, literal(first.batch_shape[-1], "comp_dists.shape")))
+        return _at(ops.move_axis(draws, len(size), draws.ndim - 1), chosen)
 
 
 class NormalMixture(Mixture):

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from ppl.distributions import density
 from ppl.distributions.base import Distribution, Size
 from ppl.distributions.compound.components import component_logp
 from ppl.distributions.domains import Component, Range
-from ppl.distributions.forward import draw_component
 from ppl.distributions.leaves import distribution_of
+from ppl.distributions.noise import Noise
 from ppl.distributions.numerics.axes import sum_last
 from ppl_core import tensor
 from ppl_core.graph.node import Node
@@ -43,6 +41,6 @@ class RunningSum(Distribution):
     def support_point(self, source: Node) -> Node:
         return tensor.cumsum(density.support_point(source), self.axis)
 
-    def random(self, rng: np.random.Generator, size: Size, source: Node) -> np.ndarray:
+    def draw(self, noise: Noise, size: Size, source: Node) -> Node:
         own_axes: Any = self.event_shape[: self.parameters["source"].ndim]
-        return np.cumsum(draw_component(source, rng, size + own_axes), self.axis)
+        return tensor.cumsum(noise.component(source, size + own_axes), self.axis)

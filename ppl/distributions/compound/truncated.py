@@ -11,10 +11,11 @@ from ppl.distributions import density
 from ppl.distributions.base import Distribution, Size
 from ppl.distributions.compound.bounded import just_below, scalar_component, whole_shape
 from ppl.distributions.compound.components import component_is_point_mass
-from ppl.distributions.compound.truncated_draws import draw_between
+from ppl.distributions.compound.truncated_draws import drawn_between
 from ppl.distributions.continuous import Normal, TruncatedNormal
 from ppl.distributions.domains import Domain, Range, component, extended_real
 from ppl.distributions.leaves import distribution_of
+from ppl.distributions.noise import Noise
 from ppl.distributions.numerics.bounds import bounds_from, is_always, point_between
 from ppl.distributions.numerics.tails import LOG_2, logdiffexp
 from ppl.distributions.regions import Region
@@ -130,7 +131,5 @@ class Truncated(Distribution):
         inside = (lower < usual) & (usual < upper)
         return ops.where(inside, usual, _plausible_point(dist, lower, upper, usual))
 
-    def random(
-        self, rng: np.random.Generator, size: Size, dist: Node, lower: Any, upper: Any
-    ) -> np.ndarray:
-        return draw_between(dist, lower, upper, rng, size, self.max_n_steps)
+    def draw(self, noise: Noise, size: Size, dist: Node, lower: Node, upper: Node) -> Node:
+        return drawn_between(noise, size, self)

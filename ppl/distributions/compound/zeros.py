@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from ppl.distributions import density
 from ppl.distributions.base import Distribution, Size
 from ppl.distributions.compound.components import component_logp
@@ -13,8 +11,8 @@ from ppl.distributions.compound.truncated import Truncated
 from ppl.distributions.continuous import Gamma, LogNormal
 from ppl.distributions.discrete import Binomial, NegativeBinomial, Poisson
 from ppl.distributions.domains import Range, component, natural, unit_interval
-from ppl.distributions.forward import draw_component
 from ppl.distributions.leaves import distribution_of
+from ppl.distributions.noise import Noise
 from ppl_core import ops
 from ppl_core.graph.node import INT, Node, constant
 
@@ -40,8 +38,8 @@ class _ExtraZeros(Distribution):
         mean = psi * density.support_point(rest)
         return ops.rint(mean) if self.is_discrete else mean
 
-    def random(self, rng: np.random.Generator, size: Size, psi: Any, rest: Node) -> np.ndarray:
-        return np.where(rng.random(size) < psi, draw_component(rest, rng, size), 0)
+    def draw(self, noise: Noise, size: Size, psi: Node, rest: Node) -> Node:
+        return ops.where(noise.uniform(size) < psi, noise.component(rest, size), 0)
 
 
 class _ZeroInflated(_ExtraZeros):

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from ppl.distributions.arguments import one_form
 from ppl.distributions.base import Continuous, Size
 from ppl.distributions.domains import Range, open_unit_interval, positive, unit_interval
-from ppl.distributions.draws import inside_unit_interval
+from ppl.distributions.noise import Noise, inside_unit_interval
 from ppl.distributions.numerics.chance import Chance
 from ppl.distributions.numerics.quantiles import logit_beta_quantile
 from ppl.distributions.numerics.saddlepoint import log_beta_density
@@ -64,8 +62,8 @@ class Beta(Continuous):
     def support_point(self, alpha: Node, beta: Node) -> Node:
         return alpha / (alpha + beta)
 
-    def random(self, rng: np.random.Generator, size: Size, alpha: Any, beta: Any) -> np.ndarray:
-        return inside_unit_interval(rng.beta(alpha, beta, size))
+    def draw(self, noise: Noise, size: Size, alpha: Node, beta: Node) -> Node:
+        return inside_unit_interval(noise.beta(alpha, beta, size))
 
 
 class Kumaraswamy(Continuous):
@@ -95,5 +93,6 @@ class Kumaraswamy(Continuous):
     def support_point(self, a: Node, b: Node) -> Node:
         return b * ops.exp(special.betaln(1 + 1 / a, b))
 
-    def random(self, rng: np.random.Generator, size: Size, a: Any, b: Any) -> np.ndarray:
-        return inside_unit_interval((-np.expm1(-rng.standard_exponential(size) / b)) ** (1 / a))
+    def draw(self, noise: Noise, size: Size, a: Node, b: Node) -> Node:
+        power = -ops.expm1(-noise.exponential(size) / b)
+        return inside_unit_interval(ops.exp(ops.log(power) / a))

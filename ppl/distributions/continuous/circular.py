@@ -10,6 +10,7 @@ import numpy as np
 from ppl.distributions.arguments import one_form
 from ppl.distributions.base import Continuous, Size
 from ppl.distributions.domains import circle, nonnegative, positive, real
+from ppl.distributions.noise import Noise
 from ppl_core import ops
 from ppl_core.graph.node import Node
 from ppl_core.ops import special
@@ -64,6 +65,6 @@ class Rice(Continuous):
     def support_point(self, b: Node, sigma: Node) -> Node:
         return ops.maximum(b, 1.0) * sigma
 
-    def random(self, rng: np.random.Generator, size: Size, b: Any, sigma: Any) -> np.ndarray:
-        along, across = rng.standard_normal((2, *size))
-        return sigma * np.hypot(b + along, across)
+    def draw(self, noise: Noise, size: Size, b: Node, sigma: Node) -> Node:
+        along, across = b + noise.normal(size), noise.normal(size)
+        return sigma * ops.sqrt(along * along + across * across)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ppl.distributions.base import Continuous, Size
 from ppl.distributions.domains import Domain, Range, nonnegative, positive, real
+from ppl.distributions.noise import Noise
 from ppl.distributions.numerics.tails import LOG_2, LOG_SQRT_2PI, log_event, log_gamma_tail
 from ppl_core import ops
 from ppl_core.graph.node import Node, constant
@@ -40,8 +41,8 @@ class Weibull(Continuous):
     def support_point(self, alpha: Node, beta: Node) -> Node:
         return beta * ops.exp(special.gammaln(1 + 1 / alpha))
 
-    def random(self, rng: np.random.Generator, size: Size, alpha: Any, beta: Any) -> np.ndarray:
-        return beta * rng.weibull(alpha, size)
+    def draw(self, noise: Noise, size: Size, alpha: Node, beta: Node) -> Node:
+        return beta * ops.exp(ops.log(noise.exponential(size)) / alpha)
 
 
 class Pareto(Continuous):
@@ -71,8 +72,8 @@ class Pareto(Continuous):
     def support_point(self, alpha: Node, m: Node) -> Node:
         return self.icdf(constant(0.5), alpha, m)
 
-    def random(self, rng: np.random.Generator, size: Size, alpha: Any, m: Any) -> np.ndarray:
-        return m * np.exp(rng.standard_exponential(size) / alpha)
+    def draw(self, noise: Noise, size: Size, alpha: Node, m: Node) -> Node:
+        return m * ops.exp(noise.exponential(size) / alpha)
 
 
 class Gumbel(Continuous):
@@ -100,8 +101,8 @@ class Gumbel(Continuous):
     def support_point(self, mu: Node, beta: Node) -> Node:
         return mu + np.euler_gamma * beta
 
-    def random(self, rng: np.random.Generator, size: Size, mu: Any, beta: Any) -> np.ndarray:
-        return rng.gumbel(mu, beta, size)
+    def draw(self, noise: Noise, size: Size, mu: Node, beta: Node) -> Node:
+        return self.icdf(noise.uniform(size), mu, beta)
 
 
 class Moyal(Continuous):
@@ -130,5 +131,5 @@ class Moyal(Continuous):
     def support_point(self, mu: Node, sigma: Node) -> Node:
         return mu + (np.euler_gamma + LOG_2) * sigma
 
-    def random(self, rng: np.random.Generator, size: Size, mu: Any, sigma: Any) -> np.ndarray:
-        return mu - 2 * sigma * np.log(np.abs(rng.standard_normal(size)))
+    def draw(self, noise: Noise, size: Size, mu: Node, sigma: Node) -> Node:
+        return mu - 2 * sigma * ops.log(abs(noise.normal(size)))

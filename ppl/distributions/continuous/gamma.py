@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from ppl.distributions.arguments import one_form
 from ppl.distributions.base import Continuous, Size
 from ppl.distributions.domains import nonnegative, positive
-from ppl.distributions.draws import SMALLEST
+from ppl.distributions.noise import SMALLEST, Noise
 from ppl.distributions.numerics.quantiles import log_gamma_quantile
 from ppl.distributions.numerics.saddlepoint import log_gamma_density
 from ppl.distributions.numerics.tails import log_event, log_gamma_tail
@@ -45,8 +43,8 @@ class Exponential(Continuous):
     def support_point(self, lam: Node) -> Node:
         return 1 / lam
 
-    def random(self, rng: np.random.Generator, size: Size, lam: Any) -> np.ndarray:
-        return rng.standard_exponential(size) / lam
+    def draw(self, noise: Noise, size: Size, lam: Node) -> Node:
+        return noise.exponential(size) / lam
 
 
 class Gamma(Continuous):
@@ -81,8 +79,8 @@ class Gamma(Continuous):
     def support_point(self, alpha: Node, beta: Node) -> Node:
         return alpha / beta
 
-    def random(self, rng: np.random.Generator, size: Size, alpha: Any, beta: Any) -> np.ndarray:
-        return np.maximum(rng.standard_gamma(alpha, size) / beta, SMALLEST)
+    def draw(self, noise: Noise, size: Size, alpha: Node, beta: Node) -> Node:
+        return ops.maximum(noise.gamma(alpha, size) / beta, SMALLEST)
 
 
 class ChiSquared(Gamma):
@@ -127,5 +125,5 @@ class InverseGamma(Continuous):
     def support_point(self, alpha: Node, beta: Node) -> Node:
         return beta / ops.where(alpha > 1, alpha - 1, alpha + 1)  # the mean, or else the mode
 
-    def random(self, rng: np.random.Generator, size: Size, alpha: Any, beta: Any) -> np.ndarray:
-        return 1 / np.maximum(rng.standard_gamma(alpha, size) / beta, SMALLEST)
+    def draw(self, noise: Noise, size: Size, alpha: Node, beta: Node) -> Node:
+        return 1 / ops.maximum(noise.gamma(alpha, size) / beta, SMALLEST)

@@ -8,10 +8,10 @@ import numpy as np
 
 from ppl.distributions.base import Continuous, Size
 from ppl.distributions.domains import Range, nonnegative, real
+from ppl.distributions.noise import Noise
 from ppl_core import ops
 from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.node import Node, constant
-from ppl_core.graph.variables import variable
 from ppl_core.tensor import as_tensor
 
 
@@ -100,6 +100,5 @@ class Interpolated(Continuous):
         heaviest = np.argmax(np.diff(_areas(self.knots, self.heights)))
         return constant(self.knots[heaviest : heaviest + 2].mean())
 
-    def random(self, rng: np.random.Generator, size: Size) -> np.ndarray:
-        probabilities = variable(None, size)
-        return evaluate([self.icdf(probabilities)], {probabilities: rng.random(size)})[0]
+    def draw(self, noise: Noise, size: Size) -> Node:
+        return self.icdf(noise.uniform(size))

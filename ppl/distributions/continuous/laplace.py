@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from ppl.distributions.arguments import one_form
 from ppl.distributions.base import Continuous, Size
 from ppl.distributions.domains import open_unit_interval, positive, real
+from ppl.distributions.noise import Noise
 from ppl.distributions.numerics.chance import Chance
 from ppl.distributions.numerics.tails import LOG_2, symmetric_logcdf
 from ppl_core import ops
@@ -40,8 +39,10 @@ class Laplace(Continuous):
     def support_point(self, mu: Node, b: Node) -> Node:
         return mu
 
-    def random(self, rng: np.random.Generator, size: Size, mu: Any, b: Any) -> np.ndarray:
-        return rng.laplace(mu, b, size)
+    def draw(self, noise: Noise, size: Size, mu: Node, b: Node) -> Node:
+        level = noise.uniform(size)
+        distance = ops.log(2 * ops.minimum(level, 1 - level))
+        return mu + b * ops.where(level < 0.5, distance, -distance)
 
 
 class AsymmetricLaplace(Continuous):
@@ -83,11 +84,8 @@ class AsymmetricLaplace(Continuous):
     def support_point(self, b: Node, kappa: Node, mu: Node) -> Node:
         return mu + (1 / kappa - kappa) / b
 
-    def random(
-        self, rng: np.random.Generator, size: Size, b: Any, kappa: Any, mu: Any
-    ) -> np.ndarray:
-        right, left = rng.standard_exponential((2, *size))
-        return mu + (right / kappa - left * kappa) / b
+    def draw(self, noise: Noise, size: Size, b: Node, kappa: Node, mu: Node) -> Node:
+        return mu + (noise.exponential(size) / kappa - noise.exponential(size) * kappa) / b
 
 
 class Logistic(Continuous):
@@ -115,5 +113,5 @@ class Logistic(Continuous):
     def support_point(self, mu: Node, s: Node) -> Node:
         return mu
 
-    def random(self, rng: np.random.Generator, size: Size, mu: Any, s: Any) -> np.ndarray:
-        return rng.logistic(mu, s, size)
+    def draw(self, noise: Noise, size: Size, mu: Node, s: Node) -> Node:
+        return mu + s * noise.logistic(size)

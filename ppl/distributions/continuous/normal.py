@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from ppl.distributions.arguments import scale_from
 from ppl.distributions.base import Continuous, Size
 from ppl.distributions.domains import nonnegative, open_unit_interval, positive, real
+from ppl.distributions.noise import Noise
 from ppl.distributions.numerics.chance import Chance
 from ppl.distributions.numerics.tails import LOG_2, LOG_SQRT_2PI, SQRT_HALF
 from ppl_core import ops
@@ -46,6 +45,9 @@ class _Gaussian(Continuous):
     def icdf(self, value: Node, mu: Node, sigma: Node) -> Node:
         return self.from_normal(mu + sigma * special.ndtri(value))
 
+    def draw(self, noise: Noise, size: Size, mu: Node, sigma: Node) -> Node:
+        return self.from_normal(mu + sigma * noise.normal(size))
+
     def support_point(self, mu: Node, sigma: Node) -> Node:
         return self.from_normal(mu)
 
@@ -55,9 +57,6 @@ class Normal(_Gaussian):
 
     def logp(self, value: Node, mu: Node, sigma: Node) -> Node:
         return normal_logp((value - mu) / sigma, sigma)
-
-    def random(self, rng: np.random.Generator, size: Size, mu: Any, sigma: Any) -> np.ndarray:
-        return mu + sigma * rng.standard_normal(size)
 
 
 class LogNormal(_Gaussian):
@@ -77,9 +76,6 @@ class LogNormal(_Gaussian):
     def support_point(self, mu: Node, sigma: Node) -> Node:
         return ops.exp(mu + 0.5 * sigma * sigma)
 
-    def random(self, rng: np.random.Generator, size: Size, mu: Any, sigma: Any) -> np.ndarray:
-        return np.exp(mu + sigma * rng.standard_normal(size))
-
 
 Lognormal = LogNormal
 
@@ -98,9 +94,6 @@ class LogitNormal(_Gaussian):
     def logp(self, value: Node, mu: Node, sigma: Node) -> Node:
         x = Chance(value)
         return normal_logp((x.logit - mu) / sigma, sigma) - x.log_p - x.log_q
-
-    def random(self, rng: np.random.Generator, size: Size, mu: Any, sigma: Any) -> np.ndarray:
-        return 1 / (1 + np.exp(-mu - sigma * rng.standard_normal(size)))
 
 
 class HalfNormal(Continuous):
@@ -129,5 +122,5 @@ class HalfNormal(Continuous):
     def support_point(self, sigma: Node) -> Node:
         return sigma
 
-    def random(self, rng: np.random.Generator, size: Size, sigma: Any) -> np.ndarray:
-        return sigma * np.abs(rng.standard_normal(size))
+    def draw(self, noise: Noise, size: Size, sigma: Node) -> Node:
+        return sigma * abs(noise.normal(size))

@@ -14,9 +14,10 @@ from typing import Any
 import numpy as np
 
 from ppl.distributions.base import Continuous, Size
-from ppl.distributions.continuous.skewed import draw_wald
+from ppl.distributions.continuous.skewed import Wald
 from ppl.distributions.domains import positive, real
-from ppl.distributions.draws import SMALLEST
+from ppl.distributions.forward import draw_component
+from ppl.distributions.noise import SMALLEST
 from ppl_core import ops
 from ppl_core.graph.node import Node, constant
 from ppl_core.ops import special
@@ -102,7 +103,7 @@ def _log_tail(x: Node, h: Node, z: Node, upper: bool) -> Node:
 def _draw_jumps(rng: np.random.Generator, h: np.ndarray, z: np.ndarray) -> np.ndarray:
     """Exactly: the Lévy measure is an inverse Gaussian's plus a finite one, drawn by thinning."""
     rate, bound = _POLE + 0.5 * z * z, 1.27
-    total = draw_wald(rng, h.shape, h / np.sqrt(8 * rate), h * h / 4)
+    total = h * np.array(draw_component(Wald.dist(1 / np.sqrt(8 * rate), h / 4), rng, h.shape))
     counts = rng.poisson(bound * h * np.sqrt(np.pi / rate))
     for turn in range(counts.max(initial=0)):
         (going,) = np.nonzero(counts > turn)

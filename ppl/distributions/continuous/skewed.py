@@ -11,6 +11,7 @@ from ppl.distributions.arguments import one_form, scale_from
 from ppl.distributions.base import Continuous, Size
 from ppl.distributions.continuous.normal import normal_logp
 from ppl.distributions.domains import nonnegative, positive, real
+from ppl.distributions.noise import Noise
 from ppl.distributions.numerics.tails import (
     LOG_2,
     LOG_SQRT_2PI,
@@ -85,11 +86,11 @@ class SkewNormal(Continuous):
     def support_point(self, mu: Node, sigma: Node, alpha: Node) -> Node:
         return mu + sigma * math.sqrt(2 / math.pi) * alpha / ops.sqrt(1 + alpha * alpha)
 
-    def random(
-        self, rng: np.random.Generator, size: Size, mu: Any, sigma: Any, alpha: Any
-    ) -> np.ndarray:
-        folded, plain = rng.standard_normal((2, *size))
-        return mu + sigma * (alpha * np.abs(folded) + plain) / np.hypot(1, alpha)
+    def draw(self, noise: Noise, size: Size, mu: Node, sigma: Node, alpha: Node) -> Node:
+        scale = ops.maximum(abs(alpha), 1.0)  # The square of a huge `alpha` would overflow.
+        along, across = alpha / scale, 1 / scale
+        mixed = along * abs(noise.normal(size)) + across * noise.normal(size)
+        return mu + sigma / ops.sqrt(along * along + across * across) * mixed
 
 
 def _log_overshoot(z: Node, rate: Node) -> Node:
@@ -127,23 +128,14 @@ class ExGaussian(Continuous):
     def support_point(self, mu: Node, sigma: Node, nu: Node) -> Node:
         return mu + nu
 
-    def random(
-        self, rng: np.random.Generator, size: Size, mu: Any, sigma: Any, nu: Any
-    ) -> np.ndarray:
-        return mu + sigma * rng.standard_normal(size) + nu * rng.standard_exponential(size)
+    def draw(self, noise: Noise, size: Size, mu: Node, sigma: Node, nu: Node) -> Node:
+        return mu + sigma * noise.normal(size) + nu * noise.exponential(size)
 
 
 def _passage_scores(time: Node, mu: Node, lam: Node) -> tuple[Node, Node]:
     """How far a Brownian motion, and its mirror image, are past the barrier, as z scores."""
     root = ops.sqrt(lam / time) / mu
     return root * (time - mu), root * (time + mu)
-
-
-def draw_wald(rng: np.random.Generator, size: Size, mu: Any, lam: Any) -> np.ndarray:
-    """Michael, Schucany and Haas's two roots, in a form that does not cancel at small lam / mu."""
-    spread = 0.5 * mu / lam * rng.standard_normal(size) ** 2
-    ratio = 1 + spread + np.sqrt(spread) * np.sqrt(spread + 2)
-    return np.where(rng.random(size) * (1 + ratio) < 1, mu * ratio, mu / ratio)
 
 
 class Wald(Continuous):
@@ -186,7 +178,8 @@ class Wald(Continuous):
     def support_point(self, mu: Node, lam: Node, alpha: Node) -> Node:
         return mu + alpha
 
-    def random(
-        self, rng: np.random.Generator, size: Size, mu: Any, lam: Any, alpha: Any
-    ) -> np.ndarray:
-        return alpha + draw_wald(rng, size, mu, lam)
+    def draw(self, noise: Noise, size: Size, mu: Node, lam: Node, alpha: Node) -> Node:
+        """Michael, Schucany and Haas's two roots, in a form that a small lam / mu cannot cancel."""
+        spread = 0.5 * mu / lam * noise.normal(size) ** 2
+        ratio = 1 + spread + ops.sqrt(spread) * ops.sqrt(spread + 2)
+        return alpha + ops.where(noise.uniform(size) * (1 + ratio) < 1, mu * ratio, mu / ratio)

@@ -10,8 +10,8 @@ import numpy as np
 from ppl.distributions.arguments import scale_from
 from ppl.distributions.base import Continuous, Size
 from ppl.distributions.domains import nonnegative, positive, real
-from ppl.distributions.draws import log_gamma_draws
 from ppl.distributions.leaves import known_value
+from ppl.distributions.noise import Noise
 from ppl.distributions.numerics.chance import Chance
 from ppl.distributions.numerics.quantiles import logit_beta_quantile
 from ppl.distributions.numerics.saddlepoint import log_beta_density
@@ -80,10 +80,8 @@ class StudentT(Continuous):
     def support_point(self, nu: Node, mu: Node, sigma: Node) -> Node:
         return mu
 
-    def random(
-        self, rng: np.random.Generator, size: Size, nu: Any, mu: Any, sigma: Any
-    ) -> np.ndarray:
-        return mu + sigma * rng.standard_t(nu, size)
+    def draw(self, noise: Noise, size: Size, nu: Node, mu: Node, sigma: Node) -> Node:
+        return mu + sigma * noise.student(nu, size)
 
 
 class HalfStudentT(Continuous):
@@ -113,8 +111,8 @@ class HalfStudentT(Continuous):
     def support_point(self, nu: Node, sigma: Node) -> Node:
         return sigma
 
-    def random(self, rng: np.random.Generator, size: Size, nu: Any, sigma: Any) -> np.ndarray:
-        return sigma * np.abs(rng.standard_t(nu, size))
+    def draw(self, noise: Noise, size: Size, nu: Node, sigma: Node) -> Node:
+        return sigma * abs(noise.student(nu, size))
 
 
 def _beta_logit(value: Node, a: Node, b: Node, mu: Node, sigma: Node) -> Node:
@@ -151,11 +149,9 @@ class SkewStudentT(Continuous):
     def support_point(self, a: Node, b: Node, mu: Node, sigma: Node) -> Node:
         return mu
 
-    def random(
-        self, rng: np.random.Generator, size: Size, a: Any, b: Any, mu: Any, sigma: Any
-    ) -> np.ndarray:
-        logit = log_gamma_draws(rng, a, size) - log_gamma_draws(rng, b, size)
-        return mu + sigma * np.sqrt(a + b) * np.sinh(0.5 * logit)
+    def draw(self, noise: Noise, size: Size, a: Node, b: Node, mu: Node, sigma: Node) -> Node:
+        logit = noise.log_gamma(a, size) - noise.log_gamma(b, size)
+        return mu + sigma * ops.sqrt(a + b) * ops.sinh(0.5 * logit)
 
 
 def _cauchy_logcdf(z: Node) -> Node:
@@ -188,8 +184,8 @@ class Cauchy(Continuous):
     def support_point(self, alpha: Node, beta: Node) -> Node:
         return alpha
 
-    def random(self, rng: np.random.Generator, size: Size, alpha: Any, beta: Any) -> np.ndarray:
-        return alpha + beta * rng.standard_cauchy(size)
+    def draw(self, noise: Noise, size: Size, alpha: Node, beta: Node) -> Node:
+        return alpha + beta * noise.cauchy(size)
 
 
 class HalfCauchy(Continuous):
@@ -217,5 +213,5 @@ class HalfCauchy(Continuous):
     def support_point(self, beta: Node) -> Node:
         return beta
 
-    def random(self, rng: np.random.Generator, size: Size, beta: Any) -> np.ndarray:
-        return beta * np.abs(rng.standard_cauchy(size))
+    def draw(self, noise: Noise, size: Size, beta: Node) -> Node:
+        return beta * abs(noise.cauchy(size))

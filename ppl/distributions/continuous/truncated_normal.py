@@ -11,6 +11,7 @@ from ppl.distributions.arguments import scale_from
 from ppl.distributions.base import Continuous, Size
 from ppl.distributions.continuous.normal import normal_logp
 from ppl.distributions.domains import Domain, Range, extended_real, positive, real
+from ppl.distributions.noise import Noise
 from ppl.distributions.numerics.bounds import bounds_from, is_always, point_between
 from ppl.distributions.numerics.tails import (
     log_normal_mass,
@@ -19,6 +20,7 @@ from ppl.distributions.numerics.tails import (
 )
 from ppl_core import ops
 from ppl_core.graph.node import Node
+from ppl_core.ops import special
 
 _PLAUSIBLE = 2
 
@@ -79,14 +81,13 @@ class TruncatedNormal(Continuous):
         nearest = ops.minimum(ops.maximum(mu, lower + inset), upper - inset)
         return ops.where(abs(usual - nearest) <= _PLAUSIBLE * sigma, usual, nearest)
 
-    def random(
-        self, rng: np.random.Generator, size: Size, mu: Any, sigma: Any, lower: Any, upper: Any
-    ) -> np.ndarray:
-        from scipy.special import log_ndtr, ndtri_exp
-
+    def draw(
+        self, noise: Noise, size: Size, mu: Node, sigma: Node, lower: Node, upper: Node
+    ) -> Node:
         # Invert the CDF in whichever tail the interval lies, where its log keeps its digits.
-        scale = np.where(lower - mu > mu - upper, -sigma, sigma)
-        first, second = log_ndtr((lower - mu) / scale), log_ndtr((upper - mu) / scale)
-        log_odds = rng.logistic(size=size)
-        log_p = np.logaddexp(first, second + log_odds) - np.logaddexp(0, log_odds)
-        return np.clip(mu + scale * ndtri_exp(np.minimum(log_p, 0)), lower, upper)
+        scale = ops.where(lower - mu > mu - upper, -sigma, sigma)
+        first, second = (lower - mu) / scale, (upper - mu) / scale
+        level, log_inner = noise.uniform(size), special.log_ndtr(ops.maximum(first, second))
+        share = ops.exp(special.log_ndtr(ops.minimum(first, second)) - log_inner)
+        log_p = log_inner + ops.log1p(level * (share - 1))
+        return ops.minimum(ops.maximum(mu + scale * normal_quantile_of_log(log_p), lower), upper)

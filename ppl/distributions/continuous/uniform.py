@@ -9,6 +9,7 @@ import numpy as np
 
 from ppl.distributions.base import Continuous, Size
 from ppl.distributions.domains import Domain, Range, nonnegative, real
+from ppl.distributions.noise import Noise
 from ppl.distributions.numerics.tails import LOG_2
 from ppl_core import ops
 from ppl_core.graph.node import Node, constant
@@ -73,8 +74,8 @@ class Uniform(Continuous):
     def support_point(self, lower: Node, upper: Node) -> Node:
         return 0.5 * (lower + upper)
 
-    def random(self, rng: np.random.Generator, size: Size, lower: Any, upper: Any) -> np.ndarray:
-        return lower + (upper - lower) * rng.random(size)
+    def draw(self, noise: Noise, size: Size, lower: Node, upper: Node) -> Node:
+        return self.icdf(noise.uniform(size), lower, upper)
 
 
 class Triangular(Continuous):
@@ -117,7 +118,5 @@ class Triangular(Continuous):
     def support_point(self, lower: Node, c: Node, upper: Node) -> Node:
         return (lower + c + upper) / 3
 
-    def random(
-        self, rng: np.random.Generator, size: Size, lower: Any, c: Any, upper: Any
-    ) -> np.ndarray:
-        return rng.triangular(lower, c, upper, size)
+    def draw(self, noise: Noise, size: Size, lower: Node, c: Node, upper: Node) -> Node:
+        return self.icdf(noise.uniform(size), lower, c, upper)

@@ -10,8 +10,8 @@ import numpy as np
 from ppl.distributions.arguments import one_form
 from ppl.distributions.base import Discrete, Size
 from ppl.distributions.domains import Domain, Range, real_vector, rounded_weights, simplex
-from ppl.distributions.draws import category_draws
 from ppl.distributions.leaves import known_value
+from ppl.distributions.noise import Noise
 from ppl.distributions.numerics.chance import unlabelled
 from ppl_core import ops, tensor
 from ppl_core.graph.node import Node
@@ -96,8 +96,10 @@ class Categorical(Discrete):
         (table,) = weights.values()
         return tensor.argmax(table, axis=-1)
 
-    def random(
-        self, rng: np.random.Generator, size: Size, p: Any = None, logit_p: Any = None
-    ) -> np.ndarray:
-        weights = np.exp(logit_p - logit_p.max(-1, keepdims=True)) if p is None else p
-        return category_draws(rng, weights, size)
+    def draw(self, noise: Noise, size: Size, **weights: Node) -> Node:
+        logits = logits_of(**weights)
+        if logits is None:
+            return noise.category(weights["p"], size)
+        peak = logits.max(-1, keepdims=True)
+        noise.require(ops.isfinite(peak), "the largest of `logit_p` must be finite")
+        return noise.category(ops.exp(logits - peak), size)

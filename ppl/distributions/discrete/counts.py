@@ -9,7 +9,7 @@ import numpy as np
 from ppl.distributions.arguments import one_form
 from ppl.distributions.base import Discrete, Size
 from ppl.distributions.domains import Range, natural, nonnegative, open_unit_interval, positive
-from ppl.distributions.draws import as_counts, poisson_draws
+from ppl.distributions.noise import Noise
 from ppl.distributions.numerics.bounds import is_always
 from ppl.distributions.numerics.chance import Chance
 from ppl.distributions.numerics.saddlepoint import binomial_peak, log_poisson, may_be_large
@@ -50,8 +50,13 @@ class Poisson(Discrete):
     def support_point(self, mu: Node) -> Node:
         return ops.floor(mu)
 
-    def random(self, rng: np.random.Generator, size: Size, mu: Any) -> np.ndarray:
-        return poisson_draws(rng, mu, size)
+    def draw(self, noise: Noise, size: Size, mu: Node) -> Node:
+        return noise.poisson(mu, size)
+
+    def draw_positive(self, noise: Noise, size: Size, mu: Node) -> Node:
+        """Draw given that it is not 0: the time of the first event, and then the later ones."""
+        spent = -ops.log1p(noise.uniform(size) * ops.expm1(-mu))
+        return 1 + noise.poisson(ops.maximum(mu - spent, 0.0), size)
 
 
 def _has_log_link(mean: Node) -> bool:
@@ -117,8 +122,15 @@ class NegativeBinomial(Discrete):
     def support_point(self, mu: Node, alpha: Node) -> Node:
         return ops.floor(mu)
 
-    def random(self, rng: np.random.Generator, size: Size, mu: Any, alpha: Any) -> np.ndarray:
-        return poisson_draws(rng, rng.standard_gamma(alpha, size) / alpha * mu, size)
+    def draw(self, noise: Noise, size: Size, mu: Node, alpha: Node) -> Node:
+        return noise.poisson(noise.gamma(alpha, size) / alpha * mu, size)
+
+    def draw_positive(self, noise: Noise, size: Size, mu: Node, alpha: Node) -> Node:
+        """As for `Poisson`. Given the time of the first event, the rate is gamma again."""
+        whole = ops.log1p(mu / alpha)
+        spent = -ops.log1p(noise.uniform(size) * ops.expm1(-alpha * whole)) / alpha
+        left = ops.expm1(ops.maximum(whole - spent, 0.0))
+        return 1 + noise.poisson(noise.gamma(alpha + 1, size) * left, size)
 
 
 class Geometric(Discrete):
@@ -147,8 +159,8 @@ class Geometric(Discrete):
     def support_point(self, p: Node) -> Node:
         return ops.rint(1 / p)
 
-    def random(self, rng: np.random.Generator, size: Size, p: Any) -> np.ndarray:
-        return 1 + as_counts(rng.standard_exponential(size) / -np.log1p(-p))
+    def draw(self, noise: Noise, size: Size, p: Node) -> Node:
+        return 1 + noise.count(noise.exponential(size) / -ops.log1p(-p))
 
 
 def _rounded_up(x: Node) -> Node:
@@ -185,5 +197,5 @@ class DiscreteWeibull(Discrete):
     def support_point(self, q: Node, beta: Node) -> Node:
         return ops.maximum(ops.floor(ops.power(-np.log(2) / ops.log(q), 1 / beta)) - 1, 0.0)
 
-    def random(self, rng: np.random.Generator, size: Size, q: Any, beta: Any) -> np.ndarray:
-        return as_counts((rng.standard_exponential(size) / -np.log(q)) ** (1 / beta))
+    def draw(self, noise: Noise, size: Size, q: Node, beta: Node) -> Node:
+        return noise.count(ops.power(noise.exponential(size) / -ops.log(q), 1 / beta))

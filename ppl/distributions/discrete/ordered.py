@@ -11,6 +11,8 @@ from ppl.distributions.base import Discrete, Size
 from ppl.distributions.discrete.categorical import pick
 from ppl.distributions.domains import Domain, Range, all_within, positive, real
 from ppl.distributions.leaves import distribution_of
+from ppl.distributions.noise import Noise
+from ppl.distributions.numerics.axes import sum_last
 from ppl.distributions.numerics.tails import log_normal_mass, normal_logcdf
 from ppl_core import ops, tensor
 from ppl_core.graph.node import Node
@@ -24,11 +26,8 @@ def _edges(cutpoints: Node) -> tuple[Node, Node]:
     return ops.concatenate([-end, cutpoints], axis), ops.concatenate([cutpoints, end], axis)
 
 
-def _count_below(cutpoints: np.ndarray, latent: np.ndarray) -> np.ndarray:
-    draws = np.zeros(latent.shape, np.int64)
-    for cutpoint in np.moveaxis(cutpoints, -1, 0):
-        draws += cutpoint < latent
-    return draws
+def _count_below(cutpoints: Node, latent: Node) -> Node:
+    return sum_last(cutpoints < latent[..., None])
 
 
 class _Ordered(Discrete):
@@ -89,8 +88,8 @@ class OrderedLogistic(_Ordered):
     def logccdf(self, value: Node, eta: Node, cutpoints: Node) -> Node:
         return -ops.softplus(pick(cutpoints, value) - eta)
 
-    def random(self, rng: np.random.Generator, size: Size, eta: Any, cutpoints: Any) -> np.ndarray:
-        return _count_below(cutpoints, eta + rng.logistic(size=size))
+    def draw(self, noise: Noise, size: Size, eta: Node, cutpoints: Node) -> Node:
+        return _count_below(cutpoints, eta + noise.logistic(size))
 
 
 class OrderedProbit(_Ordered):
@@ -115,7 +114,5 @@ class OrderedProbit(_Ordered):
     def logccdf(self, value: Node, eta: Node, cutpoints: Node, sigma: Node) -> Node:
         return normal_logcdf((eta - pick(cutpoints, value)) / sigma)
 
-    def random(
-        self, rng: np.random.Generator, size: Size, eta: Any, cutpoints: Any, sigma: Any
-    ) -> np.ndarray:
-        return _count_below(cutpoints, eta + sigma * rng.standard_normal(size))
+    def draw(self, noise: Noise, size: Size, eta: Node, cutpoints: Node, sigma: Node) -> Node:
+        return _count_below(cutpoints, eta + sigma * noise.normal(size))

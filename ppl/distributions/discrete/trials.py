@@ -19,6 +19,7 @@ from ppl.distributions.domains import (
     unit_interval,
 )
 from ppl.distributions.leaves import known_value
+from ppl.distributions.noise import Noise
 from ppl.distributions.numerics.chance import Chance
 from ppl.distributions.numerics.saddlepoint import (
     log_beta_density,
@@ -39,10 +40,6 @@ _CHANCE = {"p": unit_interval, "logit_p": extended_real}
 def _chance_given(p: Any, logit_p: Any) -> dict[str, Any]:
     form = one_form("p", "logit_p", p=p, logit_p=logit_p)
     return {form: p if form == "p" else logit_p}
-
-
-def _probability(p: Any = None, logit_p: Any = None) -> np.ndarray:
-    return p if logit_p is None else 1 / (1 + np.exp(-logit_p))
 
 
 class Bernoulli(Discrete):
@@ -72,8 +69,8 @@ class Bernoulli(Discrete):
     def support_point(self, **chance: Node) -> Node:
         return Chance(**chance).p >= 0.5
 
-    def random(self, rng: np.random.Generator, size: Size, **chance: Any) -> np.ndarray:
-        return rng.random(size) < _probability(**chance)
+    def draw(self, noise: Noise, size: Size, **chance: Node) -> Node:
+        return noise.uniform(size) < Chance(**chance).p
 
 
 class Binomial(Discrete):
@@ -100,8 +97,9 @@ class Binomial(Discrete):
     def support_point(self, n: Node, **chance: Node) -> Node:
         return ops.rint(n * Chance(**chance).p)
 
-    def random(self, rng: np.random.Generator, size: Size, n: Any, **chance: Any) -> np.ndarray:
-        return rng.binomial(n.astype(INT), _probability(**chance), size)
+    def draw(self, noise: Noise, size: Size, n: Node, **chance: Node) -> Node:
+        odds = Chance(**chance)
+        return noise.binomial(n, odds.p, odds.q, size)
 
 
 class _SummedTails(Discrete):
@@ -155,10 +153,9 @@ class BetaBinomial(_SummedTails):
     def support_point(self, n: Node, alpha: Node, beta: Node) -> Node:
         return ops.rint(n * alpha / (alpha + beta))
 
-    def random(
-        self, rng: np.random.Generator, size: Size, n: Any, alpha: Any, beta: Any
-    ) -> np.ndarray:
-        return rng.binomial(n.astype(INT), rng.beta(alpha, beta, size))
+    def draw(self, noise: Noise, size: Size, n: Node, alpha: Node, beta: Node) -> Node:
+        p = noise.beta(alpha, beta, size)
+        return noise.binomial(n, p, 1 - p, size)
 
 
 class HyperGeometric(_SummedTails):

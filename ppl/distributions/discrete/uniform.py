@@ -9,6 +9,7 @@ import numpy as np
 
 from ppl.distributions.base import Discrete, Distribution, Size
 from ppl.distributions.domains import Domain, Range, integer
+from ppl.distributions.noise import Noise
 from ppl_core import ops
 from ppl_core.graph.node import FLOAT, INT, Node, constant
 
@@ -90,5 +91,5 @@ class DiracDelta(Distribution):
     def support_point(self, c: Node) -> Node:
         return c
 
-    def random(self, rng: np.random.Generator, size: Size, c: Any) -> np.ndarray:
+    def draw(self, noise: Noise, size: Size, c: Node) -> Node:
         return c

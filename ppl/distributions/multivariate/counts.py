@@ -22,10 +22,9 @@ from ppl.distributions.domains import (
     simplex,
 )
 from ppl.distributions.leaves import distribution_of
-from ppl.distributions.multivariate.weights import dirichlet_draws
+from ppl.distributions.noise import Noise
 from ppl.distributions.numerics.axes import sum_last
 from ppl_core import ops, tensor
-from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.node import Node, constant
 from ppl_core.ops import special
 
@@ -60,8 +59,11 @@ class Counts(Discrete):
         return ops.xlogy(count, weight)
 
     @staticmethod
-    def share_out(rng: np.random.Generator, size: Size, n: Any, weights: Any) -> np.ndarray:
-        return rng.multinomial(n.astype(np.int64), weights / weights.sum(-1, keepdims=True), size)
+    def share_out(noise: Noise, size: Size, n: Node, weights: Node) -> Node:
+        return noise.multinomial(n, weights, size)
+
+    def draw(self, noise: Noise, size: Size, **params: Node) -> Node:
+        return self.share_out(noise, size, params["n"], self.weights(**params))
 
     def marginal_logp(self, value: Node, missing: np.ndarray) -> Node:
         """Return the log probability of the counts that are not `missing`, where `value` is 0."""
@@ -97,9 +99,6 @@ class Multinomial(Counts):
     def support_point(self, n: Node, p: Node) -> Node:
         return _apportion(n, p)
 
-    def random(self, rng: np.random.Generator, size: Size, n: Any, p: Any) -> np.ndarray:
-        return self.share_out(rng, size, n, p)
-
 
 class DirichletMultinomial(Counts):
     """Multinomial counts whose probabilities are Dirichlet with the concentrations `a`."""
@@ -119,8 +118,8 @@ class DirichletMultinomial(Counts):
         return special.log_rising(weight, count)
 
     @staticmethod
-    def share_out(rng: np.random.Generator, size: Size, n: Any, weights: Any) -> np.ndarray:
-        return Counts.share_out(rng, size, n, dirichlet_draws(rng, size, weights))
+    def share_out(noise: Noise, size: Size, n: Node, weights: Node) -> Node:
+        return noise.multinomial(n, noise.dirichlet(weights, size), size)
 
     def logp(self, value: Node, n: Node, a: Node) -> Node:
         rises = sum_last(special.log_rising(a, value)) - special.log_rising(sum_last(a), n)
@@ -128,9 +127,6 @@ class DirichletMultinomial(Counts):
 
     def support_point(self, n: Node, a: Node) -> Node:
         return _apportion(n, a / sum_last(a)[..., None])
-
-    def random(self, rng: np.random.Generator, size: Size, n: Any, a: Any) -> np.ndarray:
-        return self.share_out(rng, size, n, a)
 
 
 def _log_probabilities(outcome: Node) -> Node:
@@ -168,6 +164,3 @@ class OrderedMultinomial(Counts):
 
     def support_point(self, n: Node, outcome: Node) -> Node:
         return _apportion(n, self.weights(n, outcome))
-
-    def random(self, rng: np.random.Generator, size: Size, n: Any, outcome: Node) -> np.ndarray:
-        return self.share_out(rng, size, n, np.exp(evaluate([_log_probabilities(outcome)])[0]))

@@ -12,13 +12,15 @@ import numpy as np
 
 from ppl.context import context_of
 from ppl.distributions import density, shapes, transforms
-from ppl.distributions.base import Continuous, Size, resize
+from ppl.distributions.base import Continuous, Distribution, Size, resize
 from ppl.distributions.constraints import Constraint
 from ppl.distributions.domains import Component, Domain, all_of, all_within, component, positive
 from ppl.distributions.forward import draw_component
 from ppl.distributions.leaves import distribution_of
 from ppl.distributions.multivariate import matrices
+from ppl.distributions.noise import SMALLEST, Noise
 from ppl.distributions.numerics.axes import diagonal, literal, require_length, sum_last
+from ppl.distributions.regions import Region
 from ppl.distributions.transforms.matrices import (
     CholeskyCorrTransform,
     CholeskyCovPacked,
@@ -27,7 +29,7 @@ from ppl.distributions.transforms.matrices import (
     packed_diagonal,
     unpack,
 )
-from ppl_core import ops
+from ppl_core import ops, tensor
 from ppl_core.graph.node import Node, constant
 from ppl_core.ops import special
 from ppl_core.tensor import linalg
@@ -50,19 +52,32 @@ def _lkj_logp(log_diagonal: Node, eta: Node, n: int) -> Node:
     return sum_last(constants) + sum_last(2 * (shape - 1) * log_diagonal[..., 1:])
 
 
-def _bartlett_factors(rng: np.random.Generator, size: Size, nu: Any, n: int) -> np.ndarray:
+def _bartlett_factors(noise: Noise, size: Size, nu: Node, n: int) -> Node:
     """Draw the Cholesky factors of Wishart matrices with the identity as their scale."""
-    factors = np.tril(rng.standard_normal((*size, n, n)), -1)
-    index = np.arange(n)
-    squares = rng.chisquare(nu[..., None] - index, (*size, n))
-    factors[..., index, index] = np.sqrt(np.maximum(squares, np.finfo(float).tiny))
-    return factors
+    squares = 2 * noise.gamma(0.5 * (nu[..., None] - np.arange(n)), (*size, n))
+    roots = ops.sqrt(ops.maximum(squares, SMALLEST))[..., None]
+    below = tensor.tril(noise.normal((*size, n, n)), -1)
+    return ops.where(constant(np.eye(n, dtype=bool)), roots, below)
 
 
-def _lkj_factors(rng: np.random.Generator, size: Size, eta: Any, n: int) -> np.ndarray:
+def _lkj_factors(noise: Noise, size: Size, eta: Node, n: int) -> Node:
     # The correlations of a Wishart matrix with 2 eta + n - 1 degrees of freedom are LKJ(eta).
-    factors = _bartlett_factors(rng, size, 2 * eta + n - 1, n)
-    return factors / np.linalg.norm(factors, axis=-1, keepdims=True)
+    factors = _bartlett_factors(noise, size, 2 * eta + (n - 1), n)
+    return factors / ops.sqrt((factors * factors).sum(-1, keepdims=True))
+
+
+class _Positive(Distribution):
+    """The vectors of `sd_dist`, given that they are positive, as the density has them."""
+
+    def random(self, rng: np.random.Generator, size: Size, sd_dist: Node) -> np.ndarray:
+        own_axes: Any = self.event_shape * self.parameters["sd_dist"].ndim
+        stds = draw_component(sd_dist, rng, size + own_axes)
+        for _ in range(_MOST_REDRAWS):
+            negative = stds < 0 if own_axes else (stds < 0).any(-1, keepdims=True)
+            if not negative.any():
+                return stds
+            stds = np.where(negative, draw_component(sd_dist, rng, size + own_axes), stds)
+        raise ValueError("`sd_dist` must give positive numbers, but most of its draws are not")
 
 
 def _is_correlation_factor(x: Node) -> Node:
@@ -96,8 +111,8 @@ class LKJCorr(Continuous):
     def support_point(self, eta: Node) -> Node:
         return constant(np.eye(self.n))
 
-    def random(self, rng: np.random.Generator, size: Size, eta: Any) -> np.ndarray:
-        return _lkj_factors(rng, size, eta, self.n)
+    def draw(self, noise: Noise, size: Size, eta: Node) -> Node:
+        return _lkj_factors(noise, size, eta, self.n)
 
 
 def _split_covariance(packed: Node, n: int) -> tuple[Node, Node, Node]:
@@ -191,18 +206,17 @@ class LKJCholeskyCov(Continuous):
         stds, (rows, columns) = density.support_point(sd_dist), np.tril_indices(self.n)
         return ops.where(stds > 0, stds, 1.0)[..., rows] * constant(rows == columns)
 
-    def random(self, rng: np.random.Generator, size: Size, eta: Any, sd_dist: Node) -> np.ndarray:
-        own_axes = (self.n,) * self.parameters["sd_dist"].ndim
-        stds = draw_component(sd_dist, rng, size + own_axes)
-        for _ in range(_MOST_REDRAWS):  # The density has only the positive part of `sd_dist`.
-            negative = stds < 0 if own_axes else (stds < 0).any(-1, keepdims=True)
-            if not negative.any():
-                break
-            stds = np.where(negative, draw_component(sd_dist, rng, size + own_axes), stds)
+    def draw(self, noise: Noise, size: Size, eta: Node, sd_dist: Node) -> Node:
+        domain, region = self.parameters["sd_dist"], distribution_of(sd_dist).region()
+        if region is not None and Region.between(0.0, None).covers(region):
+            stds = noise.component(sd_dist, size + (self.n,) * domain.ndim)
         else:
-            raise ValueError("`sd_dist` must give positive numbers, but most of its draws are not")
+            positive_part = object.__new__(_Positive).replace(
+                params={"sd_dist": sd_dist}, parameters={"sd_dist": domain}, event_shape=(self.n,)
+            )
+            stds = noise.member(positive_part, size)
         rows, columns = np.tril_indices(self.n)
-        return (stds[..., None] * _lkj_factors(rng, size, eta, self.n))[..., rows, columns]
+        return (stds[..., None] * _lkj_factors(noise, size, eta, self.n))[..., rows, columns]
 
 
 class Wishart(Continuous):
@@ -247,6 +261,8 @@ class Wishart(Continuous):
         factor = matrices.factor_of(*scale.popitem())
         return nu[..., None, None] * ops.matmul(factor, ops.matrix_transpose(factor))
 
-    def random(self, rng: np.random.Generator, size: Size, nu: Any, **scale: Any) -> np.ndarray:
-        factors = matrices.factor_array(*scale.popitem()) @ _bartlett_factors(rng, size, nu, self.n)
-        return factors @ np.swapaxes(factors, -1, -2)
+    def draw(self, noise: Noise, size: Size, nu: Node, **scale: Node) -> Node:
+        ((form, matrix),) = scale.items()
+        root = matrices.root_for_draws(noise, form, matrix, self.parameters[form])
+        factors = root @ _bartlett_factors(noise, size, nu, self.n)
+        return factors @ ops.matrix_transpose(factors)

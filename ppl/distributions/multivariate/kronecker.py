@@ -12,6 +12,7 @@ from ppl.distributions.base import Continuous, Size
 from ppl.distributions.domains import all_within, nonnegative, real_vector
 from ppl.distributions.multivariate import matrices
 from ppl.distributions.multivariate.normal import mean_vector
+from ppl.distributions.noise import Noise
 from ppl.distributions.numerics.axes import as_number, sum_last
 from ppl.distributions.numerics.tails import LOG_SQRT_2PI
 from ppl_core import ops
@@ -97,13 +98,13 @@ class KroneckerNormal(Continuous):
     def support_point(self, mu: Node, **others: Node) -> Node:
         return mu
 
-    def random(
-        self, rng: np.random.Generator, size: Size, mu: Any, sigma: Any, **factors: Any
-    ) -> np.ndarray:
-        shape = (*size, mu.shape[-1])
-        draws = rng.standard_normal(shape)
+    def draw(self, noise: Noise, size: Size, mu: Node, sigma: Node, **factors: Node) -> Node:
+        shape = (*size, mu.static_shape[-1])
+        draws = noise.normal(shape)
         for form, matrix in factors.items():
-            rows = matrix.shape[-1]
-            grid = draws.reshape(*size, rows, shape[-1] // rows)
-            draws = np.swapaxes(matrices.factor_array(form, matrix) @ grid, -1, -2)
-        return mu + draws.reshape(shape) + sigma[..., None] * rng.standard_normal(shape)
+            rows = matrix.static_shape[-1]
+            root = matrices.root_for_draws(noise, form, matrix, self.parameters[form])
+            draws = ops.matrix_transpose(
+                root @ ops.reshape(draws, (*size, rows, shape[-1] // rows))
+            )
+        return mu + ops.reshape(draws, shape) + sigma[..., None] * noise.normal(shape)

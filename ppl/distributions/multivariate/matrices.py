@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ppl.distributions.arguments import one_form
+from ppl.distributions.base import Distribution, Size
 from ppl.distributions.domains import Domain, all_within, first_failure
+from ppl.distributions.noise import Noise
 from ppl.distributions.numerics.axes import diagonal, require_length, sum_last
-from ppl_core import ops
+from ppl_core import ops, tensor
+from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.extents import current
-from ppl_core.graph.node import Node, Shape, Slot
+from ppl_core.graph.node import Node, Shape, Slot, constant
 from ppl_core.ops.axes import LABEL
 from ppl_core.tensor import as_tensor, eye, linalg
 
@@ -54,24 +58,29 @@ class Square(Domain):
 
     def require(self, subject: str, array: np.ndarray) -> None:
         size = np.abs(array).max(axis=(-2, -1), keepdims=True, initial=0)
-        self._require_within(subject, array, _ROUNDING * size)
+        self._require(subject, array, self._is_within(constant(array), constant(_ROUNDING * size)))
         super().require(subject, array)
 
     def require_kind(self, subject: str, array: np.ndarray) -> None:
         """Raise if the triangle that is not read shows computed matrices to be of another kind."""
-        roots = np.sqrt(np.abs(np.diagonal(array, axis1=-2, axis2=-1)))
-        slack = _COMPUTED_ROUNDING * roots[..., None] * roots[..., None, :]
-        self._require_within(subject, array, np.maximum(slack, 0.01 * np.abs(array)))
+        self._require(subject, array, self.is_of_kind(constant(array)))
 
-    def _require_within(self, subject: str, array: np.ndarray, slack: np.ndarray) -> None:
-        with np.errstate(invalid="ignore"):
-            holds = ~(np.abs(self._excess(array)) > slack).any(axis=(-2, -1))
+    def is_of_kind(self, x: Node) -> Node:
+        roots = ops.sqrt(abs(diagonal(x)))
+        slack = _COMPUTED_ROUNDING * roots[..., None] * roots[..., None, :]
+        return self._is_within(x, ops.maximum(slack, 0.01 * abs(x)))
+
+    def _is_within(self, x: Node, slack: Node) -> Node:
+        return all_within(~(abs(self._excess(ops.as_float(x))) > slack), 2)
+
+    def _require(self, subject: str, array: np.ndarray, condition: Node) -> None:
+        (holds,) = evaluate([condition])
         if not holds.all():
             found, hint = first_failure(holds, array, 2), self._hint(array[~holds][0])
             raise ValueError(f"{subject} must be {self.description}, not {found}{hint}")
 
-    def _excess(self, array: np.ndarray) -> np.ndarray:
-        return np.subtract(array, np.swapaxes(array, -1, -2), dtype=float)
+    def _excess(self, x: Node) -> Node:
+        return x - ops.matrix_transpose(x)
 
     def _hint(self, matrix: np.ndarray) -> str:
         if np.triu(matrix, 1).any() and np.tril(matrix, -1).any():
@@ -82,8 +91,8 @@ class Square(Domain):
 class _Triangular(Square):
     noun = "a Cholesky factor"
 
-    def _excess(self, array: np.ndarray) -> np.ndarray:
-        return np.triu(array, 1)
+    def _excess(self, x: Node) -> Node:
+        return tensor.triu(x, 1)
 
     def _hint(self, matrix: np.ndarray) -> str:
         if not np.tril(matrix, -1).any():
@@ -127,28 +136,45 @@ def covariance_of(form: str, matrix: Node) -> Node:
     return ops.matmul(matrix, ops.matrix_transpose(matrix)) if "chol" in form else matrix
 
 
-def factor_array(form: str, matrix: np.ndarray) -> np.ndarray:
-    """Return a matrix A for which A @ A.T is the covariance."""
-    (triangular if "chol" in form else symmetric).require_kind(f"`{form}`", matrix)
-    if "chol" in form:
-        return np.tril(matrix)
+class _Root(Distribution):
+    """A matrix A for which A @ A.T is a covariance that may be singular. It is not random."""
+
+    def random(self, rng: np.random.Generator, size: Size, **given: Any) -> np.ndarray:
+        return _root_of(*given.popitem())
+
+
+def _root_of(form: str, matrix: np.ndarray) -> np.ndarray:
+    symmetric.require_kind(f"`{form}`", matrix)
     try:
-        factor = np.linalg.cholesky(matrix)
-    except np.linalg.LinAlgError:  # singular, which `method="eigh"` allows
+        return np.linalg.cholesky(matrix)
+    except np.linalg.LinAlgError:
         values, vectors = np.linalg.eigh(matrix)
         if (values[..., 0] < -_ROUNDING * np.maximum(values[..., -1], 1)).any():
             raise ValueError(f"`{form}` must be positive semidefinite") from None
         return vectors * np.sqrt(values.clip(0))[..., None, :]
-    return np.swapaxes(np.linalg.inv(factor), -1, -2) if form == "tau" else factor
 
 
-def correlate(matrix: Mapping[str, np.ndarray], noise: np.ndarray) -> np.ndarray:
-    """Give standard normal vectors the covariance in `{form: array}`."""
-    ((form, array),) = matrix.items()
-    factor = factor_array(form, array)
-    if math.prod(factor.shape[:-2]) == 1:  # one large product is faster than many small ones
-        return noise @ factor.reshape(factor.shape[-2:]).T
-    return (factor @ noise[..., None])[..., 0]
+def root_for_draws(noise: Noise, form: str, matrix: Node, domain: Domain) -> Node:
+    """Return a matrix A for which A @ A.T is the covariance."""
+    assert isinstance(domain, Square)
+    if domain is symmetric:
+        member = object.__new__(_Root).replace(
+            params={form: matrix}, parameters={form: domain}, event_shape=matrix.shape[-2:]
+        )
+        return noise.member(member, matrix.static_shape[:-2])
+    noise.require(domain.is_of_kind(matrix), partial(domain.require_kind, f"`{form}`"), matrix)
+    if "chol" in form:
+        return tensor.tril(matrix)
+    factor = factor_of(form, matrix)
+    if form != "tau":
+        return factor
+    return linalg.solve_triangular(factor, eye(factor.shape[-1]), trans=1, lower=True, b_ndim=2)
+
+
+def correlated_normals(noise: Noise, size: Size, form: str, matrix: Node, domain: Domain) -> Node:
+    """Draw normal vectors with a mean of 0."""
+    root = root_for_draws(noise, form, matrix, domain)
+    return _times(noise.normal((*size, root.static_shape[-1])), ops.matrix_transpose(root))
 
 
 def half_log_determinant(factor: Node) -> Node:

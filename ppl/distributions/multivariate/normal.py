@@ -20,6 +20,7 @@ from ppl.distributions.domains import (
     real_vector,
 )
 from ppl.distributions.multivariate import matrices
+from ppl.distributions.noise import Noise
 from ppl.distributions.numerics.axes import (
     as_number,
     require_length,
@@ -116,6 +117,10 @@ class _Elliptical(Continuous):
     def support_point(self, mu: Node, **others: Node) -> Node:
         return mu
 
+    def _normals(self, noise: Noise, size: Size, matrix: dict[str, Node]) -> Node:
+        ((form, node),) = matrix.items()
+        return matrices.correlated_normals(noise, size, form, node, self.parameters[form])
+
 
 class MvNormal(_Elliptical):
     """Normal vectors, given a covariance `cov`, a precision `tau` or a Cholesky factor `chol`.
@@ -143,8 +148,8 @@ class MvNormal(_Elliptical):
         density = -0.5 * distance - log_scale - as_number(mu.shape[-1]) * LOG_SQRT_2PI
         return self._guard(density, matrix)
 
-    def random(self, rng: np.random.Generator, size: Size, mu: Any, **matrix: Any) -> np.ndarray:
-        return mu + matrices.correlate(matrix, rng.standard_normal((*size, mu.shape[-1])))
+    def draw(self, noise: Noise, size: Size, mu: Node, **matrix: Node) -> Node:
+        return mu + self._normals(noise, size, matrix)
 
 
 class MvStudentT(_Elliptical):
@@ -176,11 +181,9 @@ class MvStudentT(_Elliptical):
         density = constant - log_scale - (0.5 * nu + half) * ops.log1p(distance / nu)
         return self._guard(density, matrix)
 
-    def random(
-        self, rng: np.random.Generator, size: Size, nu: Any, mu: Any, **matrix: Any
-    ) -> np.ndarray:
-        normal = matrices.correlate(matrix, rng.standard_normal((*size, mu.shape[-1])))
-        return mu + normal / np.sqrt(rng.chisquare(nu, size) / nu)[..., None]
+    def draw(self, noise: Noise, size: Size, nu: Node, mu: Node, **matrix: Node) -> Node:
+        scale = ops.sqrt(0.5 * nu / noise.gamma(0.5 * nu, size))
+        return mu + self._normals(noise, size, matrix) * scale[..., None]
 
 
 class MatrixNormal(Continuous):
@@ -229,10 +232,13 @@ class MatrixNormal(Continuous):
     def support_point(self, mu: Node, **sides: Node) -> Node:
         return mu
 
-    def random(self, rng: np.random.Generator, size: Size, mu: Any, **sides: Any) -> np.ndarray:
-        rows, columns = [matrices.factor_array(*side) for side in sides.items()]
-        noise = rng.standard_normal((*size, *mu.shape[-2:]))
-        return mu + rows @ noise @ np.swapaxes(columns, -1, -2)
+    def draw(self, noise: Noise, size: Size, mu: Node, **sides: Node) -> Node:
+        rows, columns = [
+            matrices.root_for_draws(noise, form, x, self.parameters[form])
+            for form, x in sides.items()
+        ]
+        normals = noise.normal((*size, *mu.static_shape[-2:]))
+        return mu + rows @ normals @ ops.matrix_transpose(columns)
 
 
 def _zero_sums(ndim: int) -> Domain:
@@ -288,9 +294,9 @@ class ZeroSumNormal(Continuous):
     def support_point(self, sigma: Node) -> Node:
         return as_tensor(0.0)
 
-    def random(self, rng: np.random.Generator, size: Size, sigma: Any) -> np.ndarray:
+    def draw(self, noise: Noise, size: Size, sigma: Node) -> Node:
         shape: Any = size + self.event_shape
-        draws = rng.standard_normal(shape)
+        draws = noise.normal(shape)
         for axis in range(-self.event_ndim, 0):
             draws -= draws.mean(axis, keepdims=True)
-        return draws * sigma.reshape(sigma.shape + (1,) * self.event_ndim)
+        return draws * ops.insert_axes(sigma, sigma.ndim, self.event_ndim)

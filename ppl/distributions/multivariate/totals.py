@@ -10,6 +10,7 @@ from ppl.distributions.base import Distribution, Size
 from ppl.distributions.domains import Domain, Range, component
 from ppl.distributions.leaves import distribution_of
 from ppl.distributions.multivariate.counts import Counts
+from ppl.distributions.noise import SMALLEST, Noise
 from ppl.distributions.numerics.axes import sum_last
 from ppl.distributions.transforms.base import Transform
 from ppl_core import ops
@@ -126,11 +127,11 @@ class MissingCounts(Remainder):
         is_possible = ops.equal(sums(abs(value)), rest) & ops.equal(sums(value), rest)
         return ops.sum(ops.where(is_possible, rows, -np.inf))
 
-    def random(self, rng: np.random.Generator, size: Size, rest: Any, weights: Any) -> np.ndarray:
+    def draw(self, noise: Noise, size: Size, rest: Node, weights: Node) -> Node:
         missing = self.completion.missing
-        table = np.zeros(size + missing.shape)
-        table[..., missing] = np.maximum(weights, np.finfo(float).tiny)
-        return self.family.share_out(rng, (*size, len(missing)), rest, table)[..., missing]
+        places = np.where(missing, missing.cumsum().reshape(missing.shape) - 1, 0)
+        table = ops.where(constant(missing), ops.maximum(weights, SMALLEST)[..., places], 0.0)
+        return self.family.share_out(noise, (*size, len(missing)), rest, table)[..., missing]
 
 
 class SeenCounts(Distribution):

@@ -4,24 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from ppl.distributions import shapes
 from ppl.distributions.base import Continuous, Size
 from ppl.distributions.domains import positive, positive_vector, simplex
+from ppl.distributions.noise import Noise
 from ppl.distributions.numerics.axes import as_number, sum_last
 from ppl_core import ops, tensor
 from ppl_core.graph.extents import current
 from ppl_core.graph.node import Node
 from ppl_core.ops import special
-
-
-def dirichlet_draws(rng: np.random.Generator, size: Size, a: np.ndarray) -> np.ndarray:
-    shape = (*size, a.shape[-1])
-    # Gamma(a) as Gamma(a + 1) * U ** (1 / a), in logarithms, where a small `a` cannot underflow.
-    logs = np.log(rng.standard_gamma(a + 1, shape)) - rng.standard_exponential(shape) / a
-    weights = np.exp(logs - logs.max(axis=-1, keepdims=True))
-    return weights / weights.sum(axis=-1, keepdims=True)
 
 
 class Dirichlet(Continuous):
@@ -42,8 +33,8 @@ class Dirichlet(Continuous):
     def support_point(self, a: Node) -> Node:
         return a / sum_last(a)[..., None]
 
-    def random(self, rng: np.random.Generator, size: Size, a: Any) -> np.ndarray:
-        return dirichlet_draws(rng, size, a)
+    def draw(self, noise: Noise, size: Size, a: Node) -> Node:
+        return noise.dirichlet(a, size)
 
 
 class StickBreakingWeights(Continuous):
@@ -69,10 +60,9 @@ class StickBreakingWeights(Continuous):
         is_last = ops.equal(index, self.event_shape[0] - 1)
         return ops.power(alpha[..., None] * share, index) * ops.where(is_last, 1.0, share)
 
-    def random(self, rng: np.random.Generator, size: Size, alpha: Any) -> np.ndarray:
-        shape: Any = size + self.event_shape
-        log_kept = -rng.standard_exponential(shape) / alpha[..., None]
-        left = np.ones(shape)
-        left[..., 1:] = np.exp(np.cumsum(log_kept[..., :-1], axis=-1))
-        log_kept[..., -1] = -np.inf
-        return left * -np.expm1(log_kept)
+    def draw(self, noise: Noise, size: Size, alpha: Node) -> Node:
+        breaks: Any = self.event_shape[0] - 1
+        log_kept = -noise.exponential((*size, breaks)) / alpha[..., None]
+        ends = [ops.broadcast_to(1.0, (*size, 1))]
+        left = ops.concatenate([*ends, ops.exp(tensor.cumsum(log_kept, axis=-1))], len(size))
+        return left * ops.concatenate([-ops.expm1(log_kept), *ends], len(size))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from ppl.distributions.base import Continuous, Size
 from ppl.distributions.continuous import Normal
 from ppl.distributions.domains import Domain, Range, nonnegative, real, real_matrix, real_vector
 from ppl.distributions.leaves import is_random, known_value
+from ppl.distributions.noise import Noise
 from ppl.distributions.numerics.axes import literal, stretch_last, sum_last
 from ppl.distributions.statespace.covariances import (
     deviations,
@@ -108,6 +109,10 @@ def _from_matrices(given: Mapping[str, Any], drift: Any) -> dict[str, Node]:
         "initial_mean": _vector("initial_mean", 0.0 if mean is None else mean, size),
         "initial_cov": _matrix("initial_cov", cov, size, size),
     }
+
+
+def _normals(size: Any) -> Node:
+    return Normal.dist(size=size)
 
 
 class LinearGaussianStateSpace(HiddenSeries, Continuous):
@@ -289,13 +294,12 @@ class LinearGaussianStateSpace(HiddenSeries, Continuous):
         mean = (params["design"] @ start)[..., 0] + params["obs_intercept"]
         return mean if self.event_ndim == 2 else mean[..., 0]
 
-    def _noise(self, cov: Node, *lengths: Any) -> Node:
+    def _noise(self, cov: Node, *lengths: Any, normal: Callable[..., Node] = _normals) -> Node:
         """Return normal columns with a covariance that may be singular."""
         pattern = pattern_of(cov)
         if not (rows := pattern.diagonal() != 0).any():
             return constant(0.0)
-        normals = Normal.dist(size=(*self.batch_shape, *lengths, int(rows.sum()), 1))
-        return root(cov, rows, pattern) @ normals
+        return root(cov, rows, pattern) @ normal((*self.batch_shape, *lengths, int(rows.sum()), 1))
 
     def states_given(self, seen: Node) -> Node:
         """The smoothed mean is an exact draw, once each mean of the model has its noise added."""
@@ -309,32 +313,26 @@ class LinearGaussianStateSpace(HiddenSeries, Continuous):
         path = self._filter(s).smoothed()[..., :: self._steps_per_time, :]
         return ops.broadcast_to(path, (*self.batch_shape, *path.shape[-2:]))
 
-    def random(self, rng: np.random.Generator, size: Size, **params: Any) -> np.ndarray:
+    def draw(self, noise: Noise, size: Size, **params: Node) -> Node:
         self.check_times()
-        steps = int(self.event_shape[0])
-        pushes = params["state_intercept"] + _draw(rng, params["state_cov"], (*size, steps))
-        path = np.empty((steps, *size, *pushes.shape[-1:], 1))
-        path[0, ..., 0] = params["initial_mean"] + _draw(rng, params["initial_cov"], size)
-        moves = params["transition"]
-        for time in range(steps - 1):
-            move = moves[..., min(time, moves.shape[-3] - 1), :, :]
-            path[time + 1] = move @ path[time] + pushes[..., time, :, None]
-        return self.random_values(rng, size, np.moveaxis(path[..., 0], 0, -2), **params)
+        steps, column = self.event_shape[0], (*self.state_shape, 1)
+        shocks = self._noise(params["state_cov"], steps, normal=noise.normal)
+        pushes = ops.broadcast_to(
+            params["state_intercept"][..., None] + shocks, (*size, steps, *column)
+        )
+        first = self._noise(params["initial_cov"], normal=noise.normal)
+        first = ops.broadcast_to(params["initial_mean"][..., None] + first, (*size, *column))
+        loop = ops.Loop()
 
-    def random_values(
-        self, rng: np.random.Generator, size: Size, states: np.ndarray, **params: Any
-    ) -> np.ndarray:
-        mean = np.einsum("...ij,...j->...i", params["design"], states) + params["obs_intercept"]
-        values = mean + _draw(rng, params["obs_cov"], (*size, states.shape[-2]))
+        def now(x: Node) -> Node:
+            x = ops.move_axis(x, x.ndim - 3, 0)
+            return x[0] if x.shape[0] == 1 else ops.gather(x, [loop.step()])
+
+        following = now(params["transition"]) @ loop.carry(0, first) + now(pushes)
+        (path,) = loop.run(steps - 1, [first], [following])
+        return self.draw_values(noise, size, ops.move_axis(path[..., 0], 0, len(size)), **params)
+
+    def draw_values(self, noise: Noise, size: Size, states: Node, **params: Node) -> Node:
+        errors = self._noise(params["obs_cov"], self.event_shape[0], normal=noise.normal)
+        values = (params["design"] @ states[..., None] + errors)[..., 0] + params["obs_intercept"]
         return values if self.event_ndim == 2 else values[..., 0]
-
-
-def _draw(rng: np.random.Generator, cov: np.ndarray, size: Size) -> np.ndarray:
-    """Draw normal vectors whose covariance may be singular, and of any scale in each element."""
-    scales = np.sqrt(np.einsum("...ii->...i", cov))
-    normals = rng.standard_normal((*size, cov.shape[-1]))
-    if (cov * (1 - np.eye(cov.shape[-1]))).any():
-        safe = np.where(scales > 0, scales, 1.0)
-        weights, vectors = np.linalg.eigh(cov / safe[..., None] / safe[..., None, :])
-        normals = np.einsum("...ij,...j->...i", vectors, np.sqrt(weights.clip(0)) * normals)
-    return scales * normals

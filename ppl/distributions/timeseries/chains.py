@@ -2,25 +2,14 @@
 
 from __future__ import annotations
 
-import functools
-import math
-from collections.abc import Callable, Sequence
-
 import numpy as np
 
 from ppl.distributions.base import Size
+from ppl.distributions.noise import Noise
 from ppl.distributions.numerics.axes import logsumexp_last, sum_last
 from ppl_core import ops
-from ppl_core.compile import compile_graph
-from ppl_core.graph.evaluate import Evaluator
 from ppl_core.graph.node import Node
-from ppl_core.graph.variables import variable
 from ppl_core.ops import trellis
-
-WORTH_COMPILING = 2**17
-"""States to draw. NumPy takes about as long over so many as the compiler does."""
-_STATES_PER_PASS = 64
-"""And as long over so many as Python does to go through one step."""
 
 
 def one_step_ahead(start: Node, moves: Node, scores: Node) -> Node:
@@ -51,22 +40,10 @@ def _backward_sampling(start: Node, moves: Node, scores: Node, noise: Node) -> l
     return [ops.move_axis(path, 0, last.ndim), ops.isfinite(filtered[-1].max(-1))]
 
 
-@functools.lru_cache(8)
-def _sampler(*shapes: Size) -> Callable[..., Sequence[np.ndarray]]:
-    inputs = [variable(None, shape) for shape in shapes]
-    outputs = _backward_sampling(*inputs)
-    steps, *cases = shapes[-1]
-    if steps * (math.prod(cases) + _STATES_PER_PASS) < WORTH_COMPILING:
-        return Evaluator(outputs, inputs)
-    return compile_graph(inputs, outputs).bind().load()
-
-
-def draw_paths(
-    rng: np.random.Generator, size: Size, start: np.ndarray, moves: np.ndarray, scores: np.ndarray
-) -> np.ndarray:
+def draw_path(noise: Noise, size: Size, start: Node, moves: Node, scores: Node) -> Node:
     """Draw the states at all times jointly, given the logs that a trellis takes."""
-    arrays = [start, moves, scores, rng.random((scores.shape[-2], *size))]
-    paths, is_possible = _sampler(*[x.shape for x in arrays])(*arrays)
-    if not is_possible.all():
-        raise ValueError("under some draws of the parameters, no path of states fits what was seen")
-    return paths
+    levels = noise.uniform((scores.static_shape[-2], *size))
+    path, is_possible = _backward_sampling(start, moves, scores, levels)
+    message = "under some draws of the parameters, no path of states fits what was seen"
+    noise.require(is_possible, message)
+    return path

@@ -9,8 +9,8 @@ import numpy as np
 from ppl.distributions.base import Size, resize
 from ppl.distributions.compound.mixture import Mixture
 from ppl.distributions.domains import component
-from ppl.distributions.forward import arrays_of
 from ppl.distributions.leaves import distribution_of, known_value, random_variable
+from ppl.distributions.noise import Noise
 from ppl.distributions.numerics.axes import require_length
 from ppl_core import ops
 from ppl_core.graph.node import Node, ShapeError, constant
@@ -94,7 +94,6 @@ class ByState(Mixture):
     def typical_value(self) -> Node:
         return self.support_point(self._even, **self.params)
 
-    def draw(self, rng: np.random.Generator, size: Size, states: np.ndarray) -> np.ndarray:
-        size = (*size, states.shape[-1])
-        chosen = np.broadcast_to(states, size)
-        return self.draw_chosen(rng, size, chosen, self._even, **arrays_of(self))
+    def emitted(self, noise: Noise, size: Size, states: Node) -> Node:
+        size = (*size, states.static_shape[-1])
+        return self.draw_chosen(noise, size, ops.broadcast_to(states, size), **self.params)

@@ -9,13 +9,13 @@ import numpy as np
 
 from ppl.distributions.base import Distribution, Size
 from ppl.distributions.domains import Domain, component
-from ppl.distributions.forward import arrays_of
 from ppl.distributions.leaves import distribution_of, random_variable
+from ppl.distributions.noise import Noise
 from ppl.distributions.numerics.axes import sum_last
 from ppl.distributions.timeseries.steps import Series
 from ppl_core import ops
 from ppl_core.graph.extents import current
-from ppl_core.graph.node import FLOAT, Node, Shape, ShapeError
+from ppl_core.graph.node import FLOAT, Node, Shape, ShapeError, constant
 from ppl_core.tensor import as_tensor
 
 
@@ -35,12 +35,11 @@ class HiddenSeries(Series):
     """Its values are independent given a state for each time. A NaN is a value that was not seen.
 
     A family writes the three methods below. `value` and `seen` are floats whatever its `dtype`.
-    One that can write the states' draws as a graph replaces `states_given` and `random` instead of
-    writing `random_states`.
+    One whose states given its values are an expression in `.dist()`s replaces `states_given` and
+    `draw` instead of writing `draw_states`.
     """
 
     marginalizes_missing = True
-    draws_step_by_step = True
 
     by_time: tuple[str, ...] = ()
     """The parameters whose first core axis is time. One of length 1 holds at all times."""
@@ -54,10 +53,10 @@ class HiddenSeries(Series):
 
     logp_by_time: Callable[..., Node]
     """`(value, **parameters)` to the log density at each time, given the values before it."""
-    random_states: Callable[..., np.ndarray]
-    """`(rng, size, seen, **arrays)` to draws of the states given `seen`, which may be all NaN."""
-    random_values: Callable[..., np.ndarray]
-    """`(rng, size, states, **arrays)` to draws of the series given its states."""
+    draw_states: Callable[..., Node]
+    """`(noise, size, seen, **parameters)` to a draw of the states given `seen`, perhaps all NaN."""
+    draw_values: Callable[..., Node]
+    """`(noise, size, states, **parameters)` to a draw of the series given its states."""
 
     @classmethod
     def define(cls, name: str, *args: Any, **kwargs: Any) -> Any:
@@ -80,22 +79,22 @@ class HiddenSeries(Series):
         self.check_times()
         return sum_last(self.logp_by_time(value, **params))
 
-    def random(self, rng: np.random.Generator, size: Size, **params: Any) -> np.ndarray:
+    def draw(self, noise: Noise, size: Size, **params: Node) -> Node:
         self.check_times()
-        shape: Any = (1,) * len(size) + self.event_shape
-        states = self.random_states(rng, size, np.full(shape, np.nan), **params)
-        return self.random_values(rng, size, states, **params)
+        shape: Any = self.event_shape
+        states = self.draw_states(noise, size, constant(np.full(shape, np.nan)), **params)
+        return self.draw_values(noise, size, states, **params)
 
     def states_given(self, seen: Node) -> Node:
         """Return a random tensor of the states at all times, given values with the same shape."""
         event = (self.event_shape[0], *self.state_shape)
         given = ops.as_float(seen)
-        return self._given("random_states", given, self.event_ndim, event, self.state_dtype, None)
+        return self._given("draw_states", given, self.event_ndim, event, self.state_dtype, None)
 
     def values_given(self, states: Node, name: str | None = None) -> Node:
         """Return a random tensor of the series, given its states."""
         ndim = 1 + len(self.state_shape)
-        return self._given("random_values", states, ndim, self.event_shape, self.dtype, name)
+        return self._given("draw_values", states, ndim, self.event_shape, self.dtype, name)
 
     def _given(
         self, method: str, given: Node, ndim: int, event: Shape, dtype: str, name: str | None
@@ -114,11 +113,8 @@ class HiddenSeries(Series):
 class Conditional(Distribution):
     """The states of a series given its values, or its values given its states. It only draws."""
 
-    draws_step_by_step = True
     method: str
 
-    def random(
-        self, rng: np.random.Generator, size: Size, series: Node, given: np.ndarray
-    ) -> np.ndarray:
+    def draw(self, noise: Noise, size: Size, series: Node, given: Node) -> Node:
         member = distribution_of(series)
-        return getattr(member, self.method)(rng, size, given, **arrays_of(member))
+        return getattr(member, self.method)(noise, size, given, **member.params)

@@ -6,8 +6,6 @@ import functools
 from collections.abc import Mapping
 from typing import Any, cast
 
-import numpy as np
-
 from ppl.context import context_of
 from ppl.distributions.arguments import one_form
 from ppl.distributions.base import Size
@@ -22,6 +20,7 @@ from ppl.distributions.domains import (
     simplex,
 )
 from ppl.distributions.leaves import distribution_of, known_value
+from ppl.distributions.noise import Noise
 from ppl.distributions.numerics.axes import literal, require_length
 from ppl.distributions.shapes import now, requested_event_shape
 from ppl.distributions.timeseries import chains
@@ -30,9 +29,8 @@ from ppl.distributions.timeseries.hidden import HiddenSeries
 from ppl.distributions.timeseries.steps import series_length
 from ppl.distributions.transforms.base import Transform
 from ppl_core import ops, tensor
-from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.extents import current
-from ppl_core.graph.node import FLOAT, INT, Extent, Node, ShapeError, constant
+from ppl_core.graph.node import FLOAT, INT, Extent, Node, ShapeError
 from ppl_core.ops import trellis
 from ppl_core.ops.stationary import STATIONARY
 
@@ -209,14 +207,11 @@ class HiddenMarkov(HiddenSeries):
         points = ops.broadcast_together(*[x.typical_value() for x in self._streams(params)])
         return ops.stack(points, points[0].ndim) if self.has_columns else points[0]
 
-    def random_states(
-        self, rng: np.random.Generator, size: Size, seen: np.ndarray, **arrays: Any
-    ) -> np.ndarray:
-        params = {name: tensor.as_tensor(x) for name, x in arrays.items()}
-        return chains.draw_paths(rng, size, *evaluate(self._trellis(constant(seen), params)))
+    def draw_states(self, noise: Noise, size: Size, seen: Node, **params: Node) -> Node:
+        return chains.draw_path(noise, size, *self._trellis(seen, params))
 
-    def random_values(
-        self, rng: np.random.Generator, size: Size, states: np.ndarray, **arrays: Any
-    ) -> np.ndarray:
-        columns = [x.draw(rng, size, states) for x in self._streams(arrays)]
-        return np.stack(columns, -1) if self.has_columns else columns[0]
+    def draw_values(self, noise: Noise, size: Size, states: Node, **params: Node) -> Node:
+        columns = [x.emitted(noise, size, states) for x in self._streams(params)]
+        if not self.has_columns:
+            return columns[0]
+        return ops.stack([ops.cast(x, self.dtype) for x in columns], columns[0].ndim)

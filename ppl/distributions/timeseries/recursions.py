@@ -20,8 +20,8 @@ from ppl.distributions.domains import (
     real,
     real_vector,
 )
-from ppl.distributions.forward import draw_component
 from ppl.distributions.leaves import distribution_of, random_leaves
+from ppl.distributions.noise import Noise
 from ppl.distributions.numerics.axes import literal, require_length, sum_last
 from ppl.distributions.numerics.tails import LOG_SQRT_2PI
 from ppl.distributions.timeseries.steps import (
@@ -33,7 +33,6 @@ from ppl.distributions.timeseries.steps import (
     warn_of_default_start,
 )
 from ppl_core import ops
-from ppl_core.graph.evaluate import Evaluator
 from ppl_core.graph.extents import broadcast_shapes
 from ppl_core.graph.node import Node
 from ppl_core.graph.variables import variable
@@ -117,28 +116,30 @@ class AR(Series, Continuous):
     def support_point(self, rho: Node, sigma: Node, init_dist: Node) -> Node:
         return density.support_point(init_dist)[..., -1:]
 
-    def random(
+    def draw(
         self,
-        rng: np.random.Generator,
+        noise: Noise,
         size: Size,
-        rho: Any,
-        sigma: Any,
+        rho: Node,
+        sigma: Node,
         init_dist: Node,
-        past: Any = None,
-    ) -> np.ndarray:
+        past: Node | None = None,
+    ) -> Node:
         order, first = self.order, int(self.has_constant)
-        shape: Any = self.event_shape + size
-        path = sigma * rng.standard_normal(shape) + (rho[..., 0] if first else 0)
         if past is None:
-            own_axes = (order,) * self.parameters["init_dist"].ndim
-            past = draw_component(init_dist, rng, size + own_axes)
-        elif past.shape[-1] < order:
+            past = noise.component(init_dist, size + (order,) * self.parameters["init_dist"].ndim)
+        elif past.static_shape[-1] < order:
             raise ValueError(f"it can go on only from {order} values or more")
-        path[: past.shape[-1]] = past_by_time(past, size)
-        for time in range(past.shape[-1], len(path)):
-            for lag in range(1, order + 1):
-                path[time] += rho[..., first + lag - 1] * path[time - lag]
-        return np.moveaxis(path, 0, -1)
+        start, length = ops.as_float(past_by_time(past, size)), self.event_shape[0]
+        steps: Any = length - len(start)
+        shocks = sigma * noise.normal((steps, *size)) + (rho[..., 0] if first else 0)
+        loop, initials = ops.Loop(), [start[-lag] for lag in range(1, order + 1)]
+        lagged = [loop.carry(k, x) for k, x in enumerate(initials)]
+        value = ops.gather(shocks, [loop.step()])
+        for k in reversed(range(order)):  # The latest value comes last, as all else can be ready.
+            value += rho[..., first + k] * lagged[k]
+        path = loop.run(steps, initials, [value, *lagged[:-1]])[0]
+        return ops.move_axis(ops.concatenate([start, path[1:]]), 0, len(size))
 
 
 class GARCH11(Series, Continuous):
@@ -185,23 +186,32 @@ class GARCH11(Series, Continuous):
     def support_point(self, **params: Node) -> Node:
         return as_tensor(0.0)
 
-    def random(
+    def draw(
         self,
-        rng: np.random.Generator,
+        noise: Noise,
         size: Size,
-        omega: Any,
-        alpha_1: Any,
-        beta_1: Any,
-        initial_vol: Any,
-        past: Any = None,
-    ) -> np.ndarray:
-        shape: Any = self.event_shape + size
-        returns, variance = rng.standard_normal(shape), initial_vol**2
-        start = () if past is None else past_by_time(past, size)
-        for time in range(len(returns)):
-            returns[time] = start[time] if time < len(start) else returns[time] * np.sqrt(variance)
-            variance = omega + alpha_1 * returns[time] ** 2 + beta_1 * variance
-        return np.moveaxis(returns, 0, -1)
+        omega: Node,
+        alpha_1: Node,
+        beta_1: Node,
+        initial_vol: Node,
+        past: Node | None = None,
+    ) -> Node:
+        def follow(first: Node, squares: Node, is_scaled: bool) -> Node:
+            loop = ops.Loop()
+            variance, square = loop.carry(0, first), ops.gather(squares, [loop.step()])
+            square = square if is_scaled else square * variance
+            return loop.run(len(squares), [first], [omega + alpha_1 * square + beta_1 * variance])[
+                0
+            ]
+
+        variance, known = ops.broadcast_to(initial_vol * initial_vol, size), []
+        if past is not None:
+            known = [past_by_time(past, size)]
+            variance = follow(variance, known[0] ** 2, is_scaled=True)[-1]
+        length: Any = self.event_shape[0]
+        shocks = noise.normal((length - sum(map(len, known)), *size))
+        returns = shocks * ops.sqrt(follow(variance, shocks**2, is_scaled=False)[:-1])
+        return ops.move_axis(ops.concatenate([*known, returns]), 0, len(size))
 
 
 class EulerMaruyama(Series, Continuous):
@@ -250,27 +260,23 @@ class EulerMaruyama(Series, Continuous):
     def support_point(self, init_dist: Node, **others: Node) -> Node:
         return density.support_point(init_dist)[..., None]
 
-    def random(
+    def draw(
         self,
-        rng: np.random.Generator,
+        noise: Noise,
         size: Size,
-        dt: Any,
+        dt: Node,
         init_dist: Node,
-        past: Any = None,
-        **pars: Any,
-    ) -> np.ndarray:
-        arrays = [dt, *pars.values()]
-        inputs = [variable(None, size), *[variable(None, array.shape) for array in arrays]]
-        moments = self._step(*inputs)
-        for leaf in random_leaves(moments):
+        past: Node | None = None,
+        **pars: Node,
+    ) -> Node:
+        stand_ins = [variable(None, x.shape) for x in (dt, *pars.values())]
+        for leaf in random_leaves(self._step(variable(None, size), *stand_ins)):
             raise ValueError(f"for draws, pass {leaf!r} to `sde_fn` through `sde_pars`")
-        step = Evaluator(moments, inputs)
-        shape: Any = self.event_shape + size
-        path = rng.standard_normal(shape)
-        if past is None:
-            past = draw_component(init_dist, rng, size)[..., None]
-        path[: past.shape[-1]] = past_by_time(past, size)
-        for time in range(past.shape[-1], len(path)):
-            drift, sigma = step(path[time - 1], *arrays)
-            path[time] = path[time - 1] + drift + sigma * path[time]
-        return np.moveaxis(path, 0, -1)
+        start = noise.component(init_dist, size)[None] if past is None else past_by_time(past, size)
+        start, loop = ops.as_float(start), ops.Loop()
+        steps: Any = self.event_shape[0] - len(start)
+        x, shocks = loop.carry(0, start[-1]), noise.normal((steps, *size))
+        drift, sigma = self._step(x, dt, *pars.values())
+        following = x + drift + sigma * ops.gather(shocks, [loop.step()])
+        (path,) = loop.run(steps, [start[-1]], [following])
+        return ops.move_axis(ops.concatenate([start, path[1:]]), 0, len(size))

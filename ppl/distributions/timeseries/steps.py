@@ -6,8 +6,6 @@ import warnings
 from collections.abc import Mapping
 from typing import Any, Self
 
-import numpy as np
-
 from ppl.distributions import shapes
 from ppl.distributions.base import Distribution, Size, resize
 from ppl.distributions.domains import Domain
@@ -19,7 +17,7 @@ from ppl_core.graph.node import Extent, Node, ShapeError
 
 
 class Series(Distribution):
-    """A family with time as the first axis of an event, whose `random` can be given a `past`."""
+    """A family with time as the first axis of an event, whose draws can be given a `past`."""
 
     takes_any_length = True
     """Whether its parameters would do for a longer or shorter path."""
@@ -32,10 +30,10 @@ class Series(Distribution):
         )
 
 
-def past_by_time(past: np.ndarray, size: Size, event_ndim: int = 1) -> np.ndarray:
-    """Give the `past` that `random` gets the batch shape `size`, with time in front of it."""
-    whole = np.broadcast_to(past, size + past.shape[past.ndim - event_ndim :])
-    return np.moveaxis(whole, len(size), 0)
+def past_by_time(past: Node, size: Size, event_ndim: int = 1) -> Node:
+    """Give the `past` that `draw` gets the batch shape `size`, with time in front of it."""
+    whole = ops.broadcast_to(past, (*size, *past.shape[past.ndim - event_ndim :]))
+    return ops.move_axis(whole, len(size), 0)
 
 
 def series_length(steps: Any, initial: int, kwargs: Mapping[str, Any], ndim: int = 1) -> Extent:

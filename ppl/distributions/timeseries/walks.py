@@ -11,9 +11,9 @@ from ppl.distributions.base import Size
 from ppl.distributions.compound.components import component_logp
 from ppl.distributions.continuous import Normal
 from ppl.distributions.domains import Range, component
-from ppl.distributions.forward import draw_component
 from ppl.distributions.leaves import distribution_of
 from ppl.distributions.multivariate import MvNormal, MvStudentT
+from ppl.distributions.noise import Noise
 from ppl.distributions.numerics.axes import literal
 from ppl.distributions.timeseries.steps import (
     Series,
@@ -23,7 +23,7 @@ from ppl.distributions.timeseries.steps import (
     unsized,
     warn_of_default_start,
 )
-from ppl_core import ops
+from ppl_core import ops, tensor
 from ppl_core.graph.node import FLOAT, INT, Node, ShapeError
 
 
@@ -69,23 +69,23 @@ class RandomWalk(Series):
         ]
         return start + step * ops.insert_axes(ops.arange(self.event_shape[0]), 1, inner)
 
-    def random(
+    def draw(
         self,
-        rng: np.random.Generator,
+        noise: Noise,
         size: Size,
         init_dist: Node,
         innovation_dist: Node,
-        past: Any = None,
-    ) -> np.ndarray:
+        past: Node | None = None,
+    ) -> Node:
         length: Any = self.event_shape[0]
         if past is None:
-            start = draw_component(init_dist, rng, size)[None]
+            start = noise.component(init_dist, size)[None]
         else:
-            start = past_by_time(past, size, self.event_ndim)
-        steps = draw_component(innovation_dist, rng, (length - len(start), *size))
-        path = np.concatenate([start, steps])
-        np.cumsum(path[len(start) - 1 :], axis=0, out=path[len(start) - 1 :])
-        return np.moveaxis(path, 0, len(size))
+            start = ops.cast(past_by_time(past, size, self.event_ndim), self.dtype)
+        steps = noise.component(innovation_dist, (length - len(start), *size))
+        path = tensor.cumsum(ops.concatenate([start[-1:], steps]), axis=0)
+        path = path if past is None else ops.concatenate([start[:-1], path])
+        return ops.move_axis(path, 0, len(size))
 
 
 class GaussianRandomWalk(RandomWalk):

@@ -8,7 +8,8 @@ from scipy.special import logsumexp, softmax
 
 import ppl
 import ppl.math as pt
-from ppl.distributions.timeseries import chains
+from ppl.distributions import stacks
+from ppl.distributions.leaves import distribution_of
 from ppl.results import container
 from ppl_core.ops.stationary import STATIONARY
 from tests.support.densities import assert_kernel_is_right
@@ -176,11 +177,11 @@ def test_density_gradient_scores_and_states_are_those_of_all_paths(case):
 
 def test_compiled_backward_sampling_draws_the_same_paths(monkeypatch):
     logs = log(START), np.log(P) + X[:, None, None] * SLOPES, normal(Y)
-    paths = []
-    for least in (0, np.inf):
-        monkeypatch.setattr(chains, "WORTH_COMPILING", least)
-        chains._sampler.cache_clear()
-        paths.append(chains.draw_paths(np.random.default_rng(0), (DRAWS,), *logs))
+    series = ppl.HiddenMarkov.dist(logit_P=logs[1], emissions=ppl.Normal.dist(MU), initial=START)
+    states, paths = distribution_of(series).states_given(ppl.math.as_tensor(Y)), []
+    for cost in (-np.inf, np.inf):
+        monkeypatch.setattr(stacks, "TO_COMPILE", cost)
+        paths.append(ppl.draw(states, DRAWS, random_seed=0))
     np.testing.assert_array_equal(*paths)
     assert_paths_follow(paths[0], *logs)
 

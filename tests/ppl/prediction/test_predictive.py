@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import ppl
+from ppl.distributions import stacks
 from ppl.prediction import chunks
 from ppl_core import native
 from ppl_core.native import system
@@ -200,7 +201,7 @@ def test_a_compiled_log_likelihood_equals_numpys(monkeypatch):
 
     expected = compute()
     monkeypatch.setattr(chunks, "CHUNK_ELEMENTS", 1200)
-    monkeypatch.setattr(chunks, "CHUNKS_WORTH_COMPILING", 2)
+    monkeypatch.setattr(stacks, "TO_COMPILE", -np.inf)
     before = native.statistics()
     compiled = compute()
     assert native.statistics() != before and np.isneginf(expected["mixed"]).any()

@@ -34,13 +34,14 @@ class Level(HiddenSeries):
         given = ppl.Normal.dist((tensor.cumsum(x, -1) - x) / count, ops.sqrt(1 + 1 / count))
         return ppl.logp(given, x) * is_seen
 
-    def random_states(self, rng, size, seen, shift):
-        count = 1 + (~np.isnan(seen)).sum(-1, keepdims=True)
-        mean = np.nansum(seen - shift, -1, keepdims=True) / count
-        return np.repeat(rng.normal(mean, count**-0.5, (*size, 1)), seen.shape[-1], -1)
+    def draw_states(self, noise, size, seen, shift):
+        is_seen = ~tensor.isnan(seen)
+        count = 1 + is_seen.sum(-1, keepdims=True)
+        mean = ops.where(is_seen, seen - shift, 0.0).sum(-1, keepdims=True) / count
+        return mean + noise.normal((*size, 1)) * count**-0.5 * np.ones(seen.shape[-1])
 
-    def random_values(self, rng, size, states, shift):
-        return rng.normal(states + shift)
+    def draw_values(self, noise, size, states, shift):
+        return states + shift + noise.normal((*size, states.shape[-1]))
 
 
 def fitted():

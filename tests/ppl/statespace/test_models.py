@@ -9,9 +9,9 @@ from scipy import stats
 import ppl
 import ppl.math as pt
 from ppl import statespace as ss
+from ppl.distributions import stacks
 from ppl.distributions.forward import ForwardSampler
 from ppl.distributions.timeseries.hidden import padded
-from ppl.prediction import chunks
 from tests.support.densities import assert_kernel_is_right, moved_start
 from tests.support.fits import fit_with, quick_fit
 from tests.support.state_spaces import by_statsmodels, random_system, with_gaps
@@ -108,7 +108,7 @@ def test_compiled_draws_are_those_of_numpy(monkeypatch):
     fit = fit_with(model := dated(WALK[:9]), 7, sd=0.7)
     monkeypatch.setattr(ForwardSampler, "chunk_length", lambda *_: 4)
     expected = predicted(model, fit, var_names=["y_states"])
-    monkeypatch.setattr(chunks, "PASSES_WORTH_COMPILING", 1)
+    monkeypatch.setattr(stacks, "TO_COMPILE", -np.inf)
     actual = predicted(model, fit, var_names=["y_states"])
     np.testing.assert_allclose(actual["y_states"], expected["y_states"], rtol=1e-10)
 
