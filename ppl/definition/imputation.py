@@ -57,8 +57,7 @@ def unseen(entry: Entry) -> np.ndarray | None:
     """Return where a variable's observations are missing, if any are."""
     if not isinstance(entry, Observed) or entry.observations.dtype != FLOAT:
         return None
-    array = known_value(entry.observations)
-    missing = None if array is None else np.isnan(array)
+    missing = known_value(ops.isnan(entry.observations))
     return missing if missing is not None and missing.any() else None
 
 

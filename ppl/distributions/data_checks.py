@@ -6,6 +6,7 @@ import numpy as np
 
 from ppl_core import ops
 from ppl_core.graph.evaluate import evaluate
+from ppl_core.graph.guards import guarded
 from ppl_core.graph.node import CONSTANT, Node, Slot
 from ppl_core.graph.variables import VARIABLE
 
@@ -39,10 +40,14 @@ def _check_codes(written: Node, index: Node, length: Node) -> None:
         )
 
 
+def _check_index(written: Node, known: Node) -> None:
+    evaluate([known])  # an index out of range raises here, where its variable is known
+    _check_codes(written.inputs[0], *known.inputs)
+
+
 def inspect(written: Node, known: Node) -> None:
     """Check a node as the user wrote it, which the current data makes `known`."""
     if written.op is ops.wrap_index and known.op is ops.wrap_index:
-        evaluate([known])  # an index out of range raises here, where its variable is known
-        _check_codes(written.inputs[0], *known.inputs)
+        guarded(lambda: _check_index(written, known), (inspect, written, known))
     elif isinstance(written.attr, Checked):
-        written.attr.check(evaluate([known])[0])
+        guarded(lambda: written.attr.check(evaluate([known])[0]), (inspect, written, known))

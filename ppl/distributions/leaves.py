@@ -68,21 +68,25 @@ def reached(outputs: Iterable[Node], stop: Callable[[Node], bool]) -> list[Node]
     return list(found)
 
 
-def known_value(node: Node) -> np.ndarray | None:
-    """Return the value that constants and the current data give a node, if they decide it."""
-    if node.op is CONSTANT:
-        return node.attr.array
+def is_known(node: Node) -> bool:
+    """Whether constants and the current data decide a node's value."""
     if node.loops:
-        return None
+        return False
     stack, seen = [node], {node}
     while stack:  # depth first, so that most graphs with an unknown are left at once
         x = stack.pop()
         if x.op is VARIABLE and x.attr.value is None:
-            return None
+            return False
         fresh = [y for y in x.inputs if y.varies and y not in seen]
         seen.update(fresh)
         stack.extend(fresh)
-    return evaluate([node])[0]
+    return True
+
+
+def known_value(node: Node) -> np.ndarray | None:
+    if node.op is CONSTANT:
+        return node.attr.array
+    return evaluate([node])[0] if is_known(node) else None
 
 
 class Rewriter:

@@ -13,12 +13,13 @@ from ppl.definition.checks import DataChecker
 from ppl.definition.entries import Computed, Entry, Factor, Free, Observed
 from ppl.distributions import density
 from ppl.distributions.constraints import UNSET
-from ppl.distributions.leaves import Rewriter, known_value
+from ppl.distributions.leaves import Rewriter, is_known, known_value
 from ppl.distributions.shapes import fits, now
 from ppl.distributions.transforms.base import Transform
 from ppl.errors import about
 from ppl_core import ops
 from ppl_core.compile import Program, compile_density, compile_graph
+from ppl_core.graph.guards import guarded
 from ppl_core.graph.node import FLOAT, Node, ShapeError, constant
 from ppl_core.graph.variables import variable
 from ppl_core.graph.walk import substitute, variables_of
@@ -66,7 +67,7 @@ def term_of(entry: Entry) -> Node:
     if isinstance(entry, Observed):
         distribution = entry.distribution
         support = distribution.support_given(**distribution.params)
-        was_checked = known_value(support.contains(entry.observations)) is not None
+        was_checked = is_known(support.contains(entry.observations))
         return density.logp(entry.node, seen_values(entry), in_support=was_checked)
     if isinstance(entry, Free):
         term = density.logp(entry.node, entry.node, in_support=entry.stays_in_support)
@@ -110,7 +111,7 @@ class Lowered:
         """From each free variable to its leaf in `values`."""
         self.jacobians: dict[str, Node] = {}
         self.terms: dict[str, Node] = {}
-        check_entries(self.entries.values())
+        guarded(functools.partial(check_entries, list(self.entries.values())))
         self.rewrite = conditioned(self.entries.values(), self._add_value)
         for kind in (Free, Observed, Factor):
             for entry in self.entries.values():

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ppl_core.graph.guards import are_recorded, guarded
 from ppl_core.graph.node import Node
 from ppl_core.graph.walk import toposort
 
@@ -31,6 +32,12 @@ class Evaluator:
         ]
 
     def __call__(self, *arrays: Any) -> list[np.ndarray]:
+        if not are_recorded():
+            return self._run(*arrays)
+        copies = [np.array(x) for x in arrays]
+        return list(guarded(lambda: self._run(*copies), None if arrays else tuple(self._outputs)))
+
+    def _run(self, *arrays: Any) -> list[np.ndarray]:
         values: Values = {}
         for node, array in zip(self._inputs, arrays, strict=True):
             value = values[node] = np.asarray(array, node.dtype)

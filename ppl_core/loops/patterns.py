@@ -30,13 +30,16 @@ def _passes_patterns(x: Node, largest: float) -> bool:
     return all(y.static_size <= largest and (y.is_data or y.dtype == FLOAT) for y in operands)
 
 
+def _pattern(values: np.ndarray) -> np.ndarray:
+    return np.where(np.isin(values, (0, 1, -1)), values, np.nan)
+
+
 def patterns_under(outputs: list[Node], peek: Peek, largest: float = LARGEST) -> Patterns:
     """A zero cancels whatever it multiplies, as a weight of 0 does."""
     patterns: Patterns = {}
     for x in toposort(outputs, lambda x: not _passes_patterns(x, largest)):
         if x.is_data and x.dtype != INT and x.static_size <= largest:
-            values = peek(x)
-            found = np.where(np.isin(values, (0, 1, -1)), values, np.nan)
+            found = peek.ask(_pattern, x)
         elif _passes_patterns(x, largest):
             found = _combine(x, patterns, peek)
         else:

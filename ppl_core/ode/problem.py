@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl_core import ops
+from ppl_core.graph.guards import guarded
 from ppl_core.graph.node import BOOL, Node, ShapeError, constant
 from ppl_core.graph.variables import variable
 from ppl_core.graph.walk import variables_of
@@ -83,7 +84,7 @@ class _Assembly:
     def __init__(
         self, problem: Problem, y0: Node, t0: Node, times: Node, rest: Iterator[Node]
     ) -> None:
-        check_times(times, t0, "the `times`")
+        guarded(lambda: check_times(times, t0, "the `times`"))
         self._problem, self._y0, self._t0, self._rest = problem, y0, t0, rest
         *batch, self._size = y0.static_shape
         systems = self._systems = Systems(batch)

@@ -18,7 +18,7 @@ def always_holds(condition: Node, peek: Peek) -> bool:
     while condition.op.picks:
         condition = condition.inputs[0]
     if condition.is_data:
-        return bool(peek(condition).all())
+        return peek.all(condition)
     if condition.op not in (ops.less, ops.less_equal):
         return False
     low, high = condition.inputs
@@ -53,7 +53,7 @@ def _is_positive(x: Node, strictly: bool, peek: Peek, depth: int) -> bool:
         return _is_positive(y, strictly, peek, depth - 1)
 
     if x.is_data:
-        return bool((peek(x) > 0 if strictly else peek(x) >= 0).all())
+        return peek.all((ops.less if strictly else ops.less_equal)(0, x))
     if x.op in (ops.exp, ops.sigmoid, ops.softplus) or x.op.name == "erfc":
         return True
     if not depth:

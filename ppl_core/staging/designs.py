@@ -47,20 +47,23 @@ def _blocks(matrix: np.ndarray) -> Iterator[tuple[int, int]]:
         start = max(end, start + 1)
 
 
+def _worthwhile_blocks(matrix: np.ndarray) -> list[tuple[int, int]]:
+    blocks = list(itertools.islice(_blocks(matrix), MOST_BLOCKS + 1))
+    covered = sum(length for _, length in blocks)
+    return blocks if len(blocks) <= MOST_BLOCKS and 3 * covered >= matrix.shape[1] else []
+
+
 def _split(matrix: Node, peek: Peek) -> list[tuple[int, Node, Node | None]]:
     """Cut a matrix into stretches of columns: each one's start, rows and, if few, their index."""
     (rows, width), end = matrix.static_shape, 0
     pieces: list[tuple[int, Node, Node | None]] = []
-    blocks = list(itertools.islice(_blocks(peek(matrix)), MOST_BLOCKS + 1))
-    if len(blocks) > MOST_BLOCKS or 3 * sum(length for _, length in blocks) < width:
-        blocks = []
-    for start, length in [*blocks, (width, 0)]:
+    for start, length in [*peek.ask(_worthwhile_blocks, matrix), (width, 0)]:
         if start > end:
             pieces.append((end, ops.slice_axis(matrix, 1, end, start - end), None))
         if length:
             block = ops.slice_axis(matrix, 1, start, length)
             index = on_host(groups.row_numbers, [block], [rows], INT)
-            examples = on_host(groups.one_row_of_each, [index], [peek(index).max().item() + 1], INT)
+            examples = on_host(groups.one_row_of_each, [index], [peek.count(index)], INT)
             pieces.append((start, ops.gather(block, [examples]), index))
         end = start + length
     return pieces

@@ -14,12 +14,26 @@ from ppl_core.rewrite.engine import Rules
 from ppl_core.staging.peek import Peek
 
 
+def _shared_truth(values: np.ndarray) -> bool | None:
+    return True if values.all() else None if values.any() else False
+
+
+def _are_finite(values: np.ndarray) -> bool:
+    return bool(np.isfinite(values).all())
+
+
+def _window(positions: np.ndarray) -> tuple[int, int] | None:
+    """Return the start and step of positions that are consecutive, in either direction."""
+    first, length = int(positions[0]), len(positions)
+    step = 1 if positions[-1] >= first else -1
+    if positions[-1] - first != step * (length - 1) or np.any(np.diff(positions) != step):
+        return None
+    return first, step
+
+
 def rules(peek: Peek) -> Rules:
     def uniform(condition: Node) -> bool | None:
-        if not condition.is_data:
-            return None
-        value = peek(condition)
-        return True if value.all() else None if value.any() else False
+        return peek.ask(_shared_truth, condition) if condition.is_data else None
 
     def where(node: Node) -> Node | None:
         condition, a, b = node.inputs
@@ -37,20 +51,14 @@ def rules(peek: Peek) -> Rules:
         a, b = node.inputs
         if node.is_data:
             return None
-        is_plain = peek(a).all() if a.is_data else b.is_data and np.isfinite(peek(b)).all()
+        is_plain = peek.all(a) if a.is_data else b.is_data and peek.ask(_are_finite, b)
         return a * b if is_plain else None
 
     def window(indices: Sequence[Node]) -> tuple[int, int] | None:
-        """Return the start and step of positions that are consecutive, in either direction."""
         index, *others = indices
         if others or not index.is_data or index.ndim != 1 or not index.static_size:
             return None
-        positions = peek(index)
-        first, length = int(positions[0]), len(positions)
-        step = 1 if positions[-1] >= first else -1
-        if positions[-1] - first != step * (length - 1) or np.any(np.diff(positions) != step):
-            return None
-        return first, step
+        return peek.ask(_window, index)
 
     def gather(node: Node) -> Node | None:
         x, *indices = node.inputs

@@ -13,6 +13,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ppl_core import ops
+from ppl_core.graph.guards import CELL, are_recorded
 from ppl_core.graph.node import BOOL, CONSTANT, Node, Op
 from ppl_core.graph.variables import VARIABLE
 from ppl_core.graph.walk import is_data, toposort
@@ -30,6 +31,8 @@ MODERATE = 40
 """What is assumed of an unknown, unless the data is in more extreme units."""
 EXPONENTIAL = 150
 """What is assumed of an exponential of rows, as in a growth curve over calendar years."""
+_EVERYDAY = 6
+"""What is assumed of a cell that is no larger, so that data sets in everyday units agree."""
 
 _AS_FIRST_INPUT = {
     *[op for op in Op.table.values() if op.picks],
@@ -51,6 +54,10 @@ def _decades(values: np.ndarray) -> float:
     if not math.isfinite(largest):
         return _decades(values[np.isfinite(values)])
     return abs(math.log10(largest)) if largest else 0
+
+
+def _rough_decades(values: np.ndarray) -> float:
+    return _EVERYDAY * max(math.ceil(_decades(values) / _EVERYDAY), 1)
 
 
 def _is_measured(x: Node) -> bool:
@@ -95,7 +102,8 @@ class Magnitudes:
         if node.dtype == BOOL:
             return 0
         if _is_measured(node):
-            return _decades(self._peek(node))
+            is_cell = are_recorded() and any(x.op is CELL for x in toposort([node]))
+            return self._peek.ask(_rough_decades if is_cell else _decades, node)
         op, sizes = node.op, [self._known[x] for x in node.inputs]
         if op in _AS_FIRST_INPUT:
             return sizes[0]

@@ -200,7 +200,7 @@ def rules(peek: Peek, magnitudes: Magnitudes) -> Rules:
         base, exponent = node.inputs
         if not (_is_per_row(node) and base.is_data and exponent.static_size < node.static_size):
             return None
-        if not (np.isfinite(values := peek(base)) & (values >= 0)).all():
+        if not peek.all(ops.less_equal(0, base) & ops.less(base, np.inf)):
             return None
         is_zero = ops.equal(base, 0.0)
         positive = ops.exp(exponent * ops.log(ops.where(is_zero, 1.0, base)))

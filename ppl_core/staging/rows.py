@@ -30,10 +30,21 @@ def _used_rows(term: Term) -> Node:
 
 def _sparsity(term: Term, peek: Peek) -> Hashable:
     """Terms that weigh few rows are kept apart, unless they weigh the same ones."""
-    if not term.weight.shape:
-        return None
-    used = peek(_used_rows(term))
+    return peek.ask(_few_rows, _used_rows(term)) if term.weight.shape else None
+
+
+def _few_rows(used: np.ndarray) -> bytes | None:
     return used.tobytes() if used.mean() < 0.5 else None
+
+
+def _count_if_few(used: np.ndarray) -> int | None:
+    count = int(used.sum())
+    return count if count <= MOST_ROWS_LEFT * used.size else None
+
+
+def _kinds_if_few(*tables: np.ndarray) -> int | None:
+    found = groups.number_rows(*tables, at_most=MOST_ROWS_LEFT * len(tables[0]))
+    return None if found is None else int(found.max()) + 1
 
 
 def _clusters(terms: Sequence[Term], peek: Peek) -> tuple[list[list[Term]], list[Term]]:
@@ -69,8 +80,7 @@ def drop_unused(terms: list[Term], graph: RowGraph, peek: Peek) -> list[Term]:
     if not all(term.weight.shape for term in terms):
         return terms
     used = functools.reduce(ops.bit_or, map(_used_rows, terms))
-    count = int(peek(used).sum())
-    if count > MOST_ROWS_LEFT * used.static_size:
+    if (count := peek.ask(_count_if_few, used)) is None:
         return terms
     rows = on_host(np.flatnonzero, [used], [count], INT)
     weights = [ops.gather(term.full_weight, [rows], term.axis) for term in terms]
@@ -82,10 +92,9 @@ def _kinds_of_row(graph: RowGraph, length: int, peek: Peek) -> tuple[Node, int] 
     # Narrow columns first: one continuous predictor is enough to give up.
     columns = sorted(graph.columns, key=lambda column: column[0].static_size)
     tables = [ops.move_axis(x, axis, 0) for x, axis in columns]
-    found = groups.number_rows(*map(peek, tables), at_most=MOST_ROWS_LEFT * length)
-    if found is None:
+    if (count := peek.ask(_kinds_if_few, *tables)) is None:
         return None
-    return on_host(groups.row_numbers, tables, [length], INT), int(found.max()) + 1
+    return on_host(groups.row_numbers, tables, [length], INT), count
 
 
 def _pooled(term: Term, peek: Peek) -> list[Term]:
@@ -95,7 +104,7 @@ def _pooled(term: Term, peek: Peek) -> list[Term]:
     logit = term.body.inputs[0]
     product = logit.inputs[0] if logit.op is ops.negative else logit
     for sign, x in both_orders(product) if product.op is ops.multiply else ():
-        is_sign = sign.is_data and sign.shape == x.shape and (abs(peek(sign)) == 1).all()
+        is_sign = sign.is_data and sign.shape == x.shape and peek.all(ops.equal(abs(sign), 1))
         graph = RowGraph.under([x]) if is_sign else None
         if graph and graph.columns and (kinds := _kinds_of_row(graph, term.row_count, peek)):
             sign, (numbers, count) = sign if product is logit else -sign, kinds

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,14 +38,18 @@ _BLOCK = 16
 
 class _Layout(NamedTuple):
     cost: float
-    tabulate: Callable[..., np.ndarray]
-    """From the `indices` to the table of rows, padded with `~row` for a row of the same column."""
+    is_grid: bool
     indices: Sequence[Node]
     shape: tuple[int, int]
     down: Sequence[Node]
     """The indices that are fixed down each column."""
     across: Sequence[Node] = ()
     """Those that are fixed along each row."""
+
+    def table(self) -> Node:
+        """Return the table of rows, padded with `~row` for a row of the same column."""
+        tabulate = _grid if self.is_grid else functools.partial(_runs, self.shape[0])
+        return on_host(tabulate, self.indices, self.shape, INT)
 
 
 def _ranks(index: np.ndarray) -> np.ndarray:
@@ -88,13 +92,15 @@ def _is_fixed_in(numbers: np.ndarray, column: np.ndarray) -> bool:
     return np.array_equal(column[groups.one_row_of_each(numbers)][numbers], column)
 
 
-def _layouts(gathers: Counter[Node], row_cost: float, peek: Peek) -> Iterator[_Layout]:
+def _layouts(
+    gathers: Counter[Node], row_cost: float, values: Mapping[Node, np.ndarray]
+) -> Iterator[_Layout]:
     @functools.cache
     def numbers(*indices: Node) -> np.ndarray:
-        return groups.row_numbers(*map(peek, indices))
+        return groups.row_numbers(*[values[x] for x in indices])
 
     def fixed_by(*indices: Node) -> list[Node]:
-        return [x for x in gathers if x in indices or _is_fixed_in(numbers(*indices), peek(x))]
+        return [x for x in gathers if x in indices or _is_fixed_in(numbers(*indices), values[x])]
 
     def saving(fixed: Sequence[Node]) -> float:
         return GATHER_COST * sum(gathers[x] for x in fixed)
@@ -108,18 +114,17 @@ def _layouts(gathers: Counter[Node], row_cost: float, peek: Peek) -> Iterator[_L
         best = np.argmin(np.where(counts > LENGTHS, costs, np.inf))
         length, count = int(LENGTHS[best]), int(counts[best])
         if count > length:
-            tabulate = functools.partial(_runs, length)
-            yield _Layout(costs[best], tabulate, indices, (length, count), down)
+            yield _Layout(costs[best], False, indices, (length, count), down)
     for pair in pairs:
         few, many = sorted(pair, key=lambda x: numbers(x).max())
         count = int(numbers(many).max()) + 1
         if count * (numbers(few).max() + 1) > 2 * many.static_size:
             continue
-        length, down = int(_places_in_grid(peek(many), peek(few)).max()) + 1, fixed_by(many)
+        length, down = int(_places_in_grid(values[many], values[few]).max()) + 1, fixed_by(many)
         across = [x for x in fixed_by(few) if x not in down]
         cost = _padded(count) * (length * (row_cost - saving(down + across)) + saving(down))
         if count > length:
-            yield _Layout(cost, _grid, (many, few), (length, count), down, across)
+            yield _Layout(cost, True, (many, few), (length, count), down, across)
 
 
 def in_runs(terms: list[Term], graph: RowGraph, peek: Peek) -> list[Term]:
@@ -127,11 +132,15 @@ def in_runs(terms: list[Term], graph: RowGraph, peek: Peek) -> list[Term]:
     if not gathers:
         return terms
     row_cost, row_count = graph.cost_per_row() + GATHER_COST * gathers.total(), terms[0].row_count
-    layout = min(_layouts(gathers, row_cost, peek), key=lambda x: x.cost, default=None)
-    if layout is None or layout.cost > MOST_COST_LEFT * row_count * row_cost:
+
+    def cheapest(*indices: np.ndarray) -> _Layout | None:
+        layouts = _layouts(gathers, row_cost, dict(zip(gathers, indices, strict=True)))
+        paying = [x for x in layouts if x.cost <= MOST_COST_LEFT * row_count * row_cost]
+        return min(paying, key=lambda x: x.cost, default=None)
+
+    if (layout := peek.ask(cheapest, *gathers)) is None:
         return terms
-    length, count = layout.shape
-    table = on_host(layout.tabulate, layout.indices, layout.shape, INT)
+    (length, count), table = layout.shape, layout.table()
     is_real = ops.greater_equal(table, 0)
     rows = ops.where(is_real, table, ops.bit_not(table))
 

@@ -26,16 +26,20 @@ def _entries(count: int, matrix: np.ndarray) -> np.ndarray:
     return np.argsort(matrix == 0, axis=1, kind="stable")[:, :count].T.copy()
 
 
+def _entries_if_few(matrix: np.ndarray) -> int | None:
+    most = matrix.shape[1] // COLUMNS_PER_ENTRY
+    if np.count_nonzero(matrix[0]) > most:
+        return None
+    count = max(int(np.count_nonzero(matrix, axis=1).max()), 1)
+    full_columns = np.sum(2 * np.count_nonzero(matrix, axis=0) > len(matrix))
+    return count if count <= most and full_columns <= 1 else None  # One may be an intercept.
+
+
 def _product(matrix: Node, x: Node, peek: Peek) -> Node | None:
     rows, columns = matrix.static_shape
     if rows < MIN_ROWS or columns < MIN_COLUMNS or not matrix.is_data:
         return None
-    values, most = peek(matrix), columns // COLUMNS_PER_ENTRY
-    if np.count_nonzero(values[0]) > most:
-        return None
-    count = max(int(np.count_nonzero(values, axis=1).max()), 1)
-    full_columns = np.sum(2 * np.count_nonzero(values, axis=0) > rows)
-    if count > most or full_columns > 1:  # One may be an intercept.
+    if (count := peek.ask(_entries_if_few, matrix)) is None:
         return None
     table = on_host(_lister(count), [matrix], [count, rows], INT)
     factors = ops.insert_axes(ops.gather(matrix, [ops.arange(rows), table]), 2)

@@ -51,6 +51,14 @@ def _is_in_range(part: Part, magnitudes: Magnitudes) -> bool:
     return magnitudes.fit(*data, *data) and (len(unknowns) < 2 or magnitudes.fit(*unknowns))
 
 
+def _shared_index(positions: np.ndarray) -> tuple[int, ...]:
+    return () if np.ptp(positions) else (int(positions[0]),)
+
+
+def _shared_sign(values: np.ndarray) -> float | None:
+    return float(np.sign(values.sum())) if (values >= 0).all() or (values <= 0).all() else None
+
+
 class _Squares:
     def __init__(self, term: Term, peek: Peek, rewrite: Rewriter, magnitudes: Magnitudes) -> None:
         self.term, self.peek, self.rewrite = term, peek, rewrite
@@ -72,9 +80,8 @@ class _Squares:
 
     def _with_fixed_factors(self, part: Part) -> Part:
         def fixed(factor: Factor) -> Factor:
-            if factor.position is None or np.ptp(index := self.peek(factor.position)):
-                return factor
-            return Factor(ops.take_at(factor.source, int(index[0])))
+            index = factor.position is not None and self.peek.ask(_shared_index, factor.position)
+            return Factor(ops.take_at(factor.source, *index)) if index else factor
 
         return part._replace(factors=tuple(map(fixed, part.factors)))
 
@@ -83,10 +90,9 @@ class _Squares:
         weight = self.term.weight
         if not weight.shape:
             return ops.as_float(1.0), weight
-        values = self.peek(weight)
-        if not ((values >= 0).all() or (values <= 0).all()):
+        if (sign := self.peek.ask(_shared_sign, weight)) is None:
             raise NotAffineError
-        return self._per_row(weight), ops.as_float(np.sign(values.sum()).item())
+        return self._per_row(weight), ops.as_float(sign)
 
     def _block(self, part: Part) -> Node:
         if not part.product:
@@ -118,7 +124,7 @@ class _Squares:
         count = 0
         if local:
             cells = on_host(groups.row_numbers, indices, [self.rows], INT)
-            count = int(self.peek(cells).max()) + 1
+            count = self.peek.count(cells)
         height = local * count + width - local
         if not triangles.pays(height, width, self.rows):
             raise NotAffineError

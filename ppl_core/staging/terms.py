@@ -74,7 +74,7 @@ class Term(NamedTuple):
 
     def unmasked(self, peek: Peek) -> Term:
         """The same term wherever it is finite, with a gradient that needs no masks."""
-        if self.real is None or not self.has_copies or not peek(self.weight).all():
+        if self.real is None or not self.has_copies or not peek.all(self.weight):
             return self
         weight = ops.where(self.real, self.weight if self.weight.shape else 1.0, 0.0)
         outside = ops.as_float(1.0) if self.weight.shape else self.weight
@@ -186,7 +186,7 @@ class _Splitter:
             yield Term(b, ops.where(condition, 0.0, weight), scale)
             return
         is_check = scale is None and -math.inf in (scalar_of(a), scalar_of(b))
-        if is_check and (self.peek(weight) >= 0).all():
+        if is_check and self.peek.all(ops.less_equal(0, weight)):
             holds = scalar_of(b) == -math.inf
             self._require(condition, holds, weight, node.static_shape)
             yield Term(a if holds else b, weight)
@@ -246,4 +246,4 @@ def split_terms(
     bodies = rewrite([check.body for check in splitter.checks])
     checks = [check._replace(body=x) for check, x in zip(splitter.checks, bodies, strict=True)]
     terms = values + [term._replace(is_check=True) for term in splitter.split(checks)]
-    return [term for term in terms if term.body.is_data or peek(term.weight).any()]
+    return [term for term in terms if term.body.is_data or peek.any(term.weight)]

@@ -11,9 +11,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-import numpy as np
-
-from ppl.distributions.leaves import known_value
+from ppl.distributions.leaves import is_known, known_value
 from ppl.distributions.numerics.chance import Chance
 from ppl_core import ops
 from ppl_core.graph.extents import current_shape
@@ -40,8 +38,7 @@ class Peak(NamedTuple):
 
 def may_be_large(*counts: Node) -> bool:
     """Whether some case may have all of `counts` large, as far as data can tell."""
-    arrays = (known_value(count) for count in counts)
-    return all(array is None or (array > LARGE).any() for array in arrays)
+    return all(not is_known(count) or known_value(ops.any(count > LARGE)) for count in counts)
 
 
 def _may_be_sharp(value: Node, *shapes: Node) -> bool:
@@ -52,13 +49,13 @@ def _may_be_sharp(value: Node, *shapes: Node) -> bool:
     """
     if not may_be_large(*shapes):
         return False
-    if all(known_value(shape) is not None for shape in shapes):
+    if all(is_known(shape) for shape in shapes):
         return True
     lengths = current_shape(value)
     if None in lengths or math.prod(n or 0 for n in lengths) <= FEW_VALUES:
         return True
-    data = known_value(value)
-    return data is not None and bool(np.ptp(data) < 10 / math.sqrt(LARGE) * data.max())
+    highest = ops.max(value)
+    return bool(known_value(highest - ops.min(value) < 10 / math.sqrt(LARGE) * highest))
 
 
 def _stirling(k: Node) -> Node:
@@ -94,7 +91,7 @@ def log_binomial(k: Node, n: Node, chance: Chance) -> Node:
     textbook = log_choose(n, k) + chance.log_sequence(k, n - k)
     if may_be_large(n, k, n - k):
         return binomial_peak(k, n - k, chance).over(textbook)
-    if chance.is_from_logit and known_value(chance.logit) is None:
+    if chance.is_from_logit and not is_known(chance.logit):
         # One softplus and a linear term. Counting the rarer outcome keeps the two from cancelling.
         logit = ops.where(k <= n - k, 1.0, -1.0) * chance.logit
         return log_choose(n, k) + ops.mul0(ops.minimum(k, n - k), logit) - n * ops.softplus(logit)
