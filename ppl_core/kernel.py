@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -65,10 +65,43 @@ class Kernel:
     """The arithmetic of a run, in additions, with nothing for how well it fills the lanes."""
     device: str = "cpu"
     """What it is for. `ppl_core.cuda` loads a kernel for any other device."""
+    datasets: int = 1
+    """Each array has the data of so many, end to end. Loaded, each has a struct of its own."""
+
+    @property
+    def form(self) -> Hashable:
+        """What kernels must share to be stacked: all but the values of their data."""
+        return tuple({**vars(self), "arrays": tuple([x.size for x in self.arrays])}.values())
+
+    def array_tables(self, addresses: Sequence[int]) -> np.ndarray:
+        """From the address of each array to a row of addresses for each data set."""
+        steps = np.array([x.nbytes // self.datasets for x in self.arrays], np.int64)
+        return np.array(addresses, np.int64) + np.arange(self.datasets)[:, None] * steps
+
+    def structs(
+        self, code: Sequence[int], sizes: int, array_tables: int, routines: int, chunk_counts: int
+    ) -> np.ndarray:
+        """Return a `ppl_kernel` for each data set, given the addresses of what they point to."""
+        step, phases = 8 * len(self.arrays), len(self.chunk_counts)
+        tables = [array_tables + k * step for k in range(self.datasets)]
+        return np.array(
+            [[*code, sizes, x, routines, phases, chunk_counts] for x in tables], np.int64
+        )
 
     def load(self, lanes: int | None = None) -> LoadedKernel:
         """Compile for this CPU, unless the code is cached."""
         return LoadedKernel(self, lanes)
+
+
+def stacked(kernels: Sequence[Kernel]) -> Kernel:
+    """Join kernels of one form into one that has the data of all."""
+    arrays = []
+    for parts in zip(*[kernel.arrays for kernel in kernels], strict=True):
+        size, line = parts[0].size, ALIGNMENT // 8
+        room = (size + SLACK + line - 1) // line * line
+        arrays.append(aligned_zeros(len(parts) * room, parts[0].dtype.name))
+        arrays[-1].reshape(len(parts), room)[:, :size] = parts
+    return replace(kernels[0], arrays=tuple(arrays), datasets=len(kernels))
 
 
 def aligned_zeros(size: int, dtype: str = "float64") -> np.ndarray:
@@ -105,16 +138,14 @@ class LoadedKernel:
             np.array(table, np.int64)
             for table in (
                 kernel.sizes,
-                [address_of(array) for array in self._arrays],
+                kernel.array_tables([address_of(array) for array in self._arrays]),
                 [address for address, _ in self._links],
                 kernel.chunk_counts,
             )
         ]
-        sizes, arrays, routines, chunk_counts = map(address_of, self._tables)
-        run, run_chunks = self._library.address("ppl_run"), self._library.address("ppl_run_chunks")
-        fields = [run, run_chunks, sizes, arrays, routines, len(kernel.chunk_counts), chunk_counts]
-        self._struct = np.array(fields, np.int64)
-        self.address = address_of(self._struct)
+        code = self._library.address("ppl_run"), self._library.address("ppl_run_chunks")
+        self._structs = kernel.structs(code, *map(address_of, self._tables))
+        self.address = address_of(self._structs)
         self.run = self._library.function("ppl_run", "int(*)(intptr_t, intptr_t, intptr_t)")
 
     def running(self) -> AbstractContextManager[None]:

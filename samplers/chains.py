@@ -122,8 +122,8 @@ class Chains:
 
     def _put_state(self, row: int, state: ChainState) -> None:
         job, runner = self._job, self._runners[row]
-        label = f"{job.settings.seed:x} {state.chain_id:x}".encode()
-        key = hashlib.blake2b(label, digest_size=16).digest()
+        runner["dataset"], seed, chain_id = job.stream_of(state.chain_id)
+        key = hashlib.blake2b(f"{seed:x} {chain_id:x}".encode(), digest_size=16).digest()
         runner["key_0"] = int.from_bytes(key[:8], "little", signed=True)
         runner["key_1"] = int.from_bytes(key[8:], "little", signed=True)
         starts = {"origin": job.initial_points, "jitter": job.jitter}
@@ -131,7 +131,7 @@ class Chains:
             starts = {"origin": state.arrays["position"]}
         for name, values in starts.items():
             if np.ndim(values) == 2:
-                values = np.asarray(values)[job.settings.chain_ids.index(state.chain_id)]
+                values = np.asarray(values)[job.row_of(state.chain_id)]
             self._vector(row, name, job.dimension)[:] = values
         if state.is_current:
             self._restore(row, state.arrays)
@@ -144,7 +144,7 @@ class Chains:
         for index, value in enumerate(job.inputs):
             name = f"input_{index}"
             if np.shape(value) != job.density.inputs[index + 1].shape:
-                value = value[job.settings.chain_ids.index(state.chain_id)]
+                value = value[job.row_of(state.chain_id)]
             self._state_arrays(row)[name][...] = state.arrays.get(name, value)
 
     def _restore(self, row: int, arrays: dict[str, np.ndarray]) -> None:
@@ -186,7 +186,7 @@ class Chains:
         if status & _STATUS_NO_START:
             row = int(np.argmax(self._runners["found_no_start"]))
             position = self._vector(row, "query", self._job.dimension).copy()
-            chain_id = self._first_states[row].chain_id
+            chain_id = self._job.stream_of(self._first_states[row].chain_id).chain_id
             raise NoStartingPointError(chain_id, position, self._job.jitter_tries)
 
     def states(self) -> list[ChainState]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -60,6 +61,14 @@ class BlockStep:
     """Whether that log density is the one to record for a draw, in place of the job's."""
 
 
+class Stream(NamedTuple):
+    """What a chain's draws depend on: its data, and the two parts of its generator's key."""
+
+    dataset: int
+    seed: int
+    chain_id: int
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Job:
     """All that a worker needs to sample."""
@@ -81,6 +90,8 @@ class Job:
     centring: Centring | None = None
     """Other coordinates, into which warm-up may move a chain. It needs `variables`."""
     updates: tuple[Update | BlockStep, ...] = ()
+    streams: tuple[Stream, ...] = ()
+    """Of each chain, if this is a stack of jobs. Its chains are then numbered from 0."""
 
     def __post_init__(self) -> None:
         position, *inputs = self.density.inputs
@@ -131,6 +142,12 @@ class Job:
         kernels = [self.density, self.variables, *[update.kernel for update in self.updates]]
         kernels += [step.calls for step in self.block_steps]
         return [kernel for kernel in kernels if kernel]
+
+    def stream_of(self, chain_id: int) -> Stream:
+        return self.streams[chain_id] if self.streams else Stream(0, self.settings.seed, chain_id)
+
+    def row_of(self, chain_id: int) -> int:
+        return chain_id if self.streams else self.settings.chain_ids.index(chain_id)
 
     def initial_states(self) -> list[ChainState]:
         return [ChainState(chain_id) for chain_id in self.settings.chain_ids]

@@ -18,6 +18,17 @@ if TYPE_CHECKING:
     from samplers.executors.coordinator import Watcher
 
 
+def check_resources(cores: int | None, executor: Any, device: str) -> int:
+    """Return the number of cores to use."""
+    if cores is None:
+        cores = system.available_cores()
+    if not isinstance(cores, numbers.Integral) or cores < 1:
+        raise ValueError(f"cores must be a whole number from 1 up, not {cores!r}")
+    if executor != "threads":
+        executors.check_executor(executor, device)
+    return int(cores)
+
+
 def sample(
     job: Job,
     *,
@@ -35,25 +46,12 @@ def sample(
     `cores` defaults to all that this process may use. Ctrl-C gives an `interrupted` result.
     Raises `NoStartingPointError`, or what a kernel's status stands for.
     """
-    if cores is None:
-        cores = system.available_cores()
-    if not isinstance(cores, numbers.Integral) or cores < 1:
-        raise ValueError(f"cores must be a whole number from 1 up, not {cores!r}")
-    if job.device != "cpu" and executor != "threads":
-        raise ValueError(
-            "a GPU runs all its chains from this process, so leave `executor` out; for several "
-            "GPUs, start a process for each with its own `chain_ids`"
-        )
-    where: dict[str, Any] = {"cores": int(cores), "executor": executor, "checkpoint": checkpoint}
+    cores = check_resources(cores, executor, job.device)
+    where: dict[str, Any] = {"cores": cores, "executor": executor, "checkpoint": checkpoint}
     where["watcher"] = watcher
     with Progress(job.settings, bool(progressbar)) as progress:
-        if (
-            isinstance(executor, str)
-            and executor == "threads"
-            and checkpoint is None
-            and watcher is None
-        ):
-            result = load(job).run(cores=int(cores), progress=progress)
+        if executor == "threads" and checkpoint is None and watcher is None:
+            result = load(job).run(cores=cores, progress=progress)
         else:
             result = executors.run_in_slices(job, progress=progress, **where)
         if length is not None:

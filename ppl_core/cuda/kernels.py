@@ -29,10 +29,10 @@ class DeviceKernel:
         self._arrays = [DeviceArray.of(self.device, x, "the model's data") for x in kernel.arrays]
         self._tables: list[DeviceArray] = []
         sizes, chunk_counts = self.table(kernel.sizes), self.table(kernel.chunk_counts)
-        arrays = self.table([array.address for array in self._arrays])
-        self.address = self.table([0, 0, sizes, arrays, 0, len(kernel.chunk_counts), chunk_counts])
+        arrays = self.table(kernel.array_tables([array.address for array in self._arrays]))
+        self.address = self.table(kernel.structs((0, 0), sizes, arrays, 0, chunk_counts))
 
-    def table(self, numbers: Sequence[int]) -> int:
+    def table(self, numbers: Sequence[int] | np.ndarray) -> int:
         self._tables.append(DeviceArray.of(self.device, np.array(numbers, np.int64)))
         return self._tables[-1].address
 

@@ -12,6 +12,7 @@ import io
 import json
 import os
 import shutil
+import time
 import zipfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -26,6 +27,7 @@ FORMAT = 1
 UNFINISHED_SUFFIX = ".part"
 _INSIDE_FOLDER = "content.npz"
 _ATTEMPTS = 5
+_NFS_CACHE_SECONDS = 90
 
 _T = TypeVar("_T")
 
@@ -70,6 +72,22 @@ def read(path: Path) -> Record | None:
         return _retry_if_stale(lambda: _read(path))
     except OSError as error:
         raise CheckpointError(f"cannot read {path}: {error.strerror or error}") from error
+
+
+def await_file(path: Path) -> Record:
+    """Read a file that another task has just made. NFS may remember that it was not there."""
+    deadline = time.monotonic() + _NFS_CACHE_SECONDS
+    while (record := read(path)) is None:
+        if time.monotonic() > deadline:
+            raise CheckpointError(f"{path} can be neither created nor read")
+        time.sleep(0.2)
+    return record
+
+
+def as_folder(folder: str | os.PathLike[str]) -> Path:
+    if not isinstance(folder, str | os.PathLike) or not os.fspath(folder):
+        raise TypeError(f"a checkpoint is the path of a folder, not {folder!r}")
+    return Path(folder).expanduser().absolute()
 
 
 def names_in(folder: Path) -> list[str]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import os
 import re
-import time
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -22,10 +21,9 @@ from samplers.errors import CheckpointError
 from samplers.result import Result, Trace, stat_types
 from samplers.settings import Settings
 
-_RUN_FILE = "run.npz"
+RUN_FILE = "run.npz"
 _CHAIN_NAME = re.compile(r"chain-(\d+)")
 _CHANGES_SHOWN = 10
-_NFS_CACHE_SECONDS = 90
 
 
 class Checkpoint:
@@ -42,10 +40,10 @@ class Checkpoint:
     @classmethod
     def open(cls, folder: str | os.PathLike[str]) -> Self:
         """Open a checkpoint that exists."""
-        path = _as_folder(folder)
+        path = files.as_folder(folder)
         run = _read_run(path)
         if run is None:
-            raise FileNotFoundError(f"there is no checkpoint in {path}: it has no {_RUN_FILE}")
+            raise FileNotFoundError(f"there is no checkpoint in {path}: it has no {RUN_FILE}")
         return cls(path, run)
 
     @classmethod
@@ -64,15 +62,15 @@ class Checkpoint:
         differs from a saved one. Unless `seeded`, the seed may differ, and the caller must go on
         with `checkpoint.seed`.
         """
-        path = _as_folder(folder)
+        path = files.as_folder(folder)
         identity = _identity_of(settings)
         run = _read_run(path)
         if run is None:
             model, arrays = describe()
             header = {"environment": this_environment(), "settings": identity, "model": model}
-            if checksum := files.publish(path / _RUN_FILE, header, arrays):
+            if checksum := files.publish(path / RUN_FILE, header, arrays):
                 return cls(path, files.Record(header, arrays, checksum))
-            run = _await_run(path)
+            run = files.await_file(path / RUN_FILE)
         saved = cls(path, run)
         if not seeded:
             del identity["random_seed"]
@@ -178,12 +176,6 @@ def _identity_of(settings: Settings) -> dict[str, Any]:
     }
 
 
-def _as_folder(folder: str | os.PathLike[str]) -> Path:
-    if not isinstance(folder, str | os.PathLike) or not os.fspath(folder):
-        raise TypeError(f"a checkpoint is the path of a folder, not {folder!r}")
-    return Path(folder).expanduser().absolute()
-
-
 def _chain_ids_in(folder: Path) -> list[int]:
     names = filter(None, map(_CHAIN_NAME.fullmatch, files.names_in(folder)))
     return sorted({int(name[1]) for name in names})
@@ -192,17 +184,7 @@ def _chain_ids_in(folder: Path) -> list[int]:
 def _read_run(folder: Path) -> files.Record | None:
     # In this order, because another task writes the run's file before any chain.
     has_chains = bool(_chain_ids_in(folder))
-    run = files.read(folder / _RUN_FILE)
+    run = files.read(folder / RUN_FILE)
     if run is None and has_chains:
-        raise CheckpointError(f"{folder} has chains but no {_RUN_FILE} to say what they sample")
-    return run
-
-
-def _await_run(folder: Path) -> files.Record:
-    """Read the file that another task has just made. NFS may remember that it was not there."""
-    deadline = time.monotonic() + _NFS_CACHE_SECONDS
-    while (run := files.read(folder / _RUN_FILE)) is None:
-        if time.monotonic() > deadline:
-            raise CheckpointError(f"{folder / _RUN_FILE} can be neither created nor read")
-        time.sleep(0.2)
+        raise CheckpointError(f"{folder} has chains but no {RUN_FILE} to say what they sample")
     return run

@@ -8,14 +8,14 @@ import math
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from samplers.checkpoint import Checkpoint, Saver, Writers
 from samplers.checkpoint.environment import Environment, this_environment
 from samplers.devices import load
+from samplers.engine import LoadedJob
 from samplers.errors import WorkerError
-from samplers.executors.pool import Pool
+from samplers.executors.pool import Pool, workers_of
 from samplers.executors.processes import WorkerProcesses
 from samplers.executors.resident import Resident
 from samplers.executors.signals import StopRequests
@@ -23,6 +23,7 @@ from samplers.job import ChainState, Job
 from samplers.progress import Progress
 from samplers.result import STATS, Result, Slice
 from samplers.settings import Settings
+from samplers.timing import Timing
 
 SHORTEST_SLICE = 0.25
 LONGEST_SLICE = 2.0
@@ -64,18 +65,6 @@ class Watcher(Protocol):
     def end(self) -> None: ...
 
 
-def _check_executor(executor: Any) -> None:
-    choices = '"threads", "processes", a concurrent.futures.Executor or a Dask Client'
-    if isinstance(executor, str):
-        if executor not in ("threads", "processes"):
-            raise ValueError(f"executor must be {choices}, not {executor!r}")
-    elif _is_dask_client(executor):
-        if executor.asynchronous:
-            raise ValueError("executor needs a Dask Client made without asynchronous=True")
-    elif not isinstance(executor, Executor):
-        raise TypeError(f"executor must be {choices}, not {executor!r}")
-
-
 def run_in_slices(
     job: Job,
     *,
@@ -87,7 +76,6 @@ def run_in_slices(
     watcher: Watcher | None = None,
 ) -> Result:
     """Run a job's chains from where the checkpoint or else `earlier` has them, or their start."""
-    _check_executor(executor)
     with _open_keeper(job, checkpoint, earlier, cores) as keeper:
         for state in keeper.states():
             progress.update(state)
@@ -203,23 +191,53 @@ def _open_runner(
         yield Resident(job, cores, stop.requested, interval, progress)
     elif executor == "threads":
         yield _Threads(job, cores, stop.requested, progress)
-    elif executor == "processes":
-        count = min(cores, len(_unfinished(keeper, job)))
-        with (
-            WorkerProcesses(count) as workers,
-            Pool(job, workers, cores // count, progress.timing) as pool,
-        ):
-            yield pool
     else:
-        # Unless told that tasks are impure, Dask hashes them and runs equal ones once.
-        workers = executor.get_executor(pure=False) if _is_dask_client(executor) else executor
-        with Pool(job, workers, 1, progress.timing) as pool:
-            yield pool
+        count = min(cores, len(_unfinished(keeper, job)))
+        with workers_of(executor, count) as workers, Pool(job, workers) as pool:
+            yield _Workers(pool, cores // count if executor == "processes" else 1, progress.timing)
 
 
-def _is_dask_client(executor: Any) -> bool:
-    distributed = sys.modules.get("distributed")
-    return distributed is not None and isinstance(executor, distributed.Client)
+class _Advance(NamedTuple):
+    """The request for a slice."""
+
+    state: ChainState
+    transitions: int
+    seconds: float
+    cores: int
+
+    def __str__(self) -> str:
+        return f"chain {self.state.chain_id}"
+
+    def load(self, job: Job) -> LoadedJob:
+        return LoadedJob(job)
+
+    def serve(self, loaded: LoadedJob) -> tuple[Slice, Environment, Timing]:
+        timing = Timing()
+        with timing.measuring(loaded.job.kernels):
+            (piece,) = loaded.advance(
+                [self.state], transitions=self.transitions, seconds=self.seconds, cores=self.cores
+            )
+        return piece, this_environment(), timing
+
+
+class _Workers:
+    """Sends each slice to a worker, which has `cores` for it."""
+
+    def __init__(self, pool: Pool, cores: int, timing: Timing) -> None:
+        self._pool, self._cores, self._timing = pool, cores, timing
+
+    def submit(self, state: ChainState, transitions: int, seconds: float) -> None:
+        self._pool.submit(_Advance(state, transitions, seconds, self._cores))
+
+    def collect(self) -> Iterator[tuple[Slice, Environment]]:
+        return map(self._take, self._pool.collect())
+
+    def wind_down(self) -> Iterator[tuple[Slice, Environment]]:
+        return map(self._take, self._pool.wind_down())
+
+    def _take(self, answer: tuple[Slice, Environment, Timing]) -> tuple[Slice, Environment]:
+        self._timing.add(answer[2])
+        return answer[:2]
 
 
 class _Threads:

@@ -1,4 +1,4 @@
-"""Slices on any `concurrent.futures.Executor`, with the job sent to each worker once.
+"""Requests on any `concurrent.futures.Executor`, with the job sent to each worker once.
 
 An executor cannot be told which worker to use. So a task goes out without the job, a worker that
 lacks it says so, and the task goes out again with it.
@@ -6,30 +6,28 @@ lacks it says so, and the task goes out again with it.
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import pickle
 import sys
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent import futures
 from dataclasses import dataclass
 from typing import Any, Self
 
 import cloudpickle
 
-from samplers.checkpoint.environment import Environment, release
+from samplers.checkpoint.environment import release
 from samplers.errors import WorkerError
 from samplers.executors import worker
-from samplers.executors.processes import WorkerDied
-from samplers.executors.worker import Reply, RunId, Task
-from samplers.job import ChainState, Job
-from samplers.result import Slice
-from samplers.timing import Timing
+from samplers.executors.processes import WorkerDied, WorkerProcesses
+from samplers.executors.worker import Reply, Request, RunId, Task
 
 _POLL_SECONDS = 0.05
 _WIND_DOWN_SECONDS = 0.4
-_DEATHS_PER_SLICE = 3
+_DEATHS_PER_REQUEST = 3
 _MISSES_BEFORE_DELIVERY = 8
 
 _run_numbers = itertools.count()
@@ -38,7 +36,7 @@ _live_runs: set[RunId] = set()
 
 @dataclass
 class _Order:
-    chain_id: int
+    request: Request
     task: bytes
     carries_job: bool = False
     modules_sent: frozenset[str] = frozenset()
@@ -47,10 +45,18 @@ class _Order:
 
 
 class Pool:
-    """One job's use of an executor, which it leaves running."""
+    """One job's use of an executor, which it leaves running.
 
-    def __init__(self, job: Job, executor: futures.Executor, cores: int, timing: Timing) -> None:
-        self._job, self._executor, self._cores, self._timing = job, executor, cores, timing
+    A request under which worker processes keep dying goes to `give_up`, or else ends the run.
+    """
+
+    def __init__(
+        self,
+        job: Any,
+        executor: futures.Executor,
+        give_up: Callable[[Any, BaseException], None] | None = None,
+    ) -> None:
+        self._job, self._executor, self._give_up = job, executor, give_up
         self._modules_sent: frozenset[str] = frozenset()
         self._pickled_job = _pickle_job(job, self._modules_sent)
         self._run = RunId(worker.process_name(), next(_run_numbers))
@@ -71,39 +77,45 @@ class Pool:
             future.cancel()
         worker.forget(self._run)
 
-    def submit(self, state: ChainState, transitions: int, seconds: float) -> None:
-        task = Task(self._run, frozenset(_live_runs), state, transitions, seconds, self._cores)
-        self._postponed.append(_Order(state.chain_id, pickle.dumps(task)))
-        # If the executor has broken, `collect` says so, once the slices at hand are kept.
+    @property
+    def workers_seen(self) -> int:
+        return len(self._with_job) + len(self._without_job)
+
+    def submit(self, request: Request) -> None:
+        task = Task(self._run, frozenset(_live_runs), request)
+        self._postponed.append(_Order(request, pickle.dumps(task)))
+        # If the executor has broken, `collect` says so, once the answers at hand are kept.
         if self._send(self._postponed[-1], with_job=False, strict=False):
             self._postponed.pop()
 
-    def collect(self) -> Iterator[tuple[Slice, Environment]]:
+    def collect(self) -> Iterator[Any]:
+        """Wait briefly, and yield the answers that have come."""
         if not self._orders:
             time.sleep(_POLL_SECONDS)
         done = futures.wait(self._orders, _POLL_SECONDS, futures.FIRST_COMPLETED).done
-        # Slices first, so that a failure elsewhere does not lose them.
+        # Answers first, so that a failure elsewhere does not lose them.
         replies = [(future, self._orders.pop(future), _reply_of(future)) for future in done]
         for _, _, reply in replies:
-            if reply is not None and reply.piece is not None:
-                yield self._take(reply, reply.piece)
+            if reply is not None and reply.answer is not None:
+                yield self._take(reply)
         for future, order, reply in replies:
             if reply is None:
                 self._after_failure(future, order)
             elif reply.error is not None:
                 self._after_error(reply, reply.error, order)
-            elif reply.piece is None:
+            elif reply.answer is None:
                 self._after_miss(reply.worker, order)
         if time.monotonic() >= self._retry_time:
             postponed, self._postponed = self._postponed, []
             for order in postponed:
                 self._send(order, with_job=False)
 
-    def wind_down(self) -> Iterator[tuple[Slice, Environment]]:
+    def wind_down(self) -> Iterator[Any]:
+        """Start nothing more, and yield the answers that come within a moment."""
         for future in futures.wait(self._orders, _WIND_DOWN_SECONDS).done:
             reply = _reply_of(future)
-            if reply is not None and reply.piece is not None:
-                yield self._take(reply, reply.piece)
+            if reply is not None and reply.answer is not None:
+                yield self._take(reply)
 
     def _send(self, order: _Order, with_job: bool, strict: bool = True) -> bool:
         order.carries_job = with_job
@@ -124,12 +136,11 @@ class Pool:
         self._orders[future] = order
         return True
 
-    def _take(self, reply: Reply, piece: Slice) -> tuple[Slice, Environment]:
+    def _take(self, reply: Reply) -> Any:
         self._with_job.add(reply.worker)
         self._without_job.discard(reply.worker)
         self._relay_warnings(reply)
-        self._timing.add(reply.timing)
-        return piece, reply.environment
+        return reply.answer
 
     def _relay_warnings(self, reply: Reply) -> None:
         for message, category in reply.warnings:
@@ -170,7 +181,7 @@ class Pool:
 
     def _after_failure(self, future: futures.Future[Any], order: _Order) -> None:
         if future.cancelled():
-            raise WorkerError(f"the executor cancelled a slice of chain {order.chain_id}")
+            raise WorkerError(f"the executor cancelled a task for {order.request}")
         error = future.exception()
         if error is None:
             raise WorkerError(
@@ -182,14 +193,51 @@ class Pool:
         if isinstance(error, ImportError):
             raise WorkerError(f"a worker needs ppl {release()} installed: {error}") from error
         order.deaths += 1
-        if not isinstance(error, WorkerDied) or order.deaths == _DEATHS_PER_SLICE:
+        if isinstance(error, WorkerDied) and order.deaths < _DEATHS_PER_REQUEST:
+            warnings.warn(f"{error}; {order.request} repeats its task", stacklevel=2)
+            order.misses = 0
+            self._send(order, with_job=False)
+        elif isinstance(error, WorkerDied) and self._give_up:
+            self._give_up(order.request, error)
+        else:
             raise WorkerError(
-                f"a worker failed while chain {order.chain_id} was running "
+                f"a worker failed while {order.request} was running "
                 f"({type(error).__name__}: {error}). This error's `result` has the draws so far."
             ) from error
-        warnings.warn(f"{error}; chain {order.chain_id} repeats its slice", stacklevel=2)
-        order.misses = 0
-        self._send(order, with_job=False)
+
+
+def check_executor(executor: Any, device: str) -> None:
+    """Check one that is not "threads"."""
+    choices = '"threads", "processes", a concurrent.futures.Executor or a Dask Client'
+    if device != "cpu":
+        raise ValueError(
+            "a GPU runs all its chains from this process, so leave `executor` out; for several "
+            "GPUs, start a process for each with its own `chain_ids` or data sets"
+        )
+    if isinstance(executor, str):
+        if executor != "processes":
+            raise ValueError(f"executor must be {choices}, not {executor!r}")
+    elif _is_dask_client(executor):
+        if executor.asynchronous:
+            raise ValueError("executor needs a Dask Client made without asynchronous=True")
+    elif not isinstance(executor, futures.Executor):
+        raise TypeError(f"executor must be {choices}, not {executor!r}")
+
+
+@contextlib.contextmanager
+def workers_of(executor: Any, processes: int) -> Iterator[futures.Executor]:
+    """Start so many processes for "processes". Any other executor is the user's."""
+    if executor == "processes":
+        with WorkerProcesses(processes) as workers:
+            yield workers
+    else:
+        # Unless told that tasks are impure, Dask hashes them and runs equal ones once.
+        yield executor.get_executor(pure=False) if _is_dask_client(executor) else executor
+
+
+def _is_dask_client(executor: Any) -> bool:
+    distributed = sys.modules.get("distributed")
+    return distributed is not None and isinstance(executor, distributed.Client)
 
 
 def _reply_of(future: futures.Future[Any]) -> Reply | None:
@@ -199,7 +247,7 @@ def _reply_of(future: futures.Future[Any]) -> Reply | None:
     return None if isinstance(answer, str) else pickle.loads(answer)
 
 
-def _pickle_job(job: Job, modules_by_value: frozenset[str]) -> bytes:
+def _pickle_job(job: Any, modules_by_value: frozenset[str]) -> bytes:
     """Pickle a job, with the code of what it uses from these packages in place of their names."""
     registered = cloudpickle.list_registry_pickle_by_value()
     modules = [sys.modules[name] for name in modules_by_value if name not in registered]

@@ -12,16 +12,12 @@ import traceback
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import cloudpickle
 
 from ppl_core.native import system
-from samplers.checkpoint.environment import Environment, release, this_environment
-from samplers.engine import LoadedJob
-from samplers.job import ChainState
-from samplers.result import Slice
-from samplers.timing import Timing
+from samplers.checkpoint.environment import release
 
 _IDLE_SECONDS = 600
 
@@ -31,26 +27,29 @@ class RunId(NamedTuple):
     number: int
 
 
-class Task(NamedTuple):
-    """One slice to compute."""
+class Request(Protocol):
+    """Something to do with a job. As text it says what, such as "chain 2"."""
 
+    def load(self, job: Any, /) -> Any:
+        """Make the job ready. A worker does so once, for all requests."""
+
+    def serve(self, loaded: Any, /) -> Any:
+        """Return the answer, which is not None."""
+
+
+class Task(NamedTuple):
     run: RunId
     live_runs: frozenset[RunId]
     """All that the coordinator still has under way; a worker may forget its others."""
-    state: ChainState
-    transitions: int
-    seconds: float
-    cores: int
+    request: Request
 
 
 @dataclass
 class Reply:
-    """With neither a slice nor an error, it says that the worker does not have the job."""
+    """With neither an answer nor an error, it says that the worker does not have the job."""
 
     worker: str
-    piece: Slice | None = None
-    environment: Environment = field(default_factory=dict)
-    timing: Timing = field(default_factory=Timing)
+    answer: Any = None
     error: BaseException | None = None
     missing_module: str | None = None
     """What the job could not be unpickled without."""
@@ -71,7 +70,7 @@ def serve(coordinator_release: str, task: bytes, job: bytes | None) -> bytes | s
         try:
             _work(order, job, reply)
         except Exception as error:
-            reply.error = _portable(error, reply.worker)
+            reply.error = portable(error, f"on worker {reply.worker}")
     return cloudpickle.dumps(reply)
 
 
@@ -80,26 +79,22 @@ def _work(task: Task, pickled_job: bytes | None, reply: Reply) -> None:
     if held is None:
         return
     try:
-        job = held.load()
+        job = held.load(task.request)
     except ModuleNotFoundError as error:
         _jobs.forget(task.run)
         reply.missing_module = error.name
         raise
-    with reply.timing.measuring(job.job.kernels):
-        (reply.piece,) = job.advance(
-            [task.state], transitions=task.transitions, seconds=task.seconds, cores=task.cores
-        )
-    reply.environment = this_environment()
+    reply.answer = task.request.serve(job)
 
 
-def _portable(error: Exception, worker: str) -> Exception:
+def portable(error: Exception, where: str) -> Exception:
     """Return the error with its traceback as a note, in a form that survives pickling."""
     trace = "".join(traceback.format_exception(error)).rstrip()
     try:
         error = pickle.loads(cloudpickle.dumps(error))
     except Exception:
         error = RuntimeError(f"{type(error).__name__}: {error}")
-    error.add_note(f"Raised on worker {worker}:\n{trace}")
+    error.add_note(f"Raised {where}:\n{trace}")
     return error
 
 
@@ -108,13 +103,13 @@ class _HeldJob:
 
     def __init__(self, pickled: bytes) -> None:
         self.last_used = time.monotonic()
-        self._job: bytes | LoadedJob = pickled
+        self._job: Any = pickled
         self._lock = threading.Lock()
 
-    def load(self) -> LoadedJob:
+    def load(self, request: Request) -> Any:
         with self._lock:
             if isinstance(self._job, bytes):
-                self._job = LoadedJob(pickle.loads(self._job))
+                self._job = request.load(pickle.loads(self._job))
             return self._job
 
 
@@ -149,19 +144,19 @@ class _Jobs:
 
 
 class _Warnings:
-    """Catches warnings while any slice runs, since `catch_warnings` is not thread-safe."""
+    """Catches warnings while any task runs, since `catch_warnings` is not thread-safe."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._slices = 0
+        self._tasks = 0
         self._catcher = contextlib.ExitStack()
         self._caught: list[warnings.WarningMessage] = []
 
     @contextlib.contextmanager
     def relayed(self, reply: Reply) -> Iterator[None]:
         with self._lock:
-            self._slices += 1
-            if self._slices == 1:
+            self._tasks += 1
+            if self._tasks == 1:
                 self._caught = self._catcher.enter_context(warnings.catch_warnings(record=True))
                 warnings.simplefilter("default")  # the coordinator's filters decide
         try:
@@ -171,8 +166,8 @@ class _Warnings:
                 while self._caught:
                     caught = self._caught.pop(0)
                     reply.warnings.append((str(caught.message), caught.category))
-                self._slices -= 1
-                if self._slices == 0:
+                self._tasks -= 1
+                if self._tasks == 0:
                     self._catcher.close()
 
 

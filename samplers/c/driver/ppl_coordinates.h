@@ -65,7 +65,7 @@ PPL_INLINE void ppl_to_model(const ppl_run *run, const ppl_runner *runner, doubl
   void *io[] = {standard, 0, 0, 0, position, log_jacobian};
   ppl_pass_weights(run, runner, io);
   double *work = ppl_coordinate(run, runner, PPL_CENTRING_WORK);
-  PPL_RUN_CENTRING(forward, run->centring->forward, io, work);
+  PPL_RUN_CENTRING(forward, run->centring->forward + runner->dataset, io, work);
 }
 
 typedef struct {
@@ -78,7 +78,7 @@ PPL_INLINE void ppl_from_model(const ppl_run *run, const ppl_runner *runner, dou
   void *io[] = {position, 0, 0, 0, gradient, to.gradient, to.position, to.locations, to.scales};
   ppl_pass_weights(run, runner, io);
   double *work = ppl_coordinate(run, runner, PPL_CENTRING_WORK) + run->centring->forward_work;
-  PPL_RUN_CENTRING(backward, run->centring->backward, io, work);
+  PPL_RUN_CENTRING(backward, run->centring->backward + runner->dataset, io, work);
 }
 
 PPL_INLINE ppl_translation ppl_unused_outputs(const ppl_run *run, const ppl_runner *runner) {

@@ -88,6 +88,7 @@ typedef struct { /* shared */
 typedef struct { /* shared */
   ppl_int key_0;
   ppl_int key_1;
+  ppl_int dataset; /* which of each kernel's structs has its data */
   ppl_int needs_start;
   ppl_int kept_warmup;
   ppl_int kept_draws;

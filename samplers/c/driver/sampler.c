@@ -29,7 +29,8 @@ PPL_INLINE double keep_draw(ppl_run *run, ppl_runner *runner) {
     void **outputs = runner->variables_io + 1 + run->input_count;
     for (ppl_int k = 0; k < run->output_count; k++)
       outputs[k] = trace->values[k] + cell * run->output_sizes[k];
-    int status = run->variables->run(run->variables, runner->variables_io, runner->variables_work);
+    const ppl_kernel *variables = run->variables + runner->dataset;
+    int status = variables->run(variables, runner->variables_io, runner->variables_work);
     if (status && ppl_fail(run, status)) run->variables_failed = 1;
     if (status) return 0;
   } else {
@@ -103,10 +104,10 @@ PPL_FUNCTION ppl_runner *trade_chain(ppl_run *run, ppl_runner *held, int wants_a
 /* Work for about `budget` operations. Returns whether there is more for this thread to do.
  * Each thread brings its own `refit_work`. */
 PPL_EXPORT int ppl_work(ppl_run *run, double *refit_work, double budget) {
-  const ppl_kernel *density = run->density;
   const double step_cost = run->plan->gradient_cost;
   ppl_runner *runner = 0;
   while ((runner = trade_chain(run, runner, budget > 0 && !PPL_READ(run->stop)))) {
+    const ppl_kernel *density = run->density + runner->dataset;
     double turn = ppl_minimum(budget, TURN_COST + 2000.0 * (double)run->chain_count), spent = 0;
     while (spent < turn && !runner->is_finished && !PPL_READ(run->stop)) {
       int status = density->run(density, runner->density_io, runner->density_work);
@@ -143,8 +144,8 @@ PPL_FUNCTION void run_task(ppl_run *run, ppl_int task, double *refit_work) {
     for (ppl_int row = first_row; row < last_row && !PPL_READ(run->stop); row++) {
       ppl_runner *runner = ppl_runner_at(run, row);
       if (runner->is_finished) continue;
-      int status = density->run_chunks(density, runner->density_io, runner->density_work,
-                                       run->phase, chunk, chunk + 1);
+      int status = density->run_chunks(density + runner->dataset, runner->density_io,
+                                       runner->density_work, run->phase, chunk, chunk + 1);
       if (status) ppl_fail(run, status);
     }
 }

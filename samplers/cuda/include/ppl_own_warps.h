@@ -7,9 +7,10 @@ PPL_KERNEL ppl_advance(ppl_run *run, ppl_int cycles) {
   ppl_runner runner = *ppl_runner_at(run, ppl_warp());
   if (!ppl_can_step(&runner)) return;
   ppl_chain chain = *runner.chain;
+  const ppl_kernel *density = run->density + runner.dataset;
   const ppl_int end = clock64() + cycles;
   do {
-    int status = ppl_run_phases(run->density, runner.density_io, runner.density_work);
+    int status = ppl_run_phases(density, runner.density_io, runner.density_work);
     ppl_report(run, status);
     if (status) break;
     ppl_step_chain(run, &runner, &chain);

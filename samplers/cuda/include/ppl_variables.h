@@ -45,6 +45,6 @@ PPL_KERNEL ppl_find_variables(const ppl_variables *task, ppl_int work_size) {
       ppl_make_noise(task, runner->chain, age, work + task->noise_start, io + 1);
       ppl_wait_for_lanes();
     }
-    ppl_report(run, ppl_run_phases(run->variables, io, work));
+    ppl_report(run, ppl_run_phases(run->variables + runner->dataset, io, work));
   }
 }

@@ -202,7 +202,7 @@ def kill_once(folder, gradient):
 
 def test_a_dead_worker_process_is_replaced(tmp_path):
     job = normal_job(kill_once(tmp_path, 700))
-    with pytest.warns(UserWarning, match="ended with SIGKILL; chain . repeats its slice"):
+    with pytest.warns(UserWarning, match="ended with SIGKILL; chain . repeats its task"):
         assert_same(run(job, executor="processes", cores=2), run_plainly(job))
 
 

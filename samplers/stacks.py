@@ -1,0 +1,94 @@
+"""Jobs that differ only in their data and seeds, run as one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ppl_core.kernel import Kernel, stacked
+from samplers.devices import load
+from samplers.engine import LoadedChains
+from samplers.job import Job, Stream
+from samplers.result import STATS, Result, Trace
+
+_VECTORS_OF_A_CHAIN = 700
+"""Mostly its trajectory's points and its window of draws."""
+
+
+def _kernels(job: Job) -> list[Kernel]:
+    return [*job.kernels, *((job.centring.forward, job.centring.backward) if job.centring else ())]
+
+
+def form_of(job: Job) -> Hashable:
+    """Return what jobs must share to be stacked. One whose updates have kernels stands alone."""
+    if any(update.kernel for update in job.updates):
+        return job
+    settings = {**vars(job.settings), "seed": None}.values()
+    others = job.centring and job.centring.spans, job.jitter_tries, len(job.updates)
+    return *[kernel.form for kernel in _kernels(job)], *settings, *others
+
+
+def stack(jobs: Sequence[Job]) -> Job:
+    """Return a job with the chains of each in turn, which draw just what they would alone."""
+    first, ids = jobs[0], jobs[0].settings.chain_ids
+    if len(jobs) == 1:
+        return first
+
+    def by_chain(values: Sequence[np.ndarray | float], shape: tuple[int, ...]) -> np.ndarray:
+        rows = np.empty((len(jobs), len(ids), *shape), np.result_type(values[0]))
+        for own, value in zip(rows, values, strict=True):
+            own[...] = value
+        return rows.reshape(len(jobs) * len(ids), *shape)
+
+    density, *others = map(stacked, zip(*map(_kernels, jobs), strict=True))
+    position, *inputs = density.inputs
+    return replace(
+        first,
+        density=density,
+        variables=first.variables and others[0],
+        centring=first.centring and replace(first.centring, forward=others[1], backward=others[2]),
+        settings=replace(first.settings, chain_ids=tuple(range(len(jobs) * len(ids)))),
+        streams=tuple([Stream(k, job.settings.seed, i) for k, job in enumerate(jobs) for i in ids]),
+        initial_points=by_chain([job.initial_points for job in jobs], position.shape),
+        jitter=by_chain([job.jitter for job in jobs], position.shape),
+        inputs=tuple(
+            [by_chain([job.inputs[k] for job in jobs], x.shape) for k, x in enumerate(inputs)]
+        ),
+    )
+
+
+def bytes_of(job: Job) -> int:
+    """Estimate the memory that a job takes in a stack: its data, its draws and its chains."""
+    draws = job.settings.draws * (sum(spec.size for spec in job.outputs) + len(STATS))
+    state = _VECTORS_OF_A_CHAIN * job.dimension + job.density.workspace_size
+    data = sum(array.nbytes for kernel in _kernels(job) for array in kernel.arrays)
+    return 8 * len(job.settings.chain_ids) * (draws + state) + 2 * data
+
+
+class Results:
+    """Those of the jobs of a stack, by their place in it."""
+
+    def __init__(self, whole: Result, jobs: Sequence[Job]) -> None:
+        self._whole, self._count, self._ids = whole, len(jobs), jobs[0].settings.chain_ids
+
+    def values(self) -> list[np.ndarray]:
+        """Return each output, shaped (job, chain, draw, ...)."""
+        leading = self._count, len(self._ids)
+        return [x.reshape(*leading, *x.shape[1:]) for x in self._whole.draws.values]
+
+    def __getitem__(self, place: int) -> Result:
+        rows, draws = slice(place * len(self._ids), (place + 1) * len(self._ids)), self._whole.draws
+        stats = {name: x[rows] for name, x in draws.stats.items()}
+        trace = Trace(tuple([x[rows] for x in draws.values]), stats, draws.counts[rows])
+        return Result(self._ids, trace, None, self._whole.states[rows])
+
+
+def run(jobs: Sequence[Job], cores: int, should_stop: Callable[[], bool]) -> Results | None:
+    """Run jobs of one form, unless they are stopped. A failure of any raises."""
+    job = stack(jobs)
+    chains = LoadedChains(load(job), job.initial_states())
+    chains.run(cores, should_stop=should_stop)
+    whole = chains.result()
+    return Results(whole, jobs) if all(x.is_finished(job.settings) for x in whole.states) else None
