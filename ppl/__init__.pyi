@@ -59,6 +59,7 @@ from .exceptions import (
     SamplingError as SamplingError, TranslationError as TranslationError,
     WorkerError as WorkerError,
 )
+from .many.sample import sample_many as sample_many
 from .math import (
     expand_packed_triangular as expand_packed_triangular, floatX as floatX, grad as grad,
     ifelse as ifelse, invlogit as invlogit, invprobit as invprobit, logaddexp as logaddexp,

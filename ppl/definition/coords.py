@@ -81,7 +81,7 @@ def are_positions(labels: np.ndarray | None) -> bool:
     return labels.dtype.kind in "iu" and np.array_equal(labels, np.arange(len(labels)))
 
 
-def _instant(value: Any) -> np.datetime64:
+def instant(value: Any) -> np.datetime64:
     if getattr(value, "tzinfo", None) is not None:
         value = value.astimezone(datetime.UTC).replace(tzinfo=None)
     return value.to_datetime64() if hasattr(value, "to_datetime64") else np.datetime64(value, "us")
@@ -113,7 +113,7 @@ def to_labels(name: str, values: Any) -> np.ndarray:
         if array.dtype != object:  # as it is for fractions and huge integers
             return array
     if all(isinstance(x, datetime.date | np.datetime64) for x in items):
-        return np.array([x if isinstance(x, np.datetime64) else _instant(x) for x in items])
+        return np.array([x if isinstance(x, np.datetime64) else instant(x) for x in items])
     return np.array([_text(x) for x in items])
 
 

@@ -20,6 +20,7 @@ from ppl.options import refuse
 from ppl_core.graph.node import Node, Slot, constant
 from ppl_core.graph.variables import VARIABLE, set_value, variable
 
+Values = dict[str, Node]
 Resizing = dict[str, tuple[int, np.ndarray | None]]
 
 
@@ -31,6 +32,10 @@ class DataSlot(Slot):
         self.model = model
         self.first_value: Node | None = None
         """What it was defined with, for draws that come without the data of their fit."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Its model's tensors are rebuilt while it is unpickled, and need its dtype by then.
+        return DataSlot, (None, self.name, self.dtype), vars(self)
 
     def assign(self, value: Any) -> None:
         set_data({str(self.name): value}, self.model)
@@ -105,7 +110,7 @@ def Data(
 
 
 def _resizing(
-    model: Definition, dim: str, length: int, labels: Any
+    model: Definition, dim: str, length: int, labels: Any, needs_labels: bool = True
 ) -> tuple[int, np.ndarray | None]:
     if dim not in model.dimensions:
         raise ValueError(f"the model has no dimension {dim!r}, only {list(model.dimensions)}")
@@ -115,16 +120,19 @@ def _resizing(
         if len(labels) != length:
             raise ValueError(f"{dim!r} is to have length {length}, but has {len(labels)} labels")
         return length, labels
-    if old.labels is not None and length != len(old.labels):
+    if old.labels is None or length == len(old.labels):
+        return length, old.labels
+    if needs_labels:
         raise ValueError(
             f"the dimension {dim!r} goes from length {len(old.labels)} to {length}, "
             f"so it needs new labels: pass `coords={{{dim!r}: ...}}`"
         )
-    return length, old.labels
+    return length, None
 
 
 def resize_dimension(model: Definition, dim: str, length: int, labels: Any) -> None:
-    _assign(model, {}, {dim: _resizing(model, dim, int(to_extent(length)), labels)})  # type: ignore[arg-type]
+    resizing = {dim: _resizing(model, dim, int(to_extent(length)), labels)}  # type: ignore[arg-type]
+    assign(model, _with_followers(model, {}, resizing), resizing)
 
 
 def _brought_labels(model: Definition, entry: Given, value: Any) -> dict[str, np.ndarray]:
@@ -181,11 +189,15 @@ def _following(entry: Given, model: Definition, resizing: Resizing) -> Node:
     return entry.node.attr.value if array is entry.node.attr.value.attr.array else constant(array)
 
 
-def _assign(model: Definition, values: Mapping[Node, Node], resizing: Resizing) -> None:
-    for entry in model.root.written.values():
-        if isinstance(entry, Given):
-            new = values.get(entry.node)
-            set_value(entry.node, _following(entry, model, resizing) if new is None else new)
+def _with_followers(model: Definition, values: Values, resizing: Resizing) -> Values:
+    others = [x for x in model.root.written.values() if isinstance(x, Given)]
+    moved = {x: _following(x, model, resizing) for x in others if x.name not in values}
+    return values | {x.name: new for x, new in moved.items() if new is not x.node.attr.value}
+
+
+def assign(model: Definition, values: Values, resizing: Resizing) -> None:
+    for name, value in values.items():
+        set_value(model.root.written[name].node, value)
     for dim, (length, labels) in resizing.items():
         model.dimensions[dim].resize(length, labels)
     model.changed(data=True)
@@ -203,6 +215,16 @@ def set_data(
     new values follows its labels. If anything is wrong, nothing changes.
     """
     model = modelcontext(model)
+    assign(model, *read_data(model, new_data, coords))
+
+
+def read_data(
+    model: Definition,
+    new_data: Mapping[Any, Any],
+    coords: Mapping[str, Any] | None,
+    needs_labels: bool = True,
+) -> tuple[Values, Resizing]:
+    """Return what `set_data` would change. Unless it `needs_labels`, a dimension may lose them."""
     coords = {dim: to_labels(dim, labels) for dim, labels in (coords or {}).items()}
     resizing: Resizing = {}
     values = {}
@@ -217,7 +239,7 @@ def set_data(
     for entry, value in given:
         with about(entry.name):
             value = _matched(entry, value, model.labels_of(entry.dims) | coords)
-            new = values[entry.node] = like(entry.node, value)
+            new = values[entry.name] = like(entry.node, value)
             for dim, length in zip(entry.dims or (), new.static_shape, strict=False):
                 if dim is None:
                     continue
@@ -226,7 +248,7 @@ def set_data(
                         f"it has length {length} along {dim!r}, "
                         f"where other new data has length {resizing[dim][0]}"
                     )
-                resizing[dim] = _resizing(model, dim, length, coords.get(dim))
+                resizing[dim] = _resizing(model, dim, length, coords.get(dim), needs_labels)
     for dim in coords.keys() - resizing.keys():
         resizing[dim] = _resizing(model, dim, len(coords[dim]), coords[dim])
-    _assign(model, values, resizing)
+    return _with_followers(model, values, resizing), resizing

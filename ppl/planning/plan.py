@@ -27,14 +27,16 @@ from ppl.planning.starts import LOWEST_LOGP, jittered, possible_nearby, usable_s
 from ppl.results.layout import layout_of
 from ppl.results.memory import check_memory
 from ppl_core.graph.evaluate import evaluate
+from ppl_core.graph.guards import guarded, unrecorded
 from ppl_core.graph.node import FLOAT
 from ppl_core.graph.walk import is_data, toposort, variables_of
 from ppl_core.kernel import Kernel
 from samplers import updates
-from samplers.job import BlockStep, Update
+from samplers.job import BlockStep, ChainState, Update
 
 _JITTER_STREAM = 1
 """Keeps the numbers of a jitter apart from those of a start that is drawn from the prior."""
+_ENDS_CHECKED = 4
 _FEWEST_POSITIONS = 16
 """Held at once by any sampler or optimiser. Finding a start would already fill the memory."""
 
@@ -99,6 +101,25 @@ def named_in(lowered: Lowered, initvals: Any) -> set[str]:
     return {name for name, x in lowered.values.items() if not given.isdisjoint([name, x.name])}
 
 
+def wanted_names(model: Model, var_names: Sequence[str] | None) -> list[str]:
+    if var_names is None:
+        return [entry.name for entry in (*model.of_kind(Free), *model.of_kind(Computed))]
+    entries = model.select(var_names)
+    if not entries:
+        raise ValueError("`var_names` must name at least one variable")
+    for entry in entries:
+        if isinstance(entry, Hidden):
+            raise ValueError(
+                f"{entry.name!r} is integrated out: draw it afterwards, with "
+                f"`sample_posterior_predictive(fit, var_names=[{entry.name!r}])`"
+            )
+        if not isinstance(entry, Free | Computed):
+            raise ValueError(
+                f"`var_names` takes free variables and deterministics, not {entry.name!r}"
+            )
+    return [entry.name for entry in entries]
+
+
 class Plan:
     """The two programs of a run: the density, and from a position to what a result keeps.
 
@@ -127,8 +148,8 @@ class Plan:
         shapes = {name: x.static_shape for name, x in reals.items()}
         check_memory(shapes, _FEWEST_POSITIONS, "No fit can hold fewer: make the model smaller.")
         self._start = Start(lowered)
-        self._default_values = self._start.values(0)
-        self.underived = underived(lowered, lowered.all_terms(self.terms), self._default_values)
+        start = functools.partial(self._start.values, 0)
+        self.underived = guarded(lambda: underived(lowered, lowered.all_terms(self.terms), start()))
         """The variables in which the density has no gradient, each with a function to blame."""
         blocks = choose_blocks(lowered, self.terms, stepped, self.underived)
         in_blocks = [name for block in blocks for name in block.names]
@@ -147,8 +168,8 @@ class Plan:
         terms = self.position.all_terms([k for k in self.terms if k not in integration.replaced])
         terms += integration.terms
         self._default_point: np.ndarray | None = None
-        self.arguments = ArgumentCheck(lowered, self.terms)
-        self.arguments.near(self._default_values)
+        arguments = self.arguments = ArgumentCheck(lowered, self.terms)
+        guarded(lambda: arguments.near(start()))
         self.discrete: discrete.treatment.Treatment | None = None
         if self.position.discrete or (left_out and not self.position.size):
             asked = {name for _, names in stepped for name in names}
@@ -175,7 +196,7 @@ class Plan:
         self.density = self.position.density(terms, device)
         self.density.prefetch()
 
-        self.wanted = self._wanted(model, var_names)
+        self.wanted = wanted_names(model, var_names)
         outputs = {name: lowered.natural(name) for name in self.wanted}
         self.shapes = {name: x.static_shape for name, x in outputs.items()}
         self.free = reals | self.position.discrete
@@ -202,8 +223,10 @@ class Plan:
         self.variables = self.position.program(kept, device)
         self.variables.prefetch()
 
-        self.layout = layout_of(model, outputs)
-        self.priors = priors_of(lowered)
+        with unrecorded():  # These only describe a fit.
+            self.layout = layout_of(model, outputs)
+            self.priors = priors_of(lowered)
+            self._default_values = start()
 
     @property
     def stepped(self) -> list[str]:
@@ -227,25 +250,6 @@ class Plan:
         """Whether the density solves differential equations that depend on unknowns."""
         nodes = toposort(self._density_terms, is_data)
         return any(x.op.name == "ode_solution" and x.varies for x in nodes)
-
-    @staticmethod
-    def _wanted(model: Model, var_names: Sequence[str] | None) -> list[str]:
-        if var_names is None:
-            return [entry.name for entry in (*model.of_kind(Free), *model.of_kind(Computed))]
-        entries = model.select(var_names)
-        if not entries:
-            raise ValueError("`var_names` must name at least one variable")
-        for entry in entries:
-            if isinstance(entry, Hidden):
-                raise ValueError(
-                    f"{entry.name!r} is integrated out: draw it afterwards, with "
-                    f"`sample_posterior_predictive(fit, var_names=[{entry.name!r}])`"
-                )
-            if not isinstance(entry, Free | Computed):
-                raise ValueError(
-                    f"`var_names` takes free variables and deterministics, not {entry.name!r}"
-                )
-        return [entry.name for entry in entries]
 
     def _start_from(self, model: Model, initvals: Mapping[Any, Any] | None) -> Start:
         return self._start if initvals is None else start_from(model, self.lowered, initvals)
@@ -280,15 +284,20 @@ class Plan:
         self, density: Kernel, model: Model, initvals: Any, seed: int, chain_ids: Sequence[int]
     ) -> np.ndarray:
         """Return those starts as positions, each moved if `density` is of no use there."""
-        is_default = initvals is None and not self._start.is_random
-        if is_default and self._default_point is not None:
-            return self._default_point
+        if initvals is not None or self._start.is_random:
+            return self.find_points(density, model, initvals, seed, chain_ids)
+        if self._default_point is None:
+            self._default_point = self.find_points(density, model, None, seed, chain_ids)
+        return self._default_point
+
+    def find_points(
+        self, density: Kernel, model: Model, initvals: Any, seed: int, chain_ids: Sequence[int]
+    ) -> np.ndarray:
+        """As `initial_points`, for a plan whose data is in cells: nothing is kept."""
         starts = self.starts(model, initvals, seed, chain_ids)
         held = named_in(self.lowered, initvals) | set(self.stepped)
         starts = [off_plateaus(self.lowered, self.terms, start, held) for start in starts]
         points = [self._usable(start, density, held) for start in starts]
-        if is_default:
-            self._default_point = points[0]
         return np.array(points) if points[1:] else points[0]
 
     def _usable(self, start: Values, density: Kernel, held: set[str]) -> np.ndarray:
@@ -320,6 +329,11 @@ class Plan:
         """
         in_blocks = self.blocks.values_in(inputs) if self.blocks and inputs else {}
         return self._default_values | in_blocks | self.position.unpack(position)
+
+    def check_ends(self, states: Sequence[ChainState]) -> None:
+        """Raise for an argument that is of the wrong kind where some chains ended."""
+        ends = [x.arrays["position"] for x in states[:_ENDS_CHECKED] if x.arrays]
+        self.arguments.at(map(self.values_at, ends))
 
     def update_fields(
         self,

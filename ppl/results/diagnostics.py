@@ -103,7 +103,7 @@ def diagnose(columns: Columns, cores: int | None = None, progressbar: bool = Fal
     The figures are ArviZ's to rounding, but a native screen finds them: ArviZ takes longer to
     import than a small fit takes, and milliseconds a column. It gets those that the screen leaves.
     """
-    figures_of, numbers = _screen(*columns.shape), np.arange(len(columns))
+    figures_of, numbers = screen_for(*columns.shape), np.arange(len(columns))
     figures, stray = np.empty((3, len(columns))), np.full(len(columns), -1)
 
     def work(first: int) -> int:
@@ -137,7 +137,7 @@ def confirm(columns: Columns, found: Diagnostics) -> None:
             figure[worst] = judged
 
 
-def _screen(chains: int, length: int) -> Callable[[np.ndarray], Any]:
+def screen_for(chains: int, length: int) -> Callable[[np.ndarray], Any]:
     """Return a quick equal of `_by_arviz`, for chains of this size."""
     try:
         screen = Screen(chains, length, _tail_share())

@@ -7,7 +7,7 @@ import json
 import os
 import time
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -27,25 +27,18 @@ from ppl.sampling.convergence import warn_of_problems
 from ppl.sampling.exits import left_domains
 from ppl.sampling.extras import POINTWISE, add_extras
 from ppl.sampling.notices import tell_of_functions
+from ppl.sampling.request import Request
 from ppl.sampling.staged import kernels_of
 from ppl.sampling.target import Target
-from ppl_core.graph.node import Node
 from samplers.errors import WorkerError
 from samplers.result import STATS
 
-_DRAWS_CHECKED = 4
-
 
 class Run:
-    def __init__(
-        self,
-        model: Model,
-        plan: Plan,
-        settings: samplers.Settings,
-        extras: Mapping[str, Any],
-        callback: Callable[..., Any] | None,
-    ) -> None:
-        self._model, self._plan, self._settings, self._extras = model, plan, settings, extras
+    def __init__(self, model: Model, request: Request, callback: Callable[..., Any] | None) -> None:
+        plan, extras = request.plan(model), request.extras
+        self._model, self._request, self._plan, self._extras = model, request, plan, extras
+        self._settings = request.settings_for(plan)
         self._layout = layout_of(model, plan.layout.names, extras) if extras else plan.layout
         self._checkpoint: Any = None
         self._watcher = (
@@ -53,27 +46,17 @@ class Run:
         )
         self.was_interrupted = False
 
-    def prepare(self, initvals: Any, jitter: float, tries: int, reparameterize: bool) -> None:
+    def prepare(self) -> None:
         """Stage the data and choose the starts, while the kernels compile."""
-        plan, seed = self._plan, self._settings.seed
+        plan, request = self._plan, self._request
         if plan.discrete:
             plan.discrete.announce()
-        centring = plan.centring if reparameterize else None
-        self._check_step()
+        request.centring(plan)
         self._check_size(self._settings.draws)
         container.import_libraries()
-        self._jitter, self._tries = jitter, tries
-        self._initvals, (self._density, variables) = initvals, kernels_of(plan)
-        self._job = samplers.Job(
-            density=self._density,
-            variables=variables,
-            settings=self._settings,
-            initial_points=self._initial_points(seed),
-            jitter=jitter,
-            jitter_tries=tries,
-            centring=centring.bind() if centring else None,
-            **self._update_fields(seed),
-        )
+        self._density, _ = kernels = kernels_of(plan)
+        points = self._initial_points(self._settings.seed)
+        self._job = request.job(self._model, plan, kernels, self._settings, points)
 
     def attach(self, folder: str | os.PathLike[str], seeded: bool) -> None:
         """Begin a checkpoint or join one. Unless `seeded`, the run takes its seed."""
@@ -81,7 +64,8 @@ class Run:
             folder, self._job, self._plan, self._layout, seeded, self._initial_points
         )
         if job.settings.seed != self._settings.seed:
-            job = dataclasses.replace(job, **self._update_fields(job.settings.seed))
+            fields = self._request.update_fields(self._model, self._plan, job.settings.seed)
+            job = dataclasses.replace(job, **fields)
         self._job, self._settings = job, job.settings
 
     def sample(self, target: Target | None, quiet: bool, **how: Any) -> Any:
@@ -95,7 +79,7 @@ class Run:
                 self._job, checkpoint=self._checkpoint, length=length, watcher=self._watcher, **how
             )
         except samplers.NoStartingPointError as error:
-            raise SamplingError(f"{error}. {self._explain_start(error.position)}") from None
+            raise explained(error, plan, self._job) from None
         except WorkerError as error:
             error.result = build_result(error.result, self._layout, attrs)
             raise
@@ -106,8 +90,7 @@ class Run:
             tell_of_functions(result.python_shares, plan.underived)
         self.was_interrupted = result.interrupted
         if not result.interrupted:
-            ends = [x.arrays["position"] for x in result.states[:_DRAWS_CHECKED] if x.arrays]
-            plan.arguments.at(map(plan.values_at, ends))
+            plan.check_ends(result.states)
             if causes := left_domains(plan, result.states):
                 attrs["left_domains"] = json.dumps(causes)
         return build_result(result, self._layout, timing | attrs | free_variables(plan.priors))
@@ -133,45 +116,35 @@ class Run:
             warnings.warn(message, stacklevel=user_stacklevel())
 
     def _initial_points(self, seed: int) -> np.ndarray:
-        start = self._model, self._initvals, seed, self._settings.chain_ids
+        start = self._model, self._request.initvals, seed, self._settings.chain_ids
         return self._plan.initial_points(self._density, *start)
 
-    def _update_fields(self, seed: int) -> dict[str, Any]:
-        start = self._model, self._initvals, seed, self._settings.chain_ids
-        return self._plan.update_fields(*start, self._jitter, self._tries)
-
-    def _check_step(self) -> None:
-        if (variables := self._settings.step.vars) is None:
-            return
-        listed = variables if isinstance(variables, list | tuple) else [variables]
-        names = {x.name if isinstance(x, Node) else x for x in listed}
-        values = self._plan.position.values
-        if left := [k for k, x in values.items() if k not in names and x.name not in names]:
-            raise NotImplementedError(
-                f"one step moves all variables that use a gradient, but its `vars` lack {left}: "
-                "leave `vars` out"
-            )
-
     def _check_size(self, draws: int) -> None:
-        plan, settings, extras = self._plan, self._settings, self._extras
-        shapes = {**plan.shapes, "sample_stats": (len(STATS),)}
-        for group, kind in POINTWISE.items():
-            if group in extras:
-                named = None if extras[group] is True else extras[group]
-                for entry in self._model.of_kind(kind, named):
-                    shapes[f"{group} of {entry.name}"] = plan.lowered.terms[entry.name].static_shape
-        length = draws + settings.keep_warmup * settings.longest_warmup
-        length += (draws + settings.longest_warmup) * bool(self._watcher)
-        remedy = "Keep only the variables you need with `var_names=`, or take fewer draws."
-        check_memory(shapes, length * len(settings.chain_ids), remedy)
+        check_size(self._model, self._plan, self._request, draws, bool(self._watcher))
 
     def _posterior_of(self, result: samplers.Result) -> Any:
         fit = build_result(result, self._plan.layout)
         add_extras(fit, self._model, self._plan, self._settings.seed, {}, progressbar=False)
         return container.group_of(fit, "posterior")[self._plan.wanted]
 
-    def _explain_start(self, position: np.ndarray) -> str:
-        plan = self._plan
-        fault = first_fault(plan.lowered, plan.values_at(position, self._job.inputs), plan.terms)
-        advice = "Give `initvals=`, or look at the model with `model.debug()`."
-        return f"At the last of them, {fault}\n{advice}" if fault else advice
+
+def explained(error: samplers.NoStartingPointError, plan: Plan, job: samplers.Job) -> SamplingError:
+    fault = first_fault(plan.lowered, plan.values_at(error.position, job.inputs), plan.terms)
+    where = f"At the last of them, {fault}\n" if fault else ""
+    advice = "Give `initvals=`, or look at the model with `model.debug()`."
+    return SamplingError(f"{error}. {where}{advice}")
+
+
+def check_size(
+    model: Model, plan: Plan, request: Request, draws: int, is_watched: bool = False
+) -> None:
+    settings, extras = request.settings, request.extras
+    shapes = {**plan.shapes, "sample_stats": (len(STATS),)}
+    for group, kind in POINTWISE.items():
+        if group in extras:
+            for entry in model.of_kind(kind, None if extras[group] is True else extras[group]):
+                shapes[f"{group} of {entry.name}"] = plan.lowered.terms[entry.name].static_shape
+    length = draws + settings.keep_warmup * settings.longest_warmup
+    length += (draws + settings.longest_warmup) * is_watched
+    remedy = "Keep only the variables you need with `var_names=`, or take fewer draws."
+    check_memory(shapes, length * len(settings.chain_ids), remedy)

@@ -7,19 +7,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import samplers
-from ppl import checkpoints, options
 from ppl.context import model_to_read
 from ppl.model.core import Model
-from ppl.sampling.extras import extras_from, plan_for
+from ppl.sampling.request import read_request
 from ppl.sampling.run import Run
-from ppl.sampling.settings import (
-    check_device,
-    resolve_init,
-    resolve_step,
-    split_steps,
-    step_settings,
-    with_enough_starts,
-)
 from ppl.sampling.target import Target
 from samplers import diagnostics
 
@@ -99,43 +90,45 @@ def sample(
     Ctrl-C returns the draws that are finished.
     """
     model = model_to_read(model, check=True)
-    tuning = step_settings(kwargs, nuts, target_accept=target_accept, max_treedepth=max_treedepth)
-    options.dismiss("sample", kwargs)
     if not (callback is None or callable(callback)):
         raise TypeError(f"`callback` must be a function of `trace` and `draw`, not {callback!r}")
-    check_device(device)
     if not return_inferencedata:
         raise NotImplementedError(
             "ppl has no MultiTrace: read draws as `fit.posterior['x'].values`"
         )
-    extras = extras_from(model, idata_kwargs)
-    jitter, metric = resolve_init(init, metric)
-    step, stepped = split_steps(model, step, checkpoint)
-    settings = samplers.Settings(
-        seed=options.resolve_seed(random_seed),
+    request = read_request(
+        "sample",
+        model,
+        checkpoint,
         draws=draws,
         tune=tune,
-        chain_ids=options.resolve_chain_ids(chains, chain_ids),
-        step=resolve_step(step, tuning),
+        chains=chains,
+        chain_ids=chain_ids,
+        random_seed=random_seed,
+        step=step,
+        target_accept=target_accept,
+        max_treedepth=max_treedepth,
+        nuts=nuts,
         metric=metric,
-        keep_warmup=not discard_tuned_samples,
+        reparameterize=reparameterize,
+        init=init,
+        initvals=initvals,
+        jitter_max_retries=jitter_max_retries,
+        var_names=var_names,
+        discard_tuned_samples=discard_tuned_samples,
+        idata_kwargs=idata_kwargs,
+        device=device,
+        **kwargs,
     )
-    tries = options.check_count("jitter_max_retries", jitter_max_retries, 0) + 1
     show_progress = bool(progressbar) and not quiet
     has_target = target_ess is not None or max_draws is not None
-    target = Target(target_ess, max_draws, settings.draws) if has_target else None
+    target = Target(target_ess, max_draws, request.settings.draws) if has_target else None
 
     samplers.prefetch()
-    integrate = bool(reparameterize) and (
-        checkpoint is None or checkpoints.may_integrate(checkpoint)
-    )
-    plan = plan_for(model, var_names, extras, device, stepped, integrate=integrate)
-    run = Run(
-        model, plan, with_enough_starts(settings, plan) if jitter else settings, extras, callback
-    )
+    run = Run(model, request, callback)
     if compute_convergence_checks or target:
         diagnostics.prefetch()
-    run.prepare(initvals, jitter, tries, reparameterize)
+    run.prepare()
     if checkpoint is not None:
         run.attach(checkpoint, seeded=random_seed is not None)
     fit = run.sample(target, quiet, cores=cores, progressbar=show_progress, executor=executor)

@@ -77,6 +77,7 @@ COPIES = [
     copy.copy,
     copy.deepcopy,
     lambda m: cloudpickle.loads(cloudpickle.dumps(m)),
+    lambda m: cloudpickle.loads(cloudpickle.dumps(m.copy())),
     clone_model,
     freeze_dims_and_data,
     lambda m: ppl.do(m, {}),
