@@ -66,6 +66,10 @@ class Definition(context.Context):
             if isinstance(x.attr, SharedSlot | SharedExtent):
                 self._shared.setdefault(x.attr, x.attr.value)
 
+    def shared_values(self) -> dict[Slot, Node | None]:
+        """Return the value of each `ppl.shared` that it follows."""
+        return dict(self._shared)
+
     def kept(self, key: Hashable, make: Callable[[], T]) -> T:
         """Return `make()`, or what it gave before if neither model nor data has changed since."""
         if any(slot.value is not value for slot, value in list(self._shared.items())):

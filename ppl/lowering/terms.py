@@ -13,6 +13,7 @@ from ppl.definition.checks import DataChecker
 from ppl.definition.entries import Computed, Entry, Factor, Free, Observed
 from ppl.distributions import density
 from ppl.distributions.constraints import UNSET
+from ppl.distributions.continuous.uniform import Flat
 from ppl.distributions.leaves import Rewriter, is_known, known_value
 from ppl.distributions.shapes import fits, now
 from ppl.distributions.transforms.base import Transform
@@ -23,6 +24,10 @@ from ppl_core.graph.guards import guarded
 from ppl_core.graph.node import FLOAT, Node, ShapeError, constant
 from ppl_core.graph.variables import variable
 from ppl_core.graph.walk import substitute, variables_of
+
+
+class ChainInput(Flat):
+    """Stands for numbers that the maker of a job gives each chain, and that no step moves."""
 
 
 def _has_gaps(entry: Observed) -> bool:
@@ -188,13 +193,15 @@ class Position:
     """The continuous values, other than those `left_out`, laid end to end in one vector."""
 
     def __init__(self, lowered: Lowered, left_out: Collection[str] = ()) -> None:
+        given = [x.name for x in lowered.free if isinstance(x.distribution, ChainInput)]
+        left_out = {*left_out, *given}
         values = {name: x for name, x in lowered.values.items() if name not in left_out}
         self.values = {name: x for name, x in values.items() if x.dtype == FLOAT}
         self.discrete = {name: x for name, x in values.items() if x.dtype != FLOAT}
         self.inputs = list(self.discrete.values())
         """What its programs take after the vector."""
-        self.noises: list[Node] = []
-        """What they take after those: uniform numbers, which are new for each draw."""
+        self.noises = [lowered.values[name] for name in given]
+        """What they take after those: any `ChainInput`, then uniform numbers for each draw."""
         self.spans: dict[str, slice] = {}
         self.size = 0
         for name, x in self.values.items():

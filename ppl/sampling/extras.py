@@ -10,6 +10,8 @@ from ppl.definition.entries import Entry, Free, Observed
 from ppl.model.core import Model
 from ppl.planning.plan import Plan
 from ppl.results import container
+from ppl.sampling.on_demand import complete_on_demand
+from ppl.sampling.origins import note_origin, present_state
 
 POINTWISE: dict[str, type[Entry]] = {"log_likelihood": Observed, "log_prior": Free}
 
@@ -41,8 +43,6 @@ def add_extras(
     fit: Any, model: Model, plan: Plan, seed: int, extras: Mapping[str, Any], progressbar: bool
 ) -> None:
     """Add what is computed from the draws, then drop what was kept only for that."""
-    if not (plan.later or extras):
-        return
     if plan.later:
         prediction.predictive.complete_posterior(fit, model, plan.later, seed)
     for name in POINTWISE:
@@ -52,3 +52,5 @@ def add_extras(
             compute(fit, var_names=names, model=model, progressbar=progressbar)
     if plan.later or len(plan.layout.names) > len(plan.wanted):
         container.set_group(fit, "posterior", container.group_of(fit, "posterior")[plan.wanted])
+    note_origin(fit, present_state(model))
+    complete_on_demand(fit)

@@ -1,0 +1,1 @@
+"""The log marginal likelihood of a fitted model, by bridge sampling."""
