@@ -10,17 +10,17 @@
 #define PPL_LOWER(lane, distance) (lane & distance ? PPL_LANES + lane - distance : lane)
 #define PPL_UPPER(lane, distance) (lane & distance ? PPL_LANES + lane : lane + distance % PPL_LANES)
 #if PPL_LANES == 1
-#define PPL_MIX(a, b, half, distance) (a)
+#define PPL_BLEND(a, b, half, distance) (a)
 #elif defined(__clang__)
-#define PPL_MIX(a, b, half, distance) __builtin_shufflevector(a, b, PPL_LIST(half, distance))
+#define PPL_BLEND(a, b, half, distance) __builtin_shufflevector(a, b, PPL_LIST(half, distance))
 #else
-#define PPL_MIX(a, b, half, distance) __builtin_shuffle(a, b, (ppl_vi){PPL_LIST(half, distance)})
+#define PPL_BLEND(a, b, half, distance) __builtin_shuffle(a, b, (ppl_vi){PPL_LIST(half, distance)})
 #endif
 #define PPL_SWAP_CORNERS(v, distance)                                      \
   PPL_EACH_LANE if (distance < PPL_LANES && !(lane & distance)) {          \
     const ppl_vd a = v[lane], b = v[(lane + distance) % PPL_LANES];        \
-    v[lane] = PPL_MIX(a, b, PPL_LOWER, distance);                          \
-    v[(lane + distance) % PPL_LANES] = PPL_MIX(a, b, PPL_UPPER, distance); \
+    v[lane] = PPL_BLEND(a, b, PPL_LOWER, distance);                        \
+    v[(lane + distance) % PPL_LANES] = PPL_BLEND(a, b, PPL_UPPER, distance); \
   }
 
 PPL_INLINE void ppl_transpose_lanes(ppl_vd *v) {
