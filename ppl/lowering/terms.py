@@ -14,14 +14,15 @@ from ppl.definition.entries import Computed, Entry, Factor, Free, Observed
 from ppl.distributions import density
 from ppl.distributions.constraints import UNSET
 from ppl.distributions.continuous.uniform import Flat
-from ppl.distributions.leaves import Rewriter, is_known, known_value
+from ppl.distributions.leaves import Rewriter, is_known
 from ppl.distributions.shapes import fits, now
 from ppl.distributions.transforms.base import Transform
 from ppl.errors import about
 from ppl_core import ops
 from ppl_core.compile import Program, compile_density, compile_graph
+from ppl_core.graph.extents import specialise
 from ppl_core.graph.guards import guarded
-from ppl_core.graph.node import FLOAT, Node, ShapeError, constant
+from ppl_core.graph.node import FLOAT, Node, ShapeError
 from ppl_core.graph.variables import variable
 from ppl_core.graph.walk import substitute, variables_of
 
@@ -62,9 +63,9 @@ def conditioned(
 
 
 def seen_values(entry: Observed) -> Node:
-    """Return the observations: as a constant, if their family plans its work around the gaps."""
-    array = known_value(entry.observations) if entry.distribution.marginalizes_missing else None
-    return entry.observations if array is None else constant(array)
+    """Return the observations: as they now are, if their family plans around the gaps."""
+    is_fixed = entry.distribution.marginalizes_missing and is_known(entry.observations)
+    return specialise([entry.observations])[0] if is_fixed else entry.observations
 
 
 def term_of(entry: Entry) -> Node:

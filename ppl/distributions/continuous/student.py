@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import numpy as np
-
 from ppl.distributions.arguments import scale_from
 from ppl.distributions.base import Continuous, Size
 from ppl.distributions.domains import nonnegative, positive, real
@@ -26,8 +24,7 @@ _HUGE = 1e100
 def _log1p_square(value: Node, z: Node, divisor: Operand = 1.0) -> Node:
     """log(1 + z**2 / divisor), allowing for overflow if the data in `value` call for it."""
     plain = ops.log1p(z * z / divisor)
-    data = known_value(value)
-    if data is None or not (np.abs(data) > _HUGE).any():
+    if not known_value(ops.any(abs(value) > _HUGE)):
         return plain
     return ops.where(abs(z) > _HUGE, 2 * ops.log(abs(z)) - ops.log(divisor), plain)
 

@@ -258,7 +258,7 @@ class LinearGaussianStateSpace(HiddenSeries, Continuous):
             initial_mean=params["initial_mean"][..., None],
             initial_cov=params["initial_cov"],
             is_settled=self.is_settled,
-            series=known_value(value) if value.is_data and ndim == 3 == value.ndim + 2 else None,
+            series=value if value.is_data and ndim == 3 == value.ndim + 2 else None,
         )
 
     @property
@@ -275,7 +275,7 @@ class LinearGaussianStateSpace(HiddenSeries, Continuous):
         return Filter(system, most_products, steady_from(system.used) if may_stop else None)
 
     def logp(self, value: Node, **params: Node) -> Node:
-        if (known := known_value(value)) is not None and (abs(known) > self.vague).any():
+        if known_value(ops.any(abs(value) > self.vague)):
             raise ValueError(
                 f"it has values beyond {self.vague:g}, the default `initial_sigma` of its parts, "
                 "which is then not vague: give a larger one"

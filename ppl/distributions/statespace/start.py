@@ -10,6 +10,7 @@ import numpy as np
 from ppl.distributions.statespace.system import System
 from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.extents import specialise
+from ppl_core.graph.guards import guarded
 from ppl_core.graph.node import FLOAT, Node, constant
 from ppl_core.graph.walk import variables_of
 
@@ -60,6 +61,10 @@ def _count(
 
 def vague_steps(system: System, factor: Node) -> int | None:
     """Count the steps for a start whose covariance is `factor` times its transpose. None is all."""
+    return guarded(lambda: _vague_steps(system, factor))
+
+
+def _vague_steps(system: System, factor: Node) -> int | None:
     used = constant(True)[None, None, None] if system.used is None else system.used
     found = _typical([factor, system.transition, system.design, used, system.values[..., :0]])
     if found is None:
@@ -71,7 +76,7 @@ def vague_steps(system: System, factor: Node) -> int | None:
     with np.errstate(all="ignore"):
         if factor.is_data and system.series is not None:
             reach = (np.sqrt((first * first).sum(-1)) * sizes).max() / _HARMLESS
-            noise = _noise(system.series, len(sizes) + 1)
+            noise = _noise(evaluate([system.series])[0], len(sizes) + 1)
             if noise > reach and not _count(first / noise, transition, design, sizes, steps):
                 return 0
         scales = np.abs(first * sizes[:, None]).max(-2, keepdims=True)

@@ -38,7 +38,7 @@ class System(NamedTuple):
     initial_cov: Node
     is_settled: np.ndarray
     """Which states start no more uncertain than they go on, and apart from the others."""
-    series: np.ndarray | None
+    series: Node | None
     """The values as given, if they are those of a single series of numbers and cannot change."""
 
     @property
@@ -60,7 +60,7 @@ def masks(value: Node) -> tuple[Node | None, Node | None]:
     """Return `seen` and `used`. Only a constant keeps its gaps whatever data is set."""
     if not value.is_data:
         return (~ops.isnan(value),) * 2
-    seen = ~np.isnan(evaluate([value])[0])
+    seen = ~evaluate([ops.isnan(value)])[0]
     used = _shared_mask(seen)
     return None if seen.all() else constant(seen), None if used.all() else constant(used)
 
