@@ -6,6 +6,7 @@ from . import (
 from .approximations.fit import fit as fit
 from .approximations.optimum import find_MAP as find_MAP
 from .bridge import from_pymc as from_pymc, patch_pymc as patch_pymc
+from .calibration.calibrate import calibrate as calibrate
 from .checkpoints import load as load
 from .compat.backend import (
     config as config, dprint as dprint, function as function, map as map, shared as shared,

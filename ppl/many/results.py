@@ -171,7 +171,7 @@ class _Stacker:
         return joined
 
 
-def _diagnostics(outcomes: Sequence[Outcome], chains: int, seed: int) -> Any:
+def diagnostics_of(outcomes: Sequence[Outcome], chains: int, seed: int) -> Any:
     import pandas
 
     index, seeds = index_of([x.key for x in outcomes]), [x.key.seed(seed) for x in outcomes]
@@ -199,4 +199,4 @@ def gather(outcomes: Sequence[Outcome], seed: int, chain_ids: Sequence[int], dra
     names = next((list(x.groups) for x in outcomes if x.error is None), [])
     groups = {k: stacker.dataset(k, leading).assign_attrs(attrs) for k in names if k != "labels"}
     groups = {name: x.transpose("chain", "draw", ...) for name, x in groups.items()}
-    return Fits(keys, _diagnostics(outcomes, len(chain_ids), seed), summaries, groups)
+    return Fits(keys, diagnostics_of(outcomes, len(chain_ids), seed), summaries, groups)
