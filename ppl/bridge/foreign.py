@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 import pymc
 import pytensor.tensor as pt
+from pymc.distributions.custom import CustomSymbolicDistRV, default_not_implemented
 from pymc.distributions.distribution import support_point
 from pymc.logprob import conditional_logp
 from pytensor.compile import SharedVariable
@@ -105,6 +107,13 @@ class Formulas:
                 x.set_value(np.random.default_rng(rng.integers(2**63)), borrow=True)
         return quietly(self._draw, *arrays)[0]
 
+    def _drawn(self, *arguments: Any) -> Node:
+        """Translate the `dist` of a `CustomDist`. Its op has the size among its inputs."""
+        rv = self._rvs[0]
+        translate = self._translate.inside(self._inputs, arguments[:-1])
+        graph, inputs = rv.owner.op.fgraph, [translate(x) for x in rv.owner.inputs]
+        return translate.inside(graph.inputs, inputs)(graph.outputs[rv.index])
+
     def _dist(self, index: int, parameters: Sequence[Node], **functions: Any) -> Node:
         rv = self._rvs[index]
         if (lengths := shape_of(rv)) is None:
@@ -125,13 +134,21 @@ class Formulas:
 
     def alone(self) -> Node:
         """Return the distribution of a variable that its op draws by itself."""
-        return self._dist(
-            0,
-            self.parameters,
-            logp=functools.partial(self._formula, pymc.logp),
-            logcdf=functools.partial(self._formula, pymc.logcdf),
-            random=self._random,
-        )
+        formulas: dict[str, Any] = {
+            "logp": functools.partial(self._formula, pymc.logp),
+            "logcdf": functools.partial(self._formula, pymc.logcdf),
+        }
+        op = self._rvs[0].owner.op
+        if isinstance(op, CustomSymbolicDistRV):
+            with contextlib.suppress(NotImplementedError, ValueError):
+                return self._dist(0, self.parameters, **formulas, dist=self._drawn)
+        own = getattr(type(op), "_random_fn", type(op))
+        if not getattr(own, "__qualname__", "").startswith(default_not_implemented.__name__):
+            # It has the name of what draws in PyMC, for messages.
+            formulas["random"] = functools.update_wrapper(
+                functools.partial(self._random), own, updated=()
+            )
+        return self._dist(0, self.parameters, **formulas)
 
     def after(self, earlier: Sequence[Node]) -> Node:
         """Return that of the next of several. The last has their whole density."""

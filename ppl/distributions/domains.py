@@ -70,14 +70,14 @@ class Domain:
         self.description = description
         self.ndim = ndim
         self.integer = integer
-        self._test = test
-        self._transform = transform
+        self.test = test
+        self.own_transform = transform
 
     def contains(self, x: Node) -> Node:
-        return TRUE if self._test is None else self._test(x)
+        return TRUE if self.test is None else self.test(x)
 
     def transform(self) -> Transform | None:
-        return self._transform
+        return self.own_transform
 
     def core_ndim(self, x: Node) -> int:
         """How many of a parameter's last axes are not batch axes."""
@@ -127,6 +127,7 @@ class Range(Domain):
         allows_infinity: bool = False,
     ) -> None:
         self.lower, self.upper = _bound(lower, -np.inf), _bound(upper, np.inf)
+        self.closed = closed
         self._has_lower = closed in ("both", "lower")
         self._has_upper = closed in ("both", "upper")
         self.allows_infinity = allows_infinity
@@ -164,8 +165,8 @@ class Range(Domain):
         return [above, below]
 
     def transform(self) -> Transform | None:
-        if self._transform is not None or self.integer:
-            return self._transform
+        if self.own_transform is not None or self.integer:
+            return self.own_transform
         if self.lower is None and self.upper is None:
             return None
         return transforms.Interval(self.lower, self.upper)

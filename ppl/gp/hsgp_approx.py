@@ -110,7 +110,7 @@ def _root(variances: Node) -> Node:
     return ops.sqrt(ops.maximum(variances, np.finfo(float).tiny))
 
 
-class _Box(Checked):
+class Box(Checked):
     """Refuses centred inputs at which the basis would only mirror the function inside the box."""
 
     def __init__(self, half_widths: np.ndarray) -> None:
@@ -212,7 +212,7 @@ class HSGP(_Basis):
             if rows is None:
                 raise ValueError("the inputs are random, so give `L`: the box is around 0")
             self._L = set_boundary(rows, self._c)
-        box = _Box(self._L)
+        box = Box(self._L)
         box.check(rows)
         centred = LABEL(centred, attr=box)
         return calc_eigenvectors(centred, self._L, self._eigenvalues(), self._m, self._boundary)

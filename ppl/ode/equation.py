@@ -56,11 +56,13 @@ class DifferentialEquation:
         states = self._solve(start, parameters)
         if not return_sens:
             return states
-        both = variable(None, [self.n_p])
+        given = tensor.concatenate([start, parameters])
+        # A constant has no gradient. Otherwise the solve must see what it depends on, to be saved.
+        both = variable(None, [self.n_p]) if given.is_data else ops.label(given, None)
         slopes = jacobian(
             self._solve(both[: self.n_states], both[self.n_states :], "forward"), both
         )
-        return states, substitute([slopes], {both: tensor.concatenate([start, parameters])})[0]
+        return states, substitute([slopes], {both: given})[0]
 
 
 def _vector(value: TensorLike, length: int, name: str) -> Node:

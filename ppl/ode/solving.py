@@ -70,7 +70,7 @@ def solve(
     jumps: list[Any] = list(events) if isinstance(events, list | tuple) else [events]
     if not all(isinstance(x, Jump) for x in jumps):
         raise TypeError("`events` must be a `ppl.ode.Dose` or a `ppl.ode.Jump`, or a list of them")
-    options = _checked_options(rtol, atol, method, gradient, max_steps, max_step)
+    options = checked_options(rtol, atol, method, gradient, max_steps, max_step)
     start, first, wanted = as_floats(y0), as_floats(t0), as_floats(times)
     if not wanted.ndim:
         raise ShapeError("`times` needs an axis: write `[t]` for one time")
@@ -138,7 +138,7 @@ def _fitted(returned: Node, y: Node, name: str) -> Node:
     return ops.broadcast_to(returned, y.shape)
 
 
-def _checked_options(
+def checked_options(
     rtol: float,
     atol: TensorLike,
     method: str,

@@ -1,4 +1,8 @@
-"""A part of a graph that can be built only once the data and all extents are known."""
+"""A part of a graph that can be built only once the data and all extents are known.
+
+If it can be built sooner, a `POSED` node keeps its recipe beside it, which is what a saved model
+stores. `specialise` removes those.
+"""
 
 from __future__ import annotations
 
@@ -10,10 +14,11 @@ import numpy as np
 
 from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.extents import as_shape, has_literal_shape
-from ppl_core.graph.node import FLOAT, Extent, Node, Op, Shape, constant
-from ppl_core.graph.variables import variable
+from ppl_core.graph.node import FLOAT, INT, Extent, ExtentSlot, Node, Op, Shape, Slot, constant
+from ppl_core.graph.variables import VARIABLE, variable
 from ppl_core.graph.walk import substitute, variables_of
 from ppl_core.ops.axes import require_fixed
+from ppl_core.ops.shape import broadcast_to
 from ppl_core.transforms.gradient import backpropagate
 from ppl_core.transforms.vectorize import vectorize
 
@@ -24,11 +29,19 @@ Builder = Callable[..., Node]
 class _Recipe(NamedTuple):
     build: Builder
     operands: int
-    """The other inputs are the extents of the result."""
+    """The other inputs are the extents of the result, and last a constant or `_UNSPECIALISED`."""
+
+
+class _Flag(Slot):
+    """Of data that means nothing, and that only `specialise` replaces by a constant."""
+
+
+_UNSPECIALISED = VARIABLE(attr=_Flag(None, INT))
+_UNSPECIALISED.attr.value = constant(0)
 
 
 @dataclass(frozen=True)
-class _Pullback:
+class Pullback:
     build: Builder
     place: int
 
@@ -46,7 +59,7 @@ class _Pullback:
 
 
 @dataclass(frozen=True)
-class _Stacked:
+class Stacked:
     build: Builder
     batched: tuple[bool, ...]
 
@@ -57,19 +70,23 @@ class _Stacked:
         return vectorize([self.build(*leaves)], stacks, next(iter(stacks.values())).shape[0])[0]
 
 
+def _slots_of(operands: Sequence[Node]) -> list[Slot]:
+    return [x.attr for x in variables_of(operands) if not isinstance(x.attr, _Flag)]
+
+
 def _resolve(recipe: _Recipe, *inputs: Node) -> Node | None:
     operands = inputs[: recipe.operands]
     if not all(map(has_literal_shape, operands)) or any(x.varies for x in inputs if x.is_length):
         return None
-    if any(x.attr.value is not None for x in variables_of(operands)):
+    if any(slot.value is not None for slot in _slots_of(operands)):
         return None
     built = recipe.build(*operands)
     # Building finds mistakes, but may use up a constant in which `grad` is asked for later.
-    return None if all(x.is_data for x in operands) else built
+    return None if all(x.is_data for x in operands) else POSED(built, *inputs, attr=recipe)
 
 
 def _infer(recipe: _Recipe, *inputs: Node) -> tuple[Shape, str]:
-    return as_shape(inputs[recipe.operands :]), FLOAT
+    return as_shape(inputs[recipe.operands : -1]), FLOAT
 
 
 def _numpy(recipe: _Recipe, *values: np.ndarray) -> np.ndarray:
@@ -77,31 +94,65 @@ def _numpy(recipe: _Recipe, *values: np.ndarray) -> np.ndarray:
 
 
 def _gradient(node: Node, g: Node) -> list[Node | None]:
-    build, count = node.attr
-    operands = node.inputs[:count]
+    (build, operands, _), flag = parts_of(node), node.inputs[-1]
     return [
-        deferred(_Pullback(build, k), [g, *operands], x.shape)
+        DEFERRED(g, *operands, *x.shape, flag, attr=_Recipe(Pullback(build, k), len(operands) + 1))
         if x.dtype == FLOAT and not x.is_data
         else None
         for k, x in enumerate(operands)
     ]
 
 
-def _batch(node: Node, inputs: Sequence[Node], batched: Sequence[bool]) -> Node:
+def _stacked(node: Node, inputs: Sequence[Node], batched: Sequence[bool]) -> tuple[Any, _Recipe]:
     build, count = node.attr
     require_fixed(node, batched[count:])
     size = inputs[list(batched).index(True)].shape[0]
-    return deferred(_Stacked(build, tuple(batched[:count])), inputs[:count], (size, *node.shape))
+    recipe = _Recipe(Stacked(build, tuple(batched[:count])), count)
+    return (*inputs[:count], size, *inputs[count:]), recipe
+
+
+def _batch(node: Node, inputs: Sequence[Node], batched: Sequence[bool]) -> Node:
+    stacked, recipe = _stacked(node, inputs, batched)
+    return DEFERRED(*stacked, attr=recipe)
+
+
+def _batch_posed(node: Node, inputs: Sequence[Node], batched: Sequence[bool]) -> Node:
+    stacked, recipe = _stacked(node, inputs[1:], batched[1:])
+    built = broadcast_to(inputs[0], (stacked[recipe.operands], *node.shape))
+    return POSED(built, *stacked, attr=recipe)
+
+
+def _posed_gradient(node: Node, g: Node) -> list[Node | None]:
+    """Going through what was built is quicker, but leaves no recipe. A function needs none."""
+    slots = _slots_of(parts_of(node)[1])
+    is_function = not node.loops and all(type(slot) in (Slot, ExtentSlot) for slot in slots)
+    return [g] if is_function else [None, *_gradient(node, g)]
 
 
 class _Deferred(Op):
     def __reduce__(self) -> Any:
-        return "DEFERRED"  # Unpickling then imports this module.
+        return self.name.upper()  # Unpickling then imports this module.
 
 
 DEFERRED = _Deferred("deferred", _infer, _numpy, _gradient, _batch, resolve=_resolve)
+POSED: Op = _Deferred(
+    "posed",
+    lambda _, built, *others: (built.shape, built.dtype),
+    lambda _, built, *others: built,
+    _posed_gradient,
+    _batch_posed,
+    resolve=lambda _, built, *others: None if others[-1].varies else built,
+)
+"""Of what was built, and then the inputs of the deferred node."""
 
 
 def deferred(build: Builder, operands: Sequence[Node], shape: Sequence[Extent]) -> Node:
     """Return `build(*operands)`, or a node of that `shape` which `specialise` turns into it."""
-    return DEFERRED(*operands, *shape, attr=_Recipe(build, len(operands)))
+    flag = 0 if all(x.is_data for x in operands) else _UNSPECIALISED
+    return DEFERRED(*operands, *shape, flag, attr=_Recipe(build, len(operands)))
+
+
+def parts_of(node: Node) -> tuple[Builder, Sequence[Node], Sequence[Node]]:
+    """Return what `deferred` was given."""
+    (build, count), inputs = node.attr, node.inputs[node.op is POSED : -1]
+    return build, inputs[:count], inputs[count:]

@@ -66,7 +66,7 @@ def _is_positive(c: Node) -> Node:
     return c > 0
 
 
-_nonzero = Domain("other than 0", lambda c: ops.not_equal(c, 0))
+nonzero = Domain("other than 0", lambda c: ops.not_equal(c, 0))
 _STEPS = {
     "shift": Step(ops.add, ops.subtract, _flat),
     "negative": _unary(ops.negative, ops.negative, _flat, increases=lambda _: constant(False)),
@@ -75,7 +75,7 @@ _STEPS = {
         ops.divide,
         lambda _, c: -ops.log(abs(c)),
         increases=_is_positive,
-        operand=_nonzero,
+        operand=nonzero,
     ),
     "power": Step(
         ops.power,
@@ -83,7 +83,7 @@ _STEPS = {
         _root_slope,
         lower=0,
         increases=_is_positive,
-        operand=_nonzero,
+        operand=nonzero,
     ),
     "odd power": Step(ops.power, lambda y, c: ops.sign(y) * ops.power(abs(y), 1 / c), _root_slope),
     "reciprocal": _unary(lambda x: 1 / x, lambda y: 1 / y, lambda y: -2 * ops.log(abs(y))),

@@ -42,10 +42,10 @@ class Square(Domain):
 
     def __init__(self, description: str, test: Callable[[Node], Node]) -> None:
         super().__init__(description, test, ndim=2)
-        self._mark = Mark(self)
+        self.mark = Mark(self)
 
     def marked(self, x: Node) -> Node:
-        return LABEL(x, attr=self._mark) if x.varies else x
+        return LABEL(x, attr=self.mark) if x.varies else x
 
     def contains(self, x: Node) -> Node:
         return super().contains(self.marked(x))

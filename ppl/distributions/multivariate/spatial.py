@@ -18,6 +18,15 @@ from ppl_core import ops
 from ppl_core.graph.node import Node, constant
 
 
+class Unchanged(Domain):
+    def __init__(self, matrix: np.ndarray) -> None:
+        super().__init__("the matrix that the variable was defined with", ndim=2)
+        self.matrix = matrix
+
+    def contains(self, x: Node) -> Node:
+        return all_within(ops.equal(x, constant(self.matrix)), 2)
+
+
 class _Areal(Continuous):
     support = real_vector
     areas: Neighbours
@@ -32,9 +41,7 @@ class _Areal(Continuous):
     def _create(cls, params: dict[str, Any], W: Any, areas: Neighbours, **kwargs: Any) -> Node:
         domains = dict(cls.parameters)
         if isinstance(W, Node) and W.varies:  # The graph is read once, so `set_data` must keep it.
-            read = constant(known_value(W))
-            description = "the matrix that the variable was defined with"
-            domains["W"] = Domain(description, lambda x: all_within(ops.equal(x, read), 2), ndim=2)
+            domains["W"] = Unchanged(np.asarray(known_value(W)))
             params = params | {"W": W}
         attributes = {"areas": areas, "parameters": domains}
         return cls.create(params, event_shape=(areas.count,), attributes=attributes, **kwargs)

@@ -30,6 +30,7 @@ MOST_STATES = 1000
 Cells = Mapping[tuple[int, int], Number]
 """The entries of a matrix that are not zero."""
 _scales: Domain = Range(0, ndim=1)
+stationary = Domain("stationary", lambda x: x > 0)
 
 
 @dataclass(frozen=True)
@@ -379,7 +380,7 @@ def arma(
         if (holds := known_value(is_stationary)) is not None and not holds.all():
             raise ValueError(f"`ar` must be stationary, which fails{first_failure(holds)}")
         if not is_stationary.is_data:
-            checked["ar"] = Domain("stationary", lambda x: x > 0), ops.as_float(is_stationary)
+            checked["ar"] = stationary, ops.as_float(is_stationary)
         cumulative = {(i, j): 1.0 for i in range(sums) for j in range(i, sums + 1)}
         names = [f"arma_sum{k}" for k in range(sums, 0, -1)]
         block = _block(names, cumulative, [1.0] * (sums + 1), [], initial_mean, initial_sigma)

@@ -25,7 +25,7 @@ from ppl_core.tensor.scan import Body
 
 
 @dataclass(frozen=True)
-class _Step:
+class Step:
     """One step, as the user's function built it. Its leaves stand for a member's parameters."""
 
     drawn: Node
@@ -43,7 +43,7 @@ class _Step:
 class Scanned(Series):
     """The path of one random output of a `scan`. The whole path is one event."""
 
-    step: _Step
+    step: Step
     takes_any_length = False
 
     def _split(self, values: Iterable[Any]) -> tuple[list[Any], list[Any], list[Any]]:
@@ -157,7 +157,7 @@ def _path_of(drawn: Node, body: Body, outer: Collection[Node]) -> Node | None:
     params = {f"inputs[{k}]": x for k, x in enumerate(values)}
     event, is_discrete = (body.steps, *drawn.shape), drawn.dtype != FLOAT
     attributes = {
-        "step": _Step(drawn, rows, carries, fixed, updates),
+        "step": Step(drawn, rows, carries, fixed, updates),
         "parameters": {name: any_values(x, x.ndim) for name, x in params.items()},
         "dtype": drawn.dtype,
         "support": Range(ndim=len(event), integer=is_discrete),

@@ -1,0 +1,1 @@
+from .saving import load as load, save as save
