@@ -1,1 +1,1 @@
-"""Quick answers from the sampler's kernel: a mode, and normal approximations around it."""
+"""Quick answers from the sampler's kernel: a mode, and normals that approximate the posterior."""

@@ -1,138 +1,136 @@
-"""`fit`: a model in, draws from an approximation of its posterior out."""
+"""`fit`: a model in, an approximation of its posterior out."""
 
 from __future__ import annotations
 
 import math
 import time
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from ppl import options
+from ppl.approximations import pathfinder
+from ppl.approximations.advi import ADVI, FullRankADVI
 from ppl.approximations.laplace import laplace
-from ppl.approximations.objective import Objective, check_hessian_size, no_start
-from ppl.approximations.pathfinder import pathfinder
-from ppl.approximations.proposals import FEWEST_PROPOSALS, Proposals, smoothed_weights
-from ppl.context import model_to_read
-from ppl.errors import ConvergenceWarning, SamplingError, user_stacklevel
+from ppl.approximations.objective import check_hessian_size
+from ppl.approximations.problem import Problem, check_jitter, warn_if_far
+from ppl.approximations.proposals import FEWEST_PROPOSALS, Proposals, no_mass, smoothed_weights
 from ppl.model.core import Model
-from ppl.planning.black_boxes import in_words
-from ppl.planning.plan import Plan
 from ppl.planning.starts import jittered
-from ppl.results import container
-from ppl.results.layout import layout_of
-from ppl.results.memory import check_memory
-from ppl.sampling.convergence import MAX_PARETO_K
-from ppl.sampling.extras import add_extras, extras_from, plan_for
 
-_METHODS = ("laplace", "pathfinder")
+_VARIATIONAL = {kind.method: kind for kind in (ADVI, FullRankADVI)}
+_METHODS = (*_VARIATIONAL, "laplace", "pathfinder")
+_OF_INFERENCE = ("start_sigma", "tolerance", "include_transformed")
 _START_TRIES = 100
 
 
 def fit(
+    n: Any = None,
     method: Any = None,
+    model: Model | None = None,
+    random_seed: Any = None,
+    start: Mapping[Any, Any] | None = None,
     *,
     draws: int = 1000,
-    num_paths: int = 4,
-    maxiter: int = 1000,
     initvals: Mapping[Any, Any] | None = None,
     jitter: float = 1.0,
-    random_seed: Any = None,
     var_names: Sequence[str] | None = None,
     idata_kwargs: Mapping[str, Any] | None = None,
     progressbar: bool | str = True,
-    model: Model | None = None,
     **kwargs: Any,
 ) -> Any:
-    """Approximate a model's posterior, and return an ArviZ result with one chain.
+    """Approximate a model's posterior.
 
-    A `ConvergenceWarning` says when Pareto k, which is `posterior.attrs["pareto_k"]`, is above 0.7.
+    ADVI returns an `Approximation`, whose `sample` gives an ArviZ result, and the other methods
+    such a result with one chain. A `ConvergenceWarning` says when Pareto k is above 0.7.
 
     Parameters
     ----------
+    n
+        The most steps that ADVI may take. The method may stand in this place too.
     method
-        "laplace": a normal at the mode, on the unconstrained scale. "pathfinder": normals along
-        the optimiser's paths, pooled by importance resampling.
-    num_paths, maxiter
-        How many times L-BFGS starts, and how many iterations it may take each time.
-    initvals, jitter
-        The start, and how far each path's is moved from it at random, on the unconstrained scale.
+        "advi", the default, and "fullrank_advi": the normal with the highest evidence lower bound,
+        without and with correlations. "laplace": a normal at the mode. "pathfinder": normals along
+        the optimiser's paths, pooled by importance resampling. All are on the unconstrained scale.
+    start, initvals, jitter
+        The start, by either name, and how far it is moved at random.
     draws, random_seed, var_names, idata_kwargs
         As in `sample`.
+    kwargs
+        For ADVI, those of `ppl.ADVI` and its `fit`. For the others, `num_paths` and `maxiter`: how
+        many times L-BFGS starts, and how many iterations it may take each time.
     """
-    if not isinstance(method, str) or method not in _METHODS:
-        is_variational = not isinstance(method, str) or method.endswith(("advi", "svgd"))
-        raise (NotImplementedError if is_variational else ValueError)(
-            '`fit` needs `method="laplace"` or `method="pathfinder"`'
-            + (": ppl has no ADVI, which is PyMC's default" if is_variational else "")
-            + (f", not {method!r}" if not is_variational else "")
-            + ". `ppl.sample` draws from the posterior itself"
-        )
-    model = model_to_read(model, check=True)
-    options.dismiss("fit", kwargs)
-    for name, value in (("draws", draws), ("num_paths", num_paths), ("maxiter", maxiter)):
-        options.check_count(name, value)
-    if not isinstance(jitter, int | float | np.number) or not 0 <= jitter < math.inf:
-        raise ValueError(f"`jitter` must be a number from 0 up, not {jitter!r}")
-    extras = extras_from(model, idata_kwargs)
-    seed = options.resolve_seed(random_seed)
-    rng = np.random.default_rng(seed)
+    if method is None and isinstance(n, str | ADVI):
+        n, method = None, n
+    if isinstance(method, ADVI):
+        return method.fit(n, progressbar=progressbar, **kwargs)
+    method = _method_named("advi" if method is None else method)
+    if start is not None and initvals is not None:
+        raise ValueError("`start` is another name of `initvals`: give only one")
+    start = initvals if start is None else start
+    if method in _VARIATIONAL:
+        settings = {name: kwargs.pop(name) for name in _OF_INFERENCE if name in kwargs}
+        settings |= {"model": model, "random_seed": random_seed, "start": start, "jitter": jitter}
+        settings |= {"draws": draws, "var_names": var_names, "idata_kwargs": idata_kwargs}
+        inference = _VARIATIONAL[method](**settings | (kwargs.pop("inf_kwargs", None) or {}))
+        return inference.fit(n, progressbar=progressbar, **kwargs)
 
-    plan = plan_for(model, var_names, extras, "cpu", (), rings=False)
-    count = max(draws, FEWEST_PROPOSALS)
-    _check_plan(plan, method, count * (1 if method == "laplace" else num_paths), draws)
-    density = plan.density.bind()
-    points = plan.initial_points(density, model, initvals, seed, range(num_paths))
-    objective = Objective(density.load())
+    if n is not None:
+        raise TypeError(f"`n` counts the steps of ADVI: {method.title()} takes `maxiter`")
+    num_paths = options.check_count("num_paths", kwargs.pop("num_paths", 4))
+    maxiter = options.check_count("maxiter", kwargs.pop("maxiter", 1000))
+    options.dismiss("fit", kwargs)
+    options.check_count("draws", draws)
+    check_jitter(jitter)
+    problem = Problem(model, random_seed, var_names, idata_kwargs)
+    return _from_paths(problem, method, start, jitter, num_paths, maxiter, draws, progressbar)
+
+
+def _method_named(method: Any) -> str:
+    if isinstance(method, str) and method.lower() in _METHODS:
+        return method.lower()
+    error = NotImplementedError if method in ("svgd", "asvgd") else ValueError
+    raise error(
+        f"`method` must be one of {list(_METHODS)}, not {method!r}. "
+        "`ppl.sample` draws from the posterior itself"
+    )
+
+
+def _from_paths(
+    problem: Problem,
+    method: str,
+    initvals: Any,
+    jitter: float,
+    num_paths: int,
+    maxiter: int,
+    draws: int,
+    progressbar: bool | str,
+) -> Any:
+    """Laplace's method or Pathfinder."""
+    count, rng, spans = max(draws, FEWEST_PROPOSALS), problem.rng, problem.plan.position.spans
+    if method == "laplace":
+        check_hessian_size(problem.size, 'use `method="pathfinder"` or `method="advi"`')
+        proposed, most = count, 2 * num_paths * maxiter + 8 * problem.size
+    else:
+        proposed, most = count * num_paths, num_paths * maxiter * (pathfinder.ELBO_DRAWS + 2)
+    problem.check_memory(proposed, draws)
+    objective, rows = problem.start(initvals, num_paths)
     started = time.perf_counter()
-    with objective.kernel.running(), np.errstate(all="ignore"):
-        rows = np.broadcast_to(points, (num_paths, plan.position.size))
+    with objective.working(method.title(), most + proposed, progressbar):
         starts = [jittered(lambda x: objective(x)[0], x, jitter, _START_TRIES, rng) for x in rows]
         if not (starts := [x for x in starts if math.isfinite(objective(x)[0])]):
-            raise no_start(plan.lowered, plan.values_at(rows[0]), plan.terms)
+            raise problem.no_start(rows[0])
         if method == "laplace":
-            proposals = laplace(objective, starts, count, maxiter, rng, plan.position.spans)
+            proposals = laplace(objective, starts, count, maxiter, rng, spans)
         else:
-            proposals = pathfinder(objective, starts, count, maxiter, rng)
+            proposals = pathfinder.pathfinder(objective, starts, count, maxiter, rng)
     kept, pareto_k = _choose(proposals, method, draws, rng)
-    plan.arguments.at([plan.values_at(kept.positions[0])])
-
-    attrs = {
-        "method": method,
-        "pareto_k": pareto_k,
-        "random_seed": str(seed),
-        "sampling_time": time.perf_counter() - started,
-    }
-    result = _result(model, plan, kept, extras, attrs)
-    add_extras(result, model, plan, seed, extras, bool(progressbar))
-    if pareto_k > MAX_PARETO_K:
-        warnings.warn(
-            f"Pareto k is {pareto_k:.2f}, above {MAX_PARETO_K}: the {method.title()} "
-            "approximation is far from the posterior, so do not trust it. Use `ppl.sample`",
-            ConvergenceWarning,
-            stacklevel=user_stacklevel(),
-        )
+    attrs = {"method": method, "pareto_k": pareto_k, "sampling_time": time.perf_counter() - started}
+    stats = {"lp": kept.logp, "logq": kept.logq}
+    result = problem.result(kept.positions, stats, attrs, problem.seed, progressbar)
+    warn_if_far(pareto_k, method.title())
     return result
-
-
-def _check_plan(plan: Plan, method: str, proposals: int, draws: int) -> None:
-    if plan.position.discrete:
-        raise NotImplementedError(
-            f"a normal cannot approximate the discrete variables {list(plan.position.discrete)}: "
-            "use `ppl.sample`, or marginalize them with `ppl.Mixture`"
-        )
-    if plan.underived:
-        raise NotImplementedError(
-            f"`fit` needs a gradient, but {in_words(plan.underived)}: give one, or use `ppl.sample`"
-        )
-    if method == "laplace":
-        check_hessian_size(plan.position.size, 'use `method="pathfinder"`')
-    working = (math.ceil(4 * proposals / draws), plan.position.size)
-    check_memory(
-        plan.shapes | {"proposals": working}, draws, "Take fewer draws, paths or `var_names`."
-    )
 
 
 def _choose(
@@ -141,39 +139,11 @@ def _choose(
     """Return the draws to keep, all of which have a finite density, and Pareto k."""
     inside = np.flatnonzero(np.isfinite(proposals.logp))
     if not inside.size:
-        raise SamplingError("every draw of the approximation has density 0: use `ppl.sample`")
-    weights, pareto_k = smoothed_weights(proposals)
+        raise no_mass()
+    weights, pareto_k = smoothed_weights(proposals.logp - proposals.logq)
     if method == "laplace":
         return proposals.take(np.resize(inside, draws)), pareto_k
     # Systematic resampling repeats as few proposals as their weights allow.
     marks = (rng.random() + np.arange(draws)) / draws
     rows = inside[np.searchsorted(np.cumsum(weights[inside])[:-1], marks)]
     return proposals.take(rng.permutation(rows)), pareto_k
-
-
-def _result(
-    model: Model, plan: Plan, kept: Proposals, extras: Mapping[str, Any], attrs: Mapping[str, Any]
-) -> Any:
-    kernel, count = plan.variables.bind().load(), len(kept.logp)
-    arrays = [np.empty((1, count, *spec.shape), spec.dtype) for spec in kernel.kernel.outputs]
-    call = kernel.prepared(0.0)
-    with kernel.running():
-        for row, x in enumerate(kept.positions):
-            call.inputs[0][:] = x
-            kernel.raise_for(call())
-            for array, output in zip(arrays, call.outputs, strict=True):
-                array[0, row] = output
-
-    layout = layout_of(model, plan.layout.names, extras)
-    labeller, leading = layout.labeller(), {"chain": range(1), "draw": range(count)}
-    attrs = container.attributes(*leading) | dict(attrs)
-    values = dict(zip(layout.names, arrays, strict=True))
-    stats = {"lp": kept.logp[None], "logq": kept.logq[None]}
-    return container.pack(
-        {
-            "posterior": labeller.dataset(values, leading, attrs),
-            "sample_stats": labeller.dataset(stats, leading, attrs),
-            "observed_data": labeller.dataset(layout.observed_data),
-            "constant_data": labeller.dataset(layout.constant_data),
-        }
-    )

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from ppl.approximations.progress import counting_up_to
 from ppl.errors import SamplingError
 from ppl.lowering.debugging import first_fault
 from ppl.lowering.points import Values
 from ppl.lowering.terms import Lowered
+from ppl.planning.starts import Density
 from ppl_core.kernel import LoadedKernel
 
 MAX_HESSIAN_SIZE = 5_000
@@ -24,12 +27,23 @@ _AXES_TRIED = 100
 
 
 class Objective:
-    """The log density of a position. Use it inside `kernel.running()`."""
+    """The log density of a position. Use it inside `working` or `kernel.running()`."""
 
     def __init__(self, kernel: LoadedKernel) -> None:
         self.kernel = kernel
         self._call = kernel.prepared(*[0] * len(kernel.kernel.inputs))
         self.evaluations = 0
+        self._advance: Callable[[int], object] | None = None
+
+    @contextlib.contextmanager
+    def working(self, title: str, most: int, progressbar: bool | str) -> Iterator[None]:
+        """Run the kernel, and show a count of its evaluations, which should stay under `most`."""
+        counting = counting_up_to(title, most, "evaluations", progressbar)
+        try:
+            with self.kernel.running(), np.errstate(all="ignore"), counting as self._advance:
+                yield
+        finally:
+            self._advance = None
 
     def _put(self, x: np.ndarray, inputs: Sequence[np.ndarray]) -> None:
         inputs[0][:] = x
@@ -42,6 +56,8 @@ class Objective:
         self._put(x, self._call.inputs)
         self.kernel.raise_for(self._call())
         self.evaluations += 1
+        if self._advance:
+            self._advance(1)
         value = self._call.outputs[0].item()
         return value if math.isfinite(value) else -math.inf
 
@@ -53,21 +69,11 @@ class Objective:
         return value, gradient
 
     def loss(self, with_gradient: bool = True) -> Callable[[np.ndarray], Any]:
-        """Return the function to minimise.
-
-        Line searches give up at an infinity, so a point outside the support is only made
-        somewhat worse than the first one, from which they step back.
-        """
-        wall = None
-
-        def loss(x: np.ndarray) -> Any:
-            nonlocal wall
-            value, gradient = self(x) if with_gradient else (self.logp(x), np.empty(0))
-            wall = -value + abs(value) + 1 if wall is None else wall
-            height = wall if value == -math.inf else -value
-            return (height, -gradient) if with_gradient else height
-
-        return loss
+        """Return the function to minimise."""
+        if with_gradient:
+            return walled(self)
+        loss = walled(lambda x: (self.logp(x), np.empty(0)))
+        return lambda x: loss(x)[0]
 
     def curvature(self, x: np.ndarray, direction: np.ndarray) -> np.ndarray:
         """Return minus the Hessian times a direction, by central differences of the gradient.
@@ -110,6 +116,23 @@ class Objective:
 
         axes = (np.eye(1, len(x), i)[0] for i in np.argsort(-np.abs(gradient))[:_AXES_TRIED])
         return math.isfinite(value) and not gains(gradient) and not any(map(gains, axes))
+
+
+def walled(function: Density) -> Density:
+    """Negate a function and its gradient, for a minimiser.
+
+    Line searches give up at an infinity, so a point where it is not finite is only made somewhat
+    worse than the first one, from which they step back.
+    """
+    wall = None
+
+    def loss(x: np.ndarray) -> tuple[float, np.ndarray]:
+        nonlocal wall
+        value, gradient = function(x)
+        wall = -value + abs(value) + 1 if wall is None else wall
+        return (-value, -gradient) if math.isfinite(value) else (wall, np.zeros_like(gradient))
+
+    return loss
 
 
 def check_hessian_size(size: int, remedy: str) -> None:

@@ -43,6 +43,8 @@ _METHODS = {
 _OF_MINIMIZE = ("bounds", "constraints", "tol", "callback")
 _OLDER_NAMES = {"start": "initvals", "seed": "random_seed", "maxeval": "maxiter"}
 _ABOUT_VALUES = ("bounds", "constraints", "callback", "minimizer_kwargs")
+_MOST_EVALUATIONS = 15_000
+"""SciPy's limit for L-BFGS-B, which is the length of the progress bar."""
 
 
 def find_MAP(
@@ -108,7 +110,7 @@ def find_MAP(
     objective = _Partial(model, vars, start, named_in(model.lowered, initvals), is_plain)
     if compute_hessian:
         objective.check_hessian()
-    with objective.kernel.running(), np.errstate(all="ignore"):
+    with objective.working("find_MAP", _MOST_EVALUATIONS, progressbar):
         x = objective.first
         if jitter:
             x = jittered(objective.logp, x, objective.is_continuous, tries, rng)

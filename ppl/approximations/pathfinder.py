@@ -13,7 +13,7 @@ from ppl.approximations.proposals import Proposals, normal_logq
 from ppl.errors import SamplingError
 
 _HISTORY = 12
-_ELBO_DRAWS = 25
+ELBO_DRAWS = 25
 _Pair = tuple[np.ndarray, np.ndarray]
 
 
@@ -81,7 +81,7 @@ def _best_normal(
         options={"maxiter": maxiter, "maxcor": _HISTORY, "ftol": 1e-12, "gtol": 1e-8},
     )
     # One set of noise for all, so that their ELBOs differ by more than chance.
-    noise = rng.standard_normal((_ELBO_DRAWS, len(start)))
+    noise = rng.standard_normal((ELBO_DRAWS, len(start)))
 
     def merit(normal: _Normal) -> tuple[int, float]:
         _, logp, logq = normal.propose(objective, noise)
@@ -110,4 +110,4 @@ def pathfinder(
             "Pathfinder found no place where the density curves downwards. It may be flat: use "
             "`ppl.sample`, and `ppl.explain` on its result"
         )
-    return Proposals(*map(np.concatenate, zip(*parts, strict=True)))
+    return Proposals.joined(parts)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from ppl.errors import SamplingError
 from ppl.results.container import uses_trees
 
 FEWEST_PROPOSALS = 1000
@@ -24,6 +26,14 @@ class Proposals(NamedTuple):
     def take(self, rows: np.ndarray | slice) -> Proposals:
         return Proposals(*(array[rows] for array in self))
 
+    @staticmethod
+    def joined(parts: Sequence[Proposals]) -> Proposals:
+        return Proposals(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def no_mass() -> SamplingError:
+    return SamplingError("every draw of the approximation has density 0: use `ppl.sample`")
+
 
 def normal_logq(noise: np.ndarray, log_determinant: float) -> np.ndarray:
     """Return the density of draws made from rows of standard noise, given log |covariance|."""
@@ -31,9 +41,8 @@ def normal_logq(noise: np.ndarray, log_determinant: float) -> np.ndarray:
     return -0.5 * (np.einsum("ij,ij->i", noise, noise) + constant)
 
 
-def smoothed_weights(proposals: Proposals) -> tuple[np.ndarray, float]:
-    """Return Pareto-smoothed weights that sum to 1, and Pareto k (Vehtari et al. 2024)."""
-    ratios = proposals.logp - proposals.logq
+def smoothed_weights(ratios: np.ndarray) -> tuple[np.ndarray, float]:
+    """From log ratios to smoothed weights that sum to 1, and Pareto k (Vehtari et al. 2024)."""
     inside = np.isfinite(ratios)
     logs = ratios[inside] - ratios[inside].max()
     if len(logs) < FEWEST_PROPOSALS // 10:

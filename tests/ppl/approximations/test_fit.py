@@ -1,5 +1,7 @@
 """Laplace and Pathfinder against exact posteriors."""
 
+from functools import partial
+
 import arviz as az
 import numpy as np
 import pytest
@@ -7,7 +9,8 @@ from scipy import special, stats
 
 import ppl
 from ppl.approximations import objective
-from ppl.approximations.proposals import Proposals, smoothed_weights
+from ppl.approximations.proposals import smoothed_weights
+from samplers import progress
 from tests.support import planted
 from tests.support.fits import regression
 
@@ -76,7 +79,7 @@ def test_a_funnel_warns(method):
 @pytest.mark.parametrize("k", [0.2, 0.9])
 def test_pareto_k_is_that_of_the_weights_in_either_arviz(k):
     logs = np.log(stats.genpareto(k).ppf(np.linspace(0, 1, 4002)[1:-1]))
-    weights, found = smoothed_weights(Proposals(logs, logs, np.zeros(4000)))
+    weights, found = smoothed_weights(logs)
     # The estimate has a prior of 10 observations at 0.5, beside the tail's 190.
     assert found == pytest.approx((190 * k + 10 * 0.5) / 200, abs=0.06)
     assert (np.diff(weights) >= 0).all() and weights.sum() == pytest.approx(1)
@@ -99,10 +102,15 @@ def test_laplace_names_what_is_flat(kind, names):
         ppl.fit("laplace", random_seed=1, model=planted.improper(kind))
 
 
-@pytest.mark.parametrize("call", [{}, {"method": "advi"}, {"n": 100}, {"method": 10_000}])
-def test_advi_names_the_methods(call):
-    with pytest.raises(NotImplementedError, match="laplace.*pathfinder.*ADVI"):
-        ppl.fit(**call)
+def test_each_method_shows_progress_unless_told_not_to(normal, monkeypatch, capsys):
+    monkeypatch.setattr(progress, "_SECONDS_BETWEEN_COUNTS", 0)
+    calls = {"find_MAP": ppl.find_MAP, "ADVI": partial(ppl.fit, "fullrank_advi")}
+    calls |= {name: partial(ppl.fit, name) for name in ("Laplace", "Pathfinder")}
+    for title, call in calls.items():
+        call(model=normal, random_seed=1)
+        assert f"\n{title}: " in capsys.readouterr().err
+        call(model=normal, random_seed=1, progressbar=False)
+        assert not capsys.readouterr().err
 
 
 def test_mistakes(normal, monkeypatch):

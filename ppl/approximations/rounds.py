@@ -1,0 +1,130 @@
+"""ADVI's schedule: rounds of steps that double in length, and the rule that ends them.
+
+A round's answer is the average of its iterates (Polyak and Juditsky 1992). Its mean gradient times
+its whole move is what the bound gained in it, if the iterates still drift. If they only wander, it
+is on average twice what their average falls short of the optimum. So one figure serves for both.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from samplers.variational import Ascent, Normal
+
+_FIRST_LENGTH, _STEPS_PER_COLUMN = 100, 4
+_FIRST_RATE, _FIRST_MEMORY = 0.1, 25
+_FAR = 0.05
+"""A gain, for each parameter, at which a drift brings back a higher rate."""
+_FEWEST_FINITE = 0.1
+_SLICE_COST = 2e8
+_SPARE_STEPS, _SPARE_COST, _SPARE_FACTOR = 1000, 1e8, 1e-2
+"""While the steps are fewer or cheaper than that, they aim for this part of the tolerance."""
+
+
+class _Round(NamedTuple):
+    moves: list[np.ndarray]
+    """Of the mean, the scales and any correlations, whitened."""
+    rates: list[np.ndarray]
+    """Their sums over the steps. A move over its rate is a mean gradient."""
+
+    def gain_along(self, other: _Round) -> float:
+        parts = zip(self.moves, self.rates, other.moves, strict=True)
+        return sum(float(np.vdot(move / rate, along)) for move, rate, along in parts)
+
+
+class Rounds:
+    """Climbs from where `ascent` is. `run` may be called again, and goes on."""
+
+    def __init__(self, ascent: Ascent, tolerance: float) -> None:
+        self.ascent, self.allowed = ascent, tolerance * ascent.size
+        self._average: Normal | None = None
+        self.shortfall = math.inf
+        """The estimate of how far its bound is below the optimum."""
+        self._losses = np.empty(0)
+        length = max(_FIRST_LENGTH, _STEPS_PER_COLUMN * ascent.size * ascent.full_rank)
+        self._length = int(length * ascent.dilution)
+        self._first_memory = _FIRST_MEMORY * ascent.dilution
+        self._rate, self._memory = _FIRST_RATE, self._first_memory
+        self._finite_shares = [1.0, 1.0]
+        self._last: _Round | None = None
+
+    @property
+    def normal(self) -> Normal:
+        """The last round's average, or within a round the last iterate."""
+        return self._average or self.ascent.normal
+
+    @property
+    def losses(self) -> np.ndarray:
+        return self._losses[: self.ascent.steps]
+
+    @property
+    def has_converged(self) -> bool:
+        return self.shortfall < self.allowed
+
+    @property
+    def is_cornered(self) -> bool:
+        """Whether nearly all steps of the last two rounds met a density of 0."""
+        return max(self._finite_shares[-2:]) < _FEWEST_FINITE
+
+    def run(self, most: int, every: int, report: Callable[[int], object]) -> None:
+        """Take up to `most` steps. `report` is given the count of each slice, and may raise.
+
+        Slices end at each multiple of `every`, unless that is 0.
+        """
+        ascent, end = self.ascent, self.ascent.steps + most
+        longest = max(1, int(_SLICE_COST // ascent.cost))
+        while (left := end - ascent.steps) > 0:
+            length = left if left < 1.5 * self._length else self._length
+            start, last, self._average = ascent.normal, ascent.steps + length, None
+            self._losses = np.concatenate([self.losses, np.empty(length)])
+            ascent.begin_round()
+            try:
+                while (step := ascent.steps) < last:
+                    count = min(last - step, longest, every - step % every if every else longest)
+                    ascent.climb(self._losses[step : step + count], self._rate, self._memory)
+                    report(count)
+            finally:
+                self._close(start)
+            self._finite_shares.append(ascent.summed / length)
+            is_cheap = ascent.steps < _SPARE_STEPS or ascent.steps * ascent.cost < _SPARE_COST
+            if self.shortfall < self.allowed * (_SPARE_FACTOR if is_cheap else 1):
+                return
+            if self.is_cornered or self.normal.is_endless.any():
+                return
+
+    def _close(self, start: Normal) -> None:
+        if not (count := self.ascent.summed):
+            self.shortfall, self._last = math.inf, None
+            return
+        self._average = self.ascent.average
+        this, last = self._measure(start), self._last
+        gain = this.gain_along(this)
+        if last is not None:
+            # With few parameters, one round's gain may be small by chance.
+            noise = float(self.ascent.vectors["scale_power"].sum()) / (2 * count)
+            self.shortfall = max(gain, last.gain_along(last) / 2, noise) / 2
+            # Iterates that wander turn back, and those that drift go on (Pflug 1983).
+            onward = this.gain_along(last)
+            self._memory = max(self._first_memory, count // 2)
+            if onward < gain / 8:
+                self._rate /= 2
+            elif onward > gain / 3 and gain > _FAR * self.ascent.size:
+                self._rate, self._memory = min(2 * self._rate, _FIRST_RATE), self._first_memory
+        self._last, self._length = this, max(self._length, 2 * count)
+
+    def _measure(self, start: Normal) -> _Round:
+        from scipy.linalg import solve_triangular
+
+        end, vectors, factor = self.ascent.normal, self.ascent.vectors, self.normal.factor
+        *rates, shear_rates = (vectors[f"{k}_rates"].copy() for k in ("mean", "scale", "shear"))
+        shift, stretch = end.mean - start.mean, np.log(end.diagonal / start.diagonal)
+        if not self.ascent.full_rank:
+            return _Round([shift / factor, stretch], rates)
+        changes = np.column_stack([shift, end.factor - start.factor])
+        white = solve_triangular(factor, changes, lower=True, check_finite=False)
+        moves = [white[:, 0], stretch, np.tril(white[:, 1:], -1)]
+        return _Round(moves, [*rates, shear_rates[:, None]])
