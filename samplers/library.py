@@ -44,7 +44,7 @@ def prefetch() -> None:
 
 @functools.cache
 def structs() -> dict[str, np.dtype[Any]]:
-    headers = ("ppl_chain.h", "driver/ppl_record.h", "driver/ppl_run.h")
+    headers = ("ppl_chain.h", "driver/ppl_record.h", "driver/ppl_run.h", "driver/ppl_particles.h")
     text = "".join((INCLUDE_DIR / name).read_text("utf-8") for name in headers)
     return {
         name: np.dtype(

@@ -147,13 +147,6 @@ def taken(draws: np.ndarray, columns: np.ndarray) -> np.ndarray:
     return draws[..., slice(columns[0], columns[-1] + 1) if is_run else columns]
 
 
-def quantiles(table: np.ndarray, levels: Any) -> np.ndarray:
-    """As `np.quantile` of each column, whose partitions take several times as long as a sort."""
-    ordered, places = np.sort(table, axis=0), np.asarray(levels) * (len(table) - 1)
-    below, above = ordered[np.floor(places).astype(int)], ordered[np.ceil(places).astype(int)]
-    return np.asarray(below + (above - below) * (places % 1)[:, None])
-
-
 def normal_scores(table: np.ndarray) -> np.ndarray:
     """Replace each column by standard normal quantiles in the same order."""
     from scipy.special import ndtri

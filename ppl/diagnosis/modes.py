@@ -8,12 +8,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from ppl.diagnosis import plots
-from ppl.diagnosis.evidence import Evidence, in_words, pooled, quantiles, taken, unconstrained
+from ppl.diagnosis.evidence import Evidence, in_words, pooled, taken, unconstrained
 from ppl.diagnosis.report import Finding, finding
+from samplers.valleys import DEEP, deepest_valleys
 
-_DEEP = 4.0
-"""How many times thinner draws lie in a valley than on the lower of the peaks beside it."""
-_FEWEST_IN_WINDOW = 25
 _APART_RHAT = 1.05
 _LIVELY = 0.1
 _MOST_SCALARS = 12
@@ -25,17 +23,7 @@ _NARROWER_IN_ORDER = 0.5
 
 
 def _valleys(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return each column's deepest valley, as its depth and place, from the gaps of quantiles."""
-    table = pooled(draws)
-    windows = max(min(max(40, 5 * len(draws)), len(table) // _FEWEST_IN_WINDOW), 7)
-    edges = quantiles(table, np.linspace(0, 1, windows + 1))
-    gaps = np.diff(edges, axis=0)
-    peaks = (edges[3:] - edges[:-3]) / 3
-    left = np.minimum.accumulate(peaks)[:-4]
-    right = np.minimum.accumulate(peaks[::-1])[::-1][4:]
-    depth = np.nan_to_num(gaps[3:-3] / np.maximum(left, right))
-    best, each = depth.argmax(axis=0), np.arange(table.shape[1])
-    return depth[best, each], edges[best + 3, each] + gaps[best + 3, each] / 2
+    return deepest_valleys(pooled(draws), max(40, 5 * len(draws)))
 
 
 def _explores_both_sides(draws: np.ndarray, valley: float) -> bool:
@@ -81,7 +69,7 @@ def _swapping(evidence: Evidence, split: np.ndarray, rows: np.ndarray) -> list[n
         orders = np.unique(pooled(draws.argsort(axis=2)), axis=0, return_counts=True)[1]
         ordered = unconstrained(np.sort(draws, axis=2))
         agree = ordered.mean(axis=1).std(axis=0) < ordered.std(axis=1).mean(axis=0)
-        is_one = agree.all() and (_valleys(ordered)[0] < _DEEP).all()
+        is_one = agree.all() and (_valleys(ordered)[0] < DEEP).all()
         if is_one and orders.max() < 0.95 * orders.sum() and _meet(draws):
             found.append(columns[np.isin(columns, split)])
             taken.update(columns)
@@ -110,7 +98,7 @@ def _split(evidence: Evidence, draws: np.ndarray) -> tuple[np.ndarray, np.ndarra
     columns = np.flatnonzero(evidence.is_continuous)
     depth, place = np.zeros((2, len(evidence.columns)))
     depth[columns], place[columns] = _valleys(taken(draws, columns))
-    deep = [i for i in np.argsort(-depth, kind="stable") if depth[i] > _DEEP]
+    deep = [i for i in np.argsort(-depth, kind="stable") if depth[i] > DEEP]
     examined, rest = deep[:_MOST_EXAMINED], deep[_MOST_EXAMINED:]
     lively = [i for i in examined if _explores_both_sides(draws[..., i], place[i])]
     return np.array(lively + rest * (2 * len(lively) > len(examined)), int), place

@@ -1,6 +1,7 @@
 from .censored import Censored as Censored
 from .custom import CustomDist as CustomDist, DensityDist as DensityDist
 from .mixture import Mixture as Mixture, NormalMixture as NormalMixture
+from .simulator import Simulator as Simulator
 from .truncated import Truncated as Truncated
 from .zeros import (
     HurdleGamma as HurdleGamma, HurdleLogNormal as HurdleLogNormal,

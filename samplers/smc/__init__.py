@@ -1,0 +1,1 @@
+"""Sequential Monte Carlo: particles that are tempered from one density to another."""

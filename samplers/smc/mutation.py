@@ -1,0 +1,122 @@
+"""Moving particles at one temperature, until they have forgotten where they were."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from samplers.smc.mixtures import Normal, find_modes, fit_normal
+from samplers.smc.swarm import Mixture, Particles, Path, Swarm
+
+_MOST_STEPS = 300
+_FORGOTTEN = 0.1
+"""A correlation with the start that is as good as none."""
+_MOST_ROWS = 4096
+_HMC_ACCEPTANCE, _WALK_ACCEPTANCE = 0.8, 0.3
+_LARGEST_STEP = 2.0
+_MOST_SEARCHES = 10
+_EVEN_SHARE = 0.5
+"""Of the jumps go to all modes alike, so that a small one fills as soon as it gains mass."""
+_ENOUGH_JUMPS = 0.25
+"""With so many accepted, a random walk is not worth its densities."""
+
+
+def first_step_size(path: Path) -> float:
+    return path.dimension**-0.25 if path.has_gradient else 2 / path.dimension**0.5
+
+
+def mixture_of(normals: Sequence[Normal], masses: np.ndarray, step_sizes: np.ndarray) -> Mixture:
+    shares = (1 - _EVEN_SHARE) * masses / masses.sum() + _EVEN_SHARE / len(masses)
+    return Mixture(normals, shares, step_sizes)
+
+
+def fit_mixture(
+    positions: np.ndarray, weights: np.ndarray, before: Mixture | None, path: Path
+) -> Mixture:
+    """Fit a component to each mode, with the step size of the nearest one `before`."""
+    modes, normals, masses = find_modes(positions), [], []
+    for rows in modes:
+        own = weights[rows]
+        masses.append(own.sum())
+        # A mode that has just lost its mass keeps the shape that it had.
+        is_sound = own.sum() ** 2 > 0.1 * len(own) * (own @ own)
+        normals.append(fit_normal(positions[rows], own if is_sound or not modes[1:] else None))
+    if before is None:
+        step_sizes = np.full(len(modes), first_step_size(path))
+    else:
+        means = np.array([x.mean for x in normals])
+        distances = [np.linalg.norm(x.standardised(means), axis=1) for x in before.normals]
+        step_sizes = before.step_sizes[np.argmin(distances, axis=0)]
+    return mixture_of(normals, np.array(masses), step_sizes)
+
+
+class Mutation(NamedTuple):
+    components: np.ndarray
+    """Where each particle ended."""
+    acceptance: np.ndarray
+    """Each particle's mean, over all kinds of move."""
+    correlation: float
+    """The largest that is left between start and end, within the modes."""
+
+
+def _features(particles: Particles, components: np.ndarray, mixture: Mixture) -> np.ndarray:
+    """Return unit columns: the place within a mode, the height within it, and then the mode."""
+    some = slice(None, None, 1 + len(components) // _MOST_ROWS)
+    components, (positions, heights) = components[some], particles.take(some)
+    means, scales = np.array([(x.mean, x.scale) for x in mixture.normals]).swapaxes(0, 1)
+    scores = (positions - means[components]) / scales[components]
+    members = components[:, None] == np.arange(len(mixture.normals))
+    ranks = np.empty(len(components))
+    for rows in members.T:
+        order = np.flatnonzero(rows)[np.argsort(heights[rows, 1] - heights[rows, 0])]
+        ranks[order] = (np.arange(len(order)) + 0.5) / max(len(order), 1)
+    if np.ptp(heights[:, 1] - heights[:, 0]) < 1e-6:  # only rounding orders them
+        ranks[:] = 0
+    table = np.column_stack([scores.clip(-4, 4), ranks, members])
+    table -= table.mean(axis=0)
+    return table / np.maximum(np.sqrt(np.einsum("ij,ij->j", table, table)), 1e-9)
+
+
+def _tune(mixture: Mixture, components: np.ndarray, rates: np.ndarray, path: Path) -> bool:
+    """Adapt the step sizes in place. Return whether one was far too large."""
+    if path.is_noisy:  # where no step is small enough to be accepted
+        return False
+    wanted = _HMC_ACCEPTANCE if path.has_gradient else _WALK_ACCEPTANCE
+    totals, counts = (np.bincount(components, x, len(mixture.shares)) for x in (rates, None))
+    means = (totals + wanted) / (counts + 1)
+    sizes = mixture.step_sizes * np.exp(2 * (means - wanted) / wanted**0.5)
+    mixture.step_sizes[:] = np.minimum(sizes, _LARGEST_STEP)
+    return bool((means < wanted / 2).any())
+
+
+def mutate(
+    swarm: Swarm,
+    particles: Particles,
+    mixture: Mixture,
+    beta: float,
+    least_fall: float,
+    jumps: bool = True,
+) -> Mutation:
+    """Step in place while a correlation with the start falls by `least_fall` for each step."""
+    path = swarm.path
+    components = swarm.locate(particles, mixture).component
+    start = _features(particles, components, mixture)
+    correlations, accepted = np.ones(start.shape[1]), np.zeros(len(components))
+    done, moves, walks = 0, 0, path.has_gradient or not jumps
+    while done < _MOST_STEPS:
+        steps = max(done // 3, 1)
+        places, rates = swarm.move(particles, mixture, beta, steps, walks=walks, jumps=jumps)
+        has_walked = walks and path.integers < path.dimension
+        is_searching = has_walked and _tune(mixture, components, rates[:, 0], path)
+        done, moves = done + steps, moves + steps * (has_walked + jumps)
+        accepted += steps * rates.sum(axis=1)
+        components, before = places.component, correlations
+        correlations = np.einsum("ij,ij->j", start, _features(particles, components, mixture))
+        goes_on = (correlations > _FORGOTTEN) & (before - correlations > least_fall * steps)
+        if not walks and rates[:, 1].mean() < _ENOUGH_JUMPS:
+            walks = True
+        elif not (goes_on.any() or (is_searching and done < _MOST_SEARCHES)):
+            break
+    return Mutation(components, accepted / moves, float(correlations[: path.dimension + 1].max()))
