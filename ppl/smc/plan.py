@@ -11,8 +11,6 @@ from ppl.discrete.sites import Unknown, unknowns_of
 from ppl.discrete.treatment import Treatment
 from ppl.distributions import transforms
 from ppl.distributions.continuous.normal import Normal
-from ppl.distributions.continuous.uniform import Uniform
-from ppl.distributions.leaves import random_leaves
 from ppl.errors import SamplingError
 from ppl.lowering.bounded import BoundedPosition
 from ppl.lowering.points import Start
@@ -21,6 +19,7 @@ from ppl.model.core import Model
 from ppl.planning.black_boxes import underived
 from ppl.planning.plan import drawn_afterwards
 from ppl.results.layout import layout_of
+from ppl.smc.branches import one_branch
 from ppl.smc.simulators import lowered_with_seeds
 from ppl.smc.sources import Source
 from ppl_core import ops
@@ -84,6 +83,9 @@ class TemperingPlan:
         noises, position.noises = position.noises, [lowered.values[name] for name in seeds]
         compiled = position.density if self.has_gradient else position.log_density
         self._programs = [compiled([*terms, *shared]) for terms in (source, target)]
+        if self.has_gradient:
+            branch, position.noises = one_branch(target, source)
+            self._programs += [position.density([*branch, *shared])] if position.noises else []
         for program in self._programs:
             program.prefetch()
 
@@ -128,17 +130,18 @@ class TemperingPlan:
         return outputs or {"idle__": self._position.vector}
 
     def path(self) -> Path:
-        source, target = (program.bind() for program in self._programs)
+        source, target, *branch = (program.bind() for program in self._programs)
         return Path(
             source=source,
             target=target,
+            branch=branch[0] if branch else None,
             dimension=self.dimension,
             integers=self.integers,
             has_gradient=self.has_gradient,
         )
 
     def coordinates(self) -> list[Node]:
-        """Return the parts of a particle in terms of `lowered.values`: NaN if data rule them out."""
+        """Return a particle's parts in terms of `lowered.values`: NaN if data rule them out."""
         lowered, bounds, parts = self.lowered, self._position.bounds, []
         for name in self.names:
             x = lowered.values[name]

@@ -28,15 +28,37 @@ _FEWEST_POSSIBLE = 20
 """In each chain. Fewer could not be spread over the prior again."""
 
 
-def _rows(parts: Sequence[np.ndarray], count: int) -> np.ndarray:
-    """Lay the parts end to end. A draw that rounded to its bound joins the nearest other."""
-    table = np.hstack([x.reshape(count, -1) for x in parts], dtype=float)
-    is_finite = np.isfinite(table)
-    lowest = table.min(axis=0, where=is_finite, initial=np.inf)
-    return table.clip(lowest, table.max(axis=0, where=is_finite, initial=-np.inf))
+def _restore_tail(column: np.ndarray, rng: np.random.Generator) -> None:
+    """Spread out draws that were rounded to the lowest value, as half of Gamma(0.001, 0.001) are.
+
+    On the unconstrained scale such a tail is exponential, at the rate of the draws beside it.
+    """
+    lowest = np.fmin.reduce(column)
+    rounded, others = (
+        np.flatnonzero(column == lowest),
+        column[np.isfinite(column) & (column > lowest)],
+    )
+    near = min(len(rounded), len(others) // 2)
+    if near and (len(rounded) > 1 or lowest == -np.inf):
+        others.sort()
+        scale = (others[near] - others[0]) / math.log1p(near / len(rounded))
+        column[rounded] = others[0] - rng.exponential(scale, len(rounded))
 
 
-def _given(plan: TemperingPlan, start: Any, draws: int) -> np.ndarray:
+def _rows(
+    plan: TemperingPlan, parts: Sequence[np.ndarray], count: int, rng: np.random.Generator
+) -> np.ndarray:
+    columns = np.vstack([x.reshape(count, -1).T for x in parts], dtype=float)
+    reals = plan.dimension - plan.integers
+    for _ in range(2):
+        columns *= -1
+        for column in columns[:reals]:
+            _restore_tail(column, rng)
+    columns[reals:] += rng.random((plan.integers, count))
+    return columns.T
+
+
+def _given(plan: TemperingPlan, start: Any, draws: int) -> list[np.ndarray]:
     """Read a population by the variables' names, or by those of their value variables."""
     lowered, arrays = plan.lowered, by_name(start)
     stacks: dict[Node, Node] = {}
@@ -61,7 +83,7 @@ def _given(plan: TemperingPlan, start: Any, draws: int) -> np.ndarray:
 
     conditioned(lowered.entries.values(), value_of)
     parts = vectorize(substitute(plan.coordinates(), values), stacks, draws)
-    return _rows(evaluate(parts), draws)
+    return evaluate(parts)
 
 
 def first_particles(
@@ -78,12 +100,9 @@ def first_particles(
     counts, tried = np.zeros(chains, int), 0
     while counts.min() < size and tried < _MOST_TRIES * size:
         if starts is None or not plan.names:
-            positions = _rows(draw(random, chains * size, rng), chains * size)
+            positions = _rows(plan, draw(random, chains * size, rng), chains * size, rng)
         else:
-            positions = np.vstack([_given(plan, start, draws) for start in starts])
-        positions[:, plan.dimension - plan.integers :] += rng.random(
-            (len(positions), plan.integers)
-        )
+            positions = np.vstack([_rows(plan, _given(plan, x, draws), draws, rng) for x in starts])
         batch, length = swarm.evaluate(positions), len(positions) // chains
         for k, is_possible in enumerate(np.isfinite(batch.heights[:, 1]).reshape(chains, length)):
             found[k].append(batch.take(k * length + np.flatnonzero(is_possible)))

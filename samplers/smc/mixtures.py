@@ -110,7 +110,8 @@ def are_apart(first: np.ndarray, second: np.ndarray) -> bool:
 def find_modes(points: np.ndarray) -> list[np.ndarray]:
     """Return the rows of each mode. Copies are left out, since they would look like peaks."""
     distinct = np.unique(points.sum(axis=1), return_index=True)[1]
-    pending, parts = [np.sort(distinct)], []
+    pending = [np.sort(distinct)]
+    parts: list[np.ndarray] = []
     while pending:
         rows = pending.pop(0)
         has_room = len(pending) + len(parts) + 2 <= MOST_MODES and len(rows) >= _FEWEST_TO_DIVIDE

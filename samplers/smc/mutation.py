@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,8 +18,13 @@ _MOST_ROWS = 4096
 _HMC_ACCEPTANCE, _WALK_ACCEPTANCE = 0.8, 0.3
 _LARGEST_STEP = 2.0
 _MOST_SEARCHES = 10
+_ERRORS_OF_A_DRIFT = 3.0
+_ROUNDING = 1e-6
+_FEWEST_IN_A_HALF = 30
+_LEAST_EFFECTIVE_SHARE = 0.02
 _EVEN_SHARE = 0.5
 """Of the jumps go to all modes alike, so that a small one fills as soon as it gains mass."""
+_HOPELESS_JUMPS = 0.01
 _ENOUGH_JUMPS = 0.25
 """With so many accepted, a random walk is not worth its densities."""
 
@@ -32,24 +38,36 @@ def mixture_of(normals: Sequence[Normal], masses: np.ndarray, step_sizes: np.nda
     return Mixture(normals, shares, step_sizes)
 
 
+def _fitted(positions: np.ndarray, weights: np.ndarray, rows: np.ndarray) -> Normal:
+    """A mode that has just lost its mass keeps the shape that it had."""
+    own = weights[rows]
+    is_sound = own.sum() ** 2 > _LEAST_EFFECTIVE_SHARE * len(own) * (own @ own)
+    return fit_normal(positions[rows], own if is_sound else None)
+
+
 def fit_mixture(
     positions: np.ndarray, weights: np.ndarray, before: Mixture | None, path: Path
 ) -> Mixture:
-    """Fit a component to each mode, with the step size of the nearest one `before`."""
-    modes, normals, masses = find_modes(positions), [], []
+    """Fit a component to each mode, with the step size of the nearest one `before`.
+
+    Each half of the particles gets the fit to the other half. Its own would explain it too well,
+    so it would accept too many jumps, which in 100 dimensions lowers the log evidence by about 2.
+    """
+    modes, fits = find_modes(positions), []
     for rows in modes:
-        own = weights[rows]
-        masses.append(own.sum())
-        # A mode that has just lost its mass keeps the shape that it had.
-        is_sound = own.sum() ** 2 > 0.1 * len(own) * (own @ own)
-        normals.append(fit_normal(positions[rows], own if is_sound or not modes[1:] else None))
+        is_first = rows < len(positions) // 2
+        others = [rows[~is_first], rows[is_first]]
+        others = others if min(map(len, others)) >= _FEWEST_IN_A_HALF else [rows, rows]
+        fits.append([_fitted(positions, weights, part) for part in others])
+    normals, second_normals = zip(*fits, strict=True)
     if before is None:
         step_sizes = np.full(len(modes), first_step_size(path))
     else:
         means = np.array([x.mean for x in normals])
         distances = [np.linalg.norm(x.standardised(means), axis=1) for x in before.normals]
         step_sizes = before.step_sizes[np.argmin(distances, axis=0)]
-    return mixture_of(normals, np.array(masses), step_sizes)
+    masses = np.array([weights[rows].sum() for rows in modes])
+    return replace(mixture_of(normals, masses, step_sizes), second_normals=second_normals)
 
 
 class Mutation(NamedTuple):
@@ -72,11 +90,18 @@ def _features(particles: Particles, components: np.ndarray, mixture: Mixture) ->
     for rows in members.T:
         order = np.flatnonzero(rows)[np.argsort(heights[rows, 1] - heights[rows, 0])]
         ranks[order] = (np.arange(len(order)) + 0.5) / max(len(order), 1)
-    if np.ptp(heights[:, 1] - heights[:, 0]) < 1e-6:  # only rounding orders them
+    if np.ptp(heights[:, 1] - heights[:, 0]) < _ROUNDING:
         ranks[:] = 0
     table = np.column_stack([scores.clip(-4, 4), ranks, members])
     table -= table.mean(axis=0)
     return table / np.maximum(np.sqrt(np.einsum("ij,ij->j", table, table)), 1e-9)
+
+
+def drift(before: np.ndarray, after: np.ndarray) -> float:
+    """Return the mean change of the particles' log ratios, or 0 if it may be chance."""
+    change = after - before
+    noise = _ERRORS_OF_A_DRIFT * change.std() / len(change) ** 0.5
+    return float(change.mean()) if abs(change.mean()) > max(noise, _ROUNDING) else 0.0
 
 
 def _tune(mixture: Mixture, components: np.ndarray, rates: np.ndarray, path: Path) -> bool:
@@ -106,7 +131,7 @@ def mutate(
     correlations, accepted = np.ones(start.shape[1]), np.zeros(len(components))
     done, moves, walks = 0, 0, path.has_gradient or not jumps
     while done < _MOST_STEPS:
-        steps = max(done // 3, 1)
+        steps, log_ratios = max(done // 3, 1), particles.log_ratio
         places, rates = swarm.move(particles, mixture, beta, steps, walks=walks, jumps=jumps)
         has_walked = walks and path.integers < path.dimension
         is_searching = has_walked and _tune(mixture, components, rates[:, 0], path)
@@ -115,8 +140,14 @@ def mutate(
         components, before = places.component, correlations
         correlations = np.einsum("ij,ij->j", start, _features(particles, components, mixture))
         goes_on = (correlations > _FORGOTTEN) & (before - correlations > least_fall * steps)
+        if has_walked and len(mixture.normals) == 1 and rates[:, 1].mean() < _HOPELESS_JUMPS:
+            jumps = False
         if not walks and rates[:, 1].mean() < _ENOUGH_JUMPS:
             walks = True
-        elif not (goes_on.any() or (is_searching and done < _MOST_SEARCHES)):
+        elif not (
+            goes_on.any()
+            or drift(log_ratios, particles.log_ratio)
+            or (is_searching and done < _MOST_SEARCHES)
+        ):
             break
     return Mutation(components, accepted / moves, float(correlations[: path.dimension + 1].max()))

@@ -19,10 +19,13 @@ from samplers.smc.swarm import Mixture, Particles, Swarm
 _LEAST_CONTRACTION = 0.03
 _LINE = np.linspace(-4, 4, 129)
 _COLONY, _COLONY_PER_DIMENSION = 1000, 8
+_SHORT_CLIMB, _LONG_CLIMB = 24, 240
 _MOST_REFITS = 20
-_SETTLED = 0.5
+_SETTLED = 0.125
 """A change in a colony's mean log density, in its deviations."""
-_MOST_FAILURES = 2
+_WIDER = 2.0
+"""A lost mode may be wider than the known ones, by this log factor in each dimension."""
+_MOST_FAILURES = 3
 _NEGLIGIBLE = 1e-3
 
 
@@ -31,7 +34,7 @@ class Discovery(NamedTuple):
     """The known components, and then the new ones."""
     colonies: list[Particles]
     log_shares: np.ndarray
-    """Of the known components together, and of each new one, by importance sampling."""
+    """Of the known components together, and of each new one."""
 
 
 def _starts(mixture: Mixture, first: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -45,6 +48,23 @@ def _starts(mixture: Mixture, first: np.ndarray, rng: np.random.Generator) -> np
     return middle + np.vstack([*factors * (first - middle), *lines])
 
 
+def _scouts(
+    swarm: Swarm, mixture: Mixture, first: np.ndarray, reach: float, rng: np.random.Generator
+) -> Particles:
+    """Climb from many starts, and further with the highest that are beyond the modes' `reach`."""
+    starts = _starts(mixture, first, rng)
+    if (branch := swarm.path.branch) is not None:
+        guide = Swarm(replace(swarm.path, source=branch, target=branch), rng, swarm.cores)
+        guided = guide.evaluate(first[:: 1 + len(first) // _COLONY])
+        guide.climb(guided, mixture, _LONG_CLIMB)
+        starts = np.vstack([starts, guided.positions])
+    scouts = swarm.evaluate(starts)
+    scouts = scouts.take(swarm.climb(scouts, mixture, _SHORT_CLIMB).squared_distance > reach)
+    scouts = scouts.take(np.argsort(-scouts.heights[:, 1], kind="stable")[:_COLONY])
+    swarm.climb(scouts, mixture, _LONG_CLIMB)
+    return scouts
+
+
 def _colony(swarm: Swarm, scout: Particles, like: Mixture, k: int) -> tuple[Particles, Mixture]:
     """Let copies of a particle spread over its mode, with the mass matrix of component k first."""
     size = max(_COLONY, _COLONY_PER_DIMENSION * min(swarm.path.dimension, _COLONY))
@@ -56,20 +76,25 @@ def _colony(swarm: Swarm, scout: Particles, like: Mixture, k: int) -> tuple[Part
         step_sizes = np.full(1, first_step_size(swarm.path))
         own = Mixture([fit_normal(colony.positions)], np.ones(1), step_sizes)
         before, level = level, colony.heights[:, 1].mean()
-        if abs(level - before) < _SETTLED * colony.heights[:, 1].std() / 4:
+        if abs(level - before) < _SETTLED * colony.heights[:, 1].std():
             break
     return colony, own
 
 
-def _log_masses(swarm: Swarm, mixture: Mixture, rng: np.random.Generator) -> np.ndarray:
-    """Integrate the target over each component's region, up to a common factor."""
+def _joined(first: Mixture, second: Mixture) -> Mixture:
+    normals = [*first.normals, *second.normals]
+    return mixture_of(normals, np.ones(len(normals)), np.r_[first.step_sizes, second.step_sizes])
+
+
+def _log_shares(swarm: Swarm, mixture: Mixture, rng: np.random.Generator) -> np.ndarray:
+    """Integrate the target over each component's region, by importance sampling."""
     counts = np.ceil(_COLONY * len(mixture.shares) * mixture.shares).astype(int)
     pairs = zip(mixture.normals, counts, strict=True)
     draws = swarm.evaluate(np.vstack([normal.draw(n, rng) for normal, n in pairs]))
     places = swarm.locate(draws, mixture)
     ratios = draws.heights[:, 1] - places.log_density
     inside = places.component == np.arange(len(counts))[:, None]
-    return np.asarray(logsumexp(np.where(inside, ratios, -np.inf), axis=1))
+    return np.asarray(logsumexp(np.where(inside, ratios, -np.inf), axis=1) - logsumexp(ratios))
 
 
 def search(
@@ -82,38 +107,29 @@ def search(
     """Look for modes that have mass, but none of the target's `particles`."""
     known, places = len(mixture.normals), swarm.locate(particles, mixture)
     members = [particles.positions[places.component == k] for k in range(known)]
-    reach, level = places.squared_distance.max(), np.median(particles.heights[:, 1])
-    scouts = swarm.evaluate(_starts(mixture, first, rng))
-    swarm.climb(scouts, mixture)
-    scouts = scouts.take(scouts.heights[:, 1] > level)
+    # Only the higher half of the particles set the reach, since heavy tails reach everywhere.
+    middle = np.median(particles.heights[:, 1])
+    reach = places.squared_distance[particles.heights[:, 1] >= middle].max()
+    scouts = _scouts(swarm, mixture, first, reach, rng)
+    scouts = scouts.take(scouts.heights[:, 1] > middle - _WIDER * swarm.path.dimension)
     colonies: list[Particles] = []
-    failures = 0
-    while len(scouts.positions) and failures < _MOST_FAILURES and len(members) < MOST_MODES:
-        places = swarm.locate(scouts, mixture)
+    explored, masses, failures = mixture, np.zeros(0), 0
+    while failures < _MOST_FAILURES and len(members) < MOST_MODES:
+        places = swarm.locate(scouts, explored)
         if not (outside := np.flatnonzero(places.squared_distance > reach)).size:
             break
         best = outside[scouts.heights[outside, 1].argmax()]
-        colony, own = _colony(swarm, scouts.take([best]), mixture, places.component[best])
-        scouts = scouts.take(outside[outside != best])
-        if not all(are_apart(colony.positions, x) for x in members if len(x)):
+        colony, own = _colony(swarm, scouts.take([best]), explored, places.component[best])
+        scouts, explored = scouts.take(outside[outside != best]), _joined(explored, own)
+        is_new = all(are_apart(colony.positions, x) for x in members if len(x))
+        tried = _log_shares(swarm, _joined(mixture, own), rng) if is_new else None
+        if tried is None or not tried[-1] > np.log(_NEGLIGIBLE):
             failures += 1
             continue
+        mixture, masses = _joined(mixture, own), tried
         colonies.append(colony)
         members.append(colony.positions)
-        step_sizes = np.append(mixture.step_sizes, own.step_sizes)
-        mixture = mixture_of([*mixture.normals, *own.normals], np.ones(len(members)), step_sizes)
     if not colonies:
         return None
-
-    masses = _log_masses(swarm, mixture, rng)
-    masses -= logsumexp(masses)
-    new = known + np.flatnonzero(masses[known:] > np.log(_NEGLIGIBLE))
-    if not new.size:
-        return None
-    kept = np.r_[:known, new]
-    normals = [mixture.normals[k] for k in kept]
-    return Discovery(
-        mixture_of(normals, np.exp(masses[kept]), mixture.step_sizes[kept]),
-        [colonies[k - known] for k in new],
-        np.r_[logsumexp(masses[:known]), masses[new]] - logsumexp(masses[kept]),
-    )
+    mixture = mixture_of(mixture.normals, np.exp(masses), mixture.step_sizes)
+    return Discovery(mixture, colonies, np.r_[logsumexp(masses[:known]), masses[known:]])

@@ -37,6 +37,8 @@ class Path:
 
     source: Kernel
     target: Kernel
+    branch: Kernel | None = None
+    """The target with the parts of its mixtures that its noise picks, for finding modes."""
     dimension: int
     integers: int
     """How many of the last coordinates count only by the whole number below them."""
@@ -66,6 +68,8 @@ class Mixture:
     shares: np.ndarray
     step_sizes: np.ndarray
     """Of the local moves in each component, in its deviations."""
+    second_normals: Sequence[Normal] = ()
+    """What the second half of the particles has in the place of `normals`, if anything."""
 
 
 class Places(NamedTuple):
@@ -81,7 +85,7 @@ class Swarm:
     """Runs a path's kernels for many particles. Random numbers follow the tasks and rows alone."""
 
     def __init__(self, path: Path, rng: np.random.Generator, cores: int) -> None:
-        self.path, self._cores = path, cores
+        self.path, self.cores = path, cores
         self._source, self._target = path.source.load(), path.target.load()
         self._library = load_unit(_UNIT)
         self._size = self._library.function("ppl_mover_size", "int64_t(*)(intptr_t)")
@@ -101,9 +105,9 @@ class Swarm:
     def locate(self, particles: Particles, mixture: Mixture) -> Places:
         return self._in_mixture(_LOCATE, particles, mixture)
 
-    def climb(self, particles: Particles, mixture: Mixture) -> Places:
+    def climb(self, particles: Particles, mixture: Mixture, steps: int) -> Places:
         """Take each particle up the target, in place, but not into a component's middle."""
-        return self._in_mixture(_CLIMB, particles, mixture, beta=1)
+        return self._in_mixture(_CLIMB, particles, mixture, beta=1, steps=steps)
 
     def move(
         self, particles: Particles, mixture: Mixture, beta: float, steps: int, **kinds: bool
@@ -130,10 +134,11 @@ class Swarm:
     def _in_mixture(
         self, task: int, particles: Particles, mixture: Mixture, **fields: float
     ) -> Places:
-        table = np.zeros(len(mixture.normals), structs()["component"])
+        table = np.zeros((2, len(mixture.normals)), structs()["component"])
         table["share"], table["step_size"] = mixture.shares, mixture.step_sizes
-        table["log_peak"] = np.log(mixture.shares) - [x.log_volume for x in mixture.normals]
-        for row, normal in zip(table, mixture.normals, strict=True):
+        normals = [*mixture.normals, *(mixture.second_normals or mixture.normals)]
+        for row, normal in zip(table.reshape(-1), normals, strict=True):
+            row["log_peak"] = np.log(row["share"]) - normal.log_volume
             row["mean"], row["scale"] = self._padded(normal.mean), self._padded(normal.scale)
             row["inverse_scale"] = self._padded(1 / normal.scale)
             row["real_scale"] = self._padded(normal.scale[: self._reals])
@@ -141,7 +146,7 @@ class Swarm:
                 row["stretch"] = self._padded(normal.stretch)
                 row["inverse_stretch"] = self._padded(normal.inverse_stretch)
         places = np.zeros((len(particles.positions), 3))
-        fields |= {"components": address_of(table), "component_count": len(table)}
+        fields |= {"components": address_of(table), "component_count": table.shape[1]}
         self._visit(task, particles, None, places=address_of(places), **fields)
         return Places(places[:, 0].astype(int), places[:, 1], places[:, 2])
 
@@ -196,7 +201,7 @@ class Swarm:
             **fields,
         )
         self.address = address_of(self.run)
-        threads = min(self._cores, 1 + int(count * self.step_cost // _COST_PER_THREAD))
+        threads = min(self.cores, 1 + int(count * self.step_cost // _COST_PER_THREAD))
         routines = [routine for x in self._kernels for routine in x.kernel.routines]
         if any(isinstance(x, PythonCallback) for x in routines):
             threads = 1  # more would only pass Python's lock around

@@ -13,13 +13,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logsumexp
 
-from samplers.smc.mutation import Mutation, fit_mixture, mutate
+from samplers.smc.mutation import Mutation, drift, fit_mixture, mutate
 from samplers.smc.scouts import Discovery, search
 from samplers.smc.swarm import Particles, Swarm
 
 MOST_STAGES = 5000
 _LEAST_INCREASE = 1e-300
 _BISECTIONS = 24
+_MOST_DRIFT = 0.15
 _FINAL_PATIENCE = 10
 _COUNTABLE_SHARE = 0.05
 
@@ -40,7 +41,7 @@ class Tempered:
     log_evidence: np.ndarray
     """Each chain's log of the target's mass over that of the source, where the target has any."""
     least_error: float
-    """The standard error of their mean, if all particles were independent."""
+    """The standard error of their mean, for independent particles that may lag behind beta."""
     correlation: float
     """The largest between the particles before and after their last moves."""
 
@@ -96,36 +97,48 @@ def temper(
     size, even = count // chains, np.ones(count)
     # Moves at the source make up for draws that follow it only roughly, or that repeat.
     mixture = fit_mixture(particles.positions, even, None, path)
-    moved = mutate(swarm, particles, mixture, 0, correlation_threshold)
-    first = particles.positions
-    beta, betas, acceptance, log_evidence, variance = 0.0, [], [], np.zeros(chains), 0.0
 
-    def moved_at_target() -> Mutation:
-        return mutate(swarm, particles, mixture, 1, correlation_threshold / _FINAL_PATIENCE)
+    def moved_at(beta: float, particles: Particles) -> Mutation:
+        patience = _FINAL_PATIENCE if beta == 1 else 1
+        return mutate(swarm, particles, mixture, beta, correlation_threshold / patience)
 
+    moved, first = moved_at(0, particles), particles.positions
+    betas: list[float] = []
+    beta, acceptance, log_evidence, variance = 0.0, [], np.zeros(chains), 0.0
+
+    room, bias = 1.0, 0.0
     while beta < 1:
         log_ratios = particles.log_ratio.reshape(chains, size)
-        increase = _increase(log_ratios, 1 - beta, threshold)
+        increase = _increase(log_ratios, min(room, 1 - beta), threshold)
         if len(betas) == MOST_STAGES or beta + increase == beta:
             raise StalledError(f"beta is only {beta:.3g} after {len(betas):,} stages")
-        beta = 1.0 if increase == 1 - beta else beta + increase
+        after = 1.0 if increase == 1 - beta else beta + increase
         weights = _weights(log_ratios, increase)
-        log_evidence += logsumexp(increase * log_ratios, axis=1) - math.log(size)
-        variance += (1 / _effective_share(weights) - 1) / count
         mixture = fit_mixture(particles.positions, weights.reshape(-1), mixture, path)
         rows = [k * size + systematic_rows(own, size, rng) for k, own in enumerate(weights)]
-        particles = particles.take(np.concatenate(rows))
-        moved = mutate(swarm, particles, mixture, beta, correlation_threshold)
+        trial = particles.take(np.concatenate(rows))
+        resampled = trial.log_ratio
+        moved = moved_at(after, trial)
+        # Weights cannot show mass where no particle is. Moves that drift to it can.
+        if (lag := increase * abs(drift(resampled, trial.log_ratio))) > _MOST_DRIFT:
+            room = increase / 2
+            continue
+        particles, beta, room = trial, after, min(2 * room, 1)
+        log_evidence += logsumexp(increase * log_ratios, axis=1) - math.log(size)
+        variance += (1 / _effective_share(weights) - 1) / count
+        bias += lag
         betas.append(beta)
         acceptance.append(moved.acceptance.reshape(chains, size).mean(axis=1))
         report(beta)
 
-    mixture = fit_mixture(particles.positions, even, mixture, path)
-    moved, known = moved_at_target(), len(mixture.normals)
+    before, mixture = mixture, fit_mixture(particles.positions, even, mixture, path)
+    known = len(mixture.normals)
+    if known > 1 or len(before.normals) > 1:
+        moved = moved_at(1, particles)
     if path.has_gradient and (found := search(swarm, particles, mixture, first, rng)):
         _settle_colonies(particles, found, rng)
         mixture = found.mixture
-        moved = moved_at_target()
+        moved = moved_at(1, particles)
         # So far the evidence is that of the modes that tempering kept.
         shares = (moved.components < known).reshape(chains, size).mean(axis=1)
         is_countable = shares.min() > _COUNTABLE_SHARE
@@ -139,6 +152,6 @@ def temper(
         betas=np.array(betas),
         acceptance=np.array(acceptance).T,
         log_evidence=log_evidence,
-        least_error=math.sqrt(max(variance, 0)),
+        least_error=math.sqrt(max(variance, 0) + bias**2),
         correlation=moved.correlation,
     )

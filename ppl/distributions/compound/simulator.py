@@ -80,9 +80,9 @@ class _Simulation:
 class Simulator(CustomDist):
     """Observations that `fn(rng, *params, size)` simulates, for `sample_smc`.
 
-    In place of a log likelihood it has `distance(epsilon, sum_stat(observed), sum_stat(simulated))`,
-    summed. `distance` is "gaussian", "laplace" or a function, and `sum_stat` is "identity", "sort",
-    "mean", "median" or a function. All functions get NumPy arrays.
+    The sum of `distance(epsilon, sum_stat(observed), sum_stat(simulated))` stands for the log
+    likelihood. `distance` is "gaussian", "laplace" or a function, and `sum_stat` is "identity",
+    "sort", "mean", "median" or a function. All functions get NumPy arrays.
     """
 
     refusal = "a Simulator has no density: fit its model with `ppl.sample_smc`"

@@ -12,9 +12,11 @@
 #define MOST_LEAPFROGS 32
 #define CAUTIOUS_SHARE 0.125 /* of trajectories, whose steps are shorter, for a funnel's neck */
 #define CAUTION 0.2
+#define LARGEST_DILATION 2.0 /* its logarithm; most are far smaller */
 #define DIVERGENT_ERROR 1000
-#define MOST_CLIMBS 40
+#define CLIMBS_TO_RECOVER 8 /* its steps work best if some may lead down */
 #define FIRST_CLIMB 0.01 /* in deviations: it only measures the curvature, and stays in its basin */
+#define LEVEL 1e-6 /* a squared slope, for each deviation */
 #define CLAIMED_COST 200000
 
 typedef struct {
@@ -26,6 +28,7 @@ typedef struct {
 
 typedef struct {
   ppl_swarm *swarm;
+  const ppl_component *components;
   ppl_chain chain; /* the integrator's */
   particle now, trial;
   double *source_work, *kernel_work, *source_gradient, *offset, *whitened, *zeros;
@@ -96,7 +99,7 @@ PPL_FUNCTION void evaluate(mover *at, particle *x) {
   const ppl_swarm *swarm = at->swarm;
   x->target = -PPL_INF;
   x->source = density(at, swarm->source, at->source_work, x->position, at->source_gradient);
-  refresh_noise(at);
+  if (swarm->task != PPL_CLIMB) refresh_noise(at);
   if (x->source > -PPL_INF)
     x->target = density(at, swarm->target, at->kernel_work, x->position, x->gradient);
   temper(swarm, x);
@@ -126,9 +129,9 @@ PPL_FUNCTION void locate(mover *at, particle *x) {
   const ppl_swarm *swarm = at->swarm;
   double total = 0;
   for (ppl_int k = 0; k < swarm->component_count; k++) {
-    standardise(at, swarm->components + k, x->position);
+    standardise(at, at->components + k, x->position);
     const double distance = ppl_dot(at->whitened, at->whitened, swarm->width);
-    x->shares[k] = swarm->components[k].log_peak - 0.5 * distance;
+    x->shares[k] = at->components[k].log_peak - 0.5 * distance;
     if (!k || x->shares[k] > x->shares[x->nearest]) x->nearest = k, x->distance = distance;
   }
   const double highest = x->shares[x->nearest];
@@ -141,7 +144,7 @@ PPL_FUNCTION ppl_int choose(mover *at, const particle *x) {
   double left = ppl_uniform(&at->chain.random);
   ppl_int k = 0;
   for (; k + 1 < at->swarm->component_count; k++) {
-    left -= x ? ppl_exp(x->shares[k] - x->log_mixture) : at->swarm->components[k].share;
+    left -= x ? ppl_exp(x->shares[k] - x->log_mixture) : at->components[k].share;
     if (left < 0) break;
   }
   return k;
@@ -160,6 +163,14 @@ PPL_FUNCTION double judge(mover *at, double log_ratio) {
   return chance;
 }
 
+/* The same for a move that depends on the component, which must be as likely to lead back. */
+PPL_FUNCTION double judge_within(mover *at, ppl_int k, double log_ratio) {
+  if (!(log_ratio > -PPL_INF)) return 0;
+  locate(at, &at->trial);
+  const double before = at->now.shares[k] - at->now.log_mixture;
+  return judge(at, log_ratio + (at->trial.shares[k] - at->trial.log_mixture) - before);
+}
+
 PPL_FUNCTION void draw_normal(mover *at, double *to) {
   ppl_copy(to, at->zeros, at->swarm->width);
   ppl_refresh_momentum(&at->chain.random, to, at->zeros, at->swarm->dimension, 2);
@@ -169,7 +180,7 @@ PPL_FUNCTION void draw_normal(mover *at, double *to) {
 PPL_FUNCTION double walk(mover *at) {
   const ppl_swarm *swarm = at->swarm;
   const ppl_int k = choose(at, &at->now);
-  const ppl_component *own = swarm->components + k;
+  const ppl_component *own = at->components + k;
   ppl_chain *chain = metric(at, at->now.position, own->real_scale, own->stretch);
   ppl_random *random = &chain->random;
   double step_size = own->step_size * (1 - PPL_STEP_JITTER * ppl_uniform(random));
@@ -192,17 +203,26 @@ PPL_FUNCTION double walk(mover *at) {
   ppl_begin_pass(chain, 0, 1, step_size, steps);
   do evaluate(at, &at->trial);
   while (!ppl_advance_pass(chain));
-  if (energies[1] == PPL_INF) return 0;
-  locate(at, &at->trial);
-  const double before = at->now.shares[k] - at->now.log_mixture;
-  const double after = at->trial.shares[k] - at->trial.log_mixture;
-  return judge(at, energies[0] - energies[1] + after - before);
+  return judge_within(at, k, energies[0] - energies[1]);
+}
+
+/* Towards the component's mean or away from it. In heavy tails, HMC changes that distance slowly. */
+PPL_FUNCTION void dilate(mover *at) {
+  const ppl_swarm *swarm = at->swarm;
+  const ppl_int k = choose(at, &at->now);
+  const double u = 2 * ppl_uniform(&at->chain.random) - 1, log_factor = LARGEST_DILATION * u * u * u;
+  const double factor = ppl_exp(log_factor), *mean = at->components[k].mean;
+  ppl_copy(at->trial.position, at->now.position, swarm->width);
+  for (ppl_int i = 0; i < swarm->reals; i++)
+    at->trial.position[i] = mean[i] + factor * (at->now.position[i] - mean[i]);
+  evaluate(at, &at->trial);
+  judge_within(at, k, at->trial.logp - at->now.logp + (double)swarm->reals * log_factor);
 }
 
 /* To a fresh draw of the mixture, or to the same place within another component, which suits
  * modes that are alike but not normal. Both have the ratio of an independence sampler. */
 PPL_FUNCTION double jump(mover *at) {
-  const ppl_component *components = at->swarm->components;
+  const ppl_component *components = at->components;
   const ppl_int from = choose(at, &at->now), to = choose(at, 0);
   if (from != to && ppl_uniform(&at->chain.random) < 0.5)
     standardise(at, components + from, at->now.position);
@@ -220,7 +240,8 @@ PPL_FUNCTION void step_integers(mover *at) {
   ppl_random *random = &at->chain.random;
   for (ppl_int i = swarm->reals; i < swarm->dimension; i++) {
     const double whole = ppl_floor(at->now.position[i]), reach = ppl_uniform(random);
-    const double length = 1 + ppl_floor(3 * reach * reach * swarm->components[choose(at, 0)].scale[i]);
+    const double spread = at->components[choose(at, 0)].scale[i];
+    const double length = 1 + ppl_floor(3 * reach * reach * spread);
     at->now.position[i] = whole + ppl_minimum(ppl_uniform(random), 1 - 0x1p-20);
     ppl_copy(at->trial.position, at->now.position, swarm->width);
     at->trial.position[i] += ppl_uniform(random) < 0.5 ? length : -length;
@@ -235,6 +256,7 @@ PPL_FUNCTION void move(mover *at, double *rates) {
   double walked = 0, jumped = 0;
   for (ppl_int step = 0; step < swarm->steps && !PPL_READ(swarm->stop); step++) {
     if (swarm->walks && swarm->reals) walked += walk(at);
+    if (swarm->walks && swarm->has_gradient) dilate(at);
     if (swarm->walks && swarm->reals < swarm->dimension) step_integers(at);
     if (swarm->jumps) jumped += jump(at);
   }
@@ -244,19 +266,22 @@ PPL_FUNCTION void move(mover *at, double *rates) {
 
 /* Gradient ascent with the steps of Barzilai and Borwein, until it is inside a known mode. */
 PPL_FUNCTION void climb(mover *at) {
-  const ppl_int width = at->swarm->width;
-  const ppl_component *own = at->swarm->components + at->now.nearest;
-  double *slope = ppl_point(&at->chain, 0, 0), *next_slope = ppl_point(&at->chain, 1, 0), rate = 0;
-  for (int k = 0; k < MOST_CLIMBS && at->now.distance > (double)at->swarm->dimension; k++) {
+  const ppl_swarm *swarm = at->swarm;
+  const ppl_int width = swarm->width;
+  const ppl_component *own = at->components + at->now.nearest;
+  double *slope = ppl_point(&at->chain, 0, 0), *next_slope = ppl_point(&at->chain, 1, 0);
+  double rate = 0, level = 0;
+  for (ppl_int k = 0; k < swarm->steps && at->now.distance > (double)swarm->dimension; k++) {
     ppl_chain *chain = metric(at, at->now.position, own->real_scale, own->stretch);
     ppl_whiten(chain, slope, at->now.gradient);
     const double steepness = ppl_dot(slope, slope, width);
-    if (!(steepness > 0 && steepness < PPL_INF)) return;
+    if (!(steepness > LEVEL && steepness < PPL_INF) || PPL_READ(swarm->stop)) return;
     if (!k) rate = FIRST_CLIMB / ppl_sqrt(steepness);
+    if (k % CLIMBS_TO_RECOVER == 0) level = at->now.logp;
     ppl_add_multiple(at->offset, at->zeros, rate, slope, width);
     ppl_unwhiten(chain, at->trial.position, at->offset);
     evaluate(at, &at->trial);
-    if (!(at->trial.logp >= at->now.logp)) {
+    if (!(at->trial.logp >= level)) {
       rate /= 4;
       continue;
     }
@@ -289,12 +314,14 @@ PPL_FUNCTION void visit(mover *at, ppl_int row) {
     keep(at, row);
     return;
   }
+  if (swarm->task == PPL_CLIMB) refresh_noise(at);
   /* A simulated density is never drawn again for the same position, which would bias it. */
   x->source = heights[0], x->target = heights[1];
   temper(swarm, x);
   if (swarm->task == PPL_EVALUATE || (swarm->task != PPL_LOCATE && swarm->has_gradient))
     evaluate(at, x);
   if (swarm->task != PPL_EVALUATE) {
+    at->components = swarm->components + (row >= swarm->count / 2) * swarm->component_count;
     locate(at, x);
     if (swarm->task == PPL_MOVE) move(at, swarm->rates + 2 * row);
     if (swarm->task == PPL_CLIMB && x->logp > -PPL_INF) climb(at);

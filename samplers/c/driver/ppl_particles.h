@@ -36,7 +36,7 @@ typedef struct { /* shared */
   ppl_int output_count;
   ppl_int *output_sizes;
   double **outputs;
-  ppl_component *components;
+  ppl_component *components; /* a mixture for each half of the particles */
   ppl_int component_count;
   double beta;
   ppl_int steps;
