@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ppl_core import ops, rewrite
-from ppl_core.graph.node import Node
+from ppl_core.graph.node import Node, constant
 from ppl_core.graph.variables import variable
 from ppl_core.graph.walk import is_data, rebuild, toposort
 from ppl_core.ops.reduction import SUM
@@ -44,7 +44,7 @@ def one_branch(terms: Sequence[Node], priors: Sequence[Node]) -> tuple[list[Node
         (axis,), logs = new.inputs[0].attr, new.inputs[0].inputs[0].inputs[0]
         count = logs.static_shape[axis]
         numbers = np.arange(count).reshape(-1, *[1] * (logs.ndim - 1 - axis))
-        is_chosen = ops.equal(ops.floor(ops.insert_axes(noise, axis) * count), numbers)
+        is_chosen = ops.equal(ops.floor(ops.insert_axes(noise, axis) * count), constant(numbers))
         return ops.sum(ops.where(is_chosen, logs, 0.0), [axis])
 
     return rebuild(terms, chosen, is_data), list(noises.values())

@@ -6,7 +6,6 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from ppl.definition.entries import Computed, Free
 from ppl.discrete.sites import Unknown, unknowns_of
 from ppl.discrete.treatment import Treatment
 from ppl.distributions import transforms
@@ -16,8 +15,9 @@ from ppl.lowering.bounded import BoundedPosition
 from ppl.lowering.points import Start
 from ppl.lowering.terms import Position
 from ppl.model.core import Model
+from ppl.planning.arguments import ArgumentCheck
 from ppl.planning.black_boxes import underived
-from ppl.planning.plan import drawn_afterwards
+from ppl.planning.plan import drawn_afterwards, wanted_names
 from ppl.results.layout import layout_of
 from ppl.smc.branches import one_branch
 from ppl.smc.simulators import lowered_with_seeds
@@ -63,6 +63,8 @@ class TemperingPlan:
             raise SamplingError("the model has no free variables to sample")
         leaves = {x: lowered.values[x.name] for x in lowered.free if x.name in position.discrete}
         unknowns = unknowns_of(leaves, lowered.rewrite)
+        start = Start(lowered).values(0)
+        ArgumentCheck(lowered, self.terms).near(start)
         target, treatment = position.all_terms(self.terms), None
         if unknowns:
             treatment = Treatment(lowered, position, target, (), "cpu")
@@ -70,14 +72,13 @@ class TemperingPlan:
         stepped = [u for u in unknowns if treatment and u.name in treatment.stepped]
         self.names = [*position.values, *[u.name for u in stepped]]
         """The variables of a particle, in order."""
-        self._source = Source(lowered, {*position.values, *position.discrete}, unknowns)
+        self._source = Source(lowered, {*position.values, *position.discrete}, unknowns, start)
         source = self._source_terms([u.name for u in stepped])
         shared = position.add_integers(stepped) if self.names else [position.add_idle_coordinate()]
         self.dimension, self.integers = position.size, sum(u.leaf.static_size for u in stepped)
 
         self.has_gradient = not seeds and self.integers < self.dimension
         if self.has_gradient:
-            start = Start(lowered).values(0)
             self.has_gradient = not underived(lowered, lowered.all_terms(self.terms), start)
         position.inputs = []
         noises, position.noises = position.noises, [lowered.values[name] for name in seeds]
@@ -116,7 +117,7 @@ class TemperingPlan:
 
     def _outputs(self, model: Model, left_out: set[str], transformed: bool) -> dict[str, Node]:
         lowered = self.lowered
-        self.wanted = [entry.name for entry in (*model.of_kind(Free), *model.of_kind(Computed))]
+        self.wanted = wanted_names(model, None)
         outputs = {name: lowered.natural(name) for name in self.wanted}
         sampled = {x for name, x in lowered.values.items() if name not in left_out}
         self.later = [k for k, x in outputs.items() if not sampled.issuperset(variables_of([x]))]

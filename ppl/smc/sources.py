@@ -7,7 +7,7 @@ tempered in with the likelihood.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
@@ -22,7 +22,7 @@ from ppl.distributions.discrete.uniform import DiscreteUniform
 from ppl.distributions.leaves import Rewriter, random_variable
 from ppl.lowering.bounded import BoundedPosition
 from ppl.lowering.debugging import members
-from ppl.lowering.points import Start
+from ppl.lowering.points import Values
 from ppl.lowering.terms import Lowered, conditioned
 from ppl_core.graph.node import Node
 from ppl_core.graph.walk import substitute
@@ -35,26 +35,28 @@ def _has_draws(entry: Free) -> bool:
     return all(
         "random" in x.functions or not x.params.keys().isdisjoint(["source", "expression"])
         if isinstance(x, CustomDist)
-        else hasattr(x, "random")
+        else x.has_draws
         for x in members(entry.distribution)
     )
 
 
 class Source:
-    def __init__(self, lowered: Lowered, names: Iterable[str], unknowns: Iterable[Unknown]) -> None:
+    def __init__(
+        self, lowered: Lowered, names: Collection[str], unknowns: Iterable[Unknown], start: Values
+    ) -> None:
         self._lowered = lowered
         self._unknowns = {unknown.name: unknown for unknown in unknowns}
         self.stand_ins: dict[str, tuple[Node, Node]] = {}
         """For each variable with no draws, a random value of its leaf and the leaf's density."""
         for entry in lowered.free:
             if entry.name in names and not _has_draws(entry):
-                self.stand_ins[entry.name] = self._stand_in(entry.name)
+                self.stand_ins[entry.name] = self._stand_in(entry.name, start[entry.name])
         self._values: dict[Node, Node] = {}
         conditioned(lowered.entries.values(), self._draw)
 
-    def _stand_in(self, name: str) -> tuple[Node, Node]:
+    def _stand_in(self, name: str, middle: np.ndarray) -> tuple[Node, Node]:
         leaf = self._lowered.values[name]
-        shape, middle = leaf.static_shape, Start(self._lowered).values(0)[name]
+        shape = leaf.static_shape
         if (unknown := self._unknowns.get(name)) is None:
             scale = _WIDE if self._lowered.transforms[name] is None else _WIDE_IF_TRANSFORMED
             wide = StudentT.dist(nu=_FREEDOM, mu=middle, sigma=scale, shape=shape)
