@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,11 +11,11 @@ from ppl.definition import imputation
 from ppl.definition.entries import Entry, Factor, Observed, Random
 from ppl.distributions.base import Distribution
 from ppl.distributions.domains import Component, Range, first_failure
-from ppl.distributions.leaves import Rewriter, distribution_of, known_value
+from ppl.distributions.leaves import Rewriter, distribution_of, is_known
 from ppl.distributions.shapes import fits, now
 from ppl_core import ops
-from ppl_core.graph.evaluate import evaluate
-from ppl_core.graph.node import FLOAT, Node, ShapeError, constant
+from ppl_core.graph.evaluate import ask
+from ppl_core.graph.node import FLOAT, Node, ShapeError
 from ppl_core.graph.variables import VARIABLE
 from ppl_core.graph.walk import toposort, variables_of
 from ppl_core.ops.markers import MINIBATCH
@@ -74,14 +75,14 @@ class DataChecker:
             self._seen.add(item)
             known = self._specialise(node) if not node.loops else node
             if known.is_data and not node.op.copies:
-                self._require(node, evaluate([known])[0], subject, must_be_finite)
+                ask(functools.partial(self._require, node, subject, must_be_finite), known)
             elif node.op is not VARIABLE and not (node.op.masks or node.op is ops.mul0):
                 is_sum = node.op.linear and isinstance(node.op, ops.Elementwise | Reduction)
                 strict = node.op.bilinear or (must_be_finite and (is_sum or node.op.copies))
                 stack.extend((x, strict) for x in node.inputs)
 
     @staticmethod
-    def _require(node: Node, array: np.ndarray, subject: str, must_be_finite: bool) -> None:
+    def _require(node: Node, subject: str, must_be_finite: bool, array: np.ndarray) -> None:
         usable = np.isfinite(array) if must_be_finite else ~np.isnan(array)
         if not usable.all():
             names = [repr(x.name) for x in variables_of([node]) if x.dtype == FLOAT]
@@ -107,25 +108,28 @@ def check_observed_shape(entry: Observed) -> None:
 def check_observations(entry: Observed) -> None:
     """Raise unless the observations have the variable's shape and lie in its support."""
     check_observed_shape(entry)
-    array = known_value(entry.observations)
-    if array is None:
+    values, distribution = entry.observations, entry.distribution
+    if not is_known(values):
         return
-    distribution = entry.distribution
-    present = ~np.isnan(array)
 
-    def require(holds: np.ndarray, what: str, ndim: int = 0) -> None:
-        holds = holds | ~present.all(tuple(range(array.ndim - ndim, array.ndim)))
-        if not holds.all():
-            found = first_failure(holds, array, ndim)
-            raise ValueError(f"an observation must be {what}, not {found}")
+    def require(condition: Node, what: str) -> None:
+        if is_known(condition):  # one bound may be known while the other is a parameter
+            ask(functools.partial(_require_of_seen, what), condition, values)
 
     support = distribution.support_of_observations()
-    if not support.allows_infinity:
-        require(~np.isinf(array), "finite")
-    if distribution.is_discrete and array.dtype == FLOAT:
-        require((array == np.floor(array)) & (np.abs(array) < 2.0**63), "a whole number")
-    parts = support.sides() if isinstance(support, Range) else [support]
-    for part in parts:  # one bound may be known while the other is a parameter
-        inside = known_value(part.contains(constant(array)))
-        if inside is not None:
-            require(inside, support.description, array.ndim - inside.ndim)
+    if not support.allows_infinity and values.dtype == FLOAT:
+        require(abs(values) < np.inf, "finite")
+    if distribution.is_discrete and values.dtype == FLOAT:
+        require(ops.equal(values, ops.floor(values)) & (abs(values) < 2.0**63), "a whole number")
+    for part in support.sides() if isinstance(support, Range) else [support]:
+        require(part.contains(values), support.description)
+
+
+def _require_of_seen(what: str, holds: np.ndarray, array: np.ndarray) -> None:
+    if holds.all():
+        return
+    ndim = array.ndim - holds.ndim
+    holds = holds | np.isnan(array).any(tuple(range(array.ndim - ndim, array.ndim)))
+    if not holds.all():
+        found = first_failure(holds, array, ndim)
+        raise ValueError(f"an observation must be {what}, not {found}")

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import functools
+
 import numpy as np
 
 from ppl_core import ops
-from ppl_core.graph.evaluate import evaluate
-from ppl_core.graph.guards import guarded
+from ppl_core.graph.evaluate import ask
 from ppl_core.graph.node import CONSTANT, Node, Slot
 from ppl_core.graph.variables import VARIABLE
 
@@ -18,15 +19,14 @@ class Checked(Slot):
         raise NotImplementedError
 
 
-def _check_codes(written: Node, index: Node, length: Node) -> None:
+def _check_codes(written: Node, _: np.ndarray, codes: np.ndarray, count: np.ndarray) -> None:
     """pandas codes a missing or unknown label as -1, which as an index is the last group.
 
     A constant is suspect only if it also has that group's own code, and does not just count up:
     `x[[0, -1]]` and `x[arange(-1, n)]` are not.
     """
-    if not index.ndim or written.op not in (CONSTANT, VARIABLE):
+    if not codes.ndim or written.op not in (CONSTANT, VARIABLE):
         return
-    codes, count = evaluate([index, length])
     if not codes.size or codes.min() != -1:
         return
     counts_up = np.array_equal(codes, np.arange(-1, codes.size - 1))
@@ -40,14 +40,10 @@ def _check_codes(written: Node, index: Node, length: Node) -> None:
         )
 
 
-def _check_index(written: Node, known: Node) -> None:
-    evaluate([known])  # an index out of range raises here, where its variable is known
-    _check_codes(written.inputs[0], *known.inputs)
-
-
 def inspect(written: Node, known: Node) -> None:
     """Check a node as the user wrote it, which the current data makes `known`."""
     if written.op is ops.wrap_index and known.op is ops.wrap_index:
-        guarded(lambda: _check_index(written, known), (inspect, written, known))
+        # An index out of range raises here, where its variable is known.
+        ask(functools.partial(_check_codes, written.inputs[0]), known, *known.inputs)
     elif isinstance(written.attr, Checked):
-        guarded(lambda: written.attr.check(evaluate([known])[0]), (inspect, written, known))
+        ask(written.attr.check, known)

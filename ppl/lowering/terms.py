@@ -21,7 +21,6 @@ from ppl.errors import about
 from ppl_core import ops
 from ppl_core.compile import Program, compile_density, compile_graph
 from ppl_core.graph.extents import specialise
-from ppl_core.graph.guards import guarded
 from ppl_core.graph.node import FLOAT, Node, ShapeError
 from ppl_core.graph.variables import variable
 from ppl_core.graph.walk import substitute, variables_of
@@ -117,7 +116,7 @@ class Lowered:
         """From each free variable to its leaf in `values`."""
         self.jacobians: dict[str, Node] = {}
         self.terms: dict[str, Node] = {}
-        guarded(functools.partial(check_entries, list(self.entries.values())))
+        check_entries(self.entries.values())
         self.rewrite = conditioned(self.entries.values(), self._add_value)
         for kind in (Free, Observed, Factor):
             for entry in self.entries.values():

@@ -1,4 +1,4 @@
-"""The outcomes of many fits, side by side."""
+"""What `sample_many` returns."""
 
 from __future__ import annotations
 
@@ -21,8 +21,6 @@ _DIAGNOSTICS = (
     *("divergences", "reached_max_treedepth", "tuning_steps"),
 )
 _COUNTS = ("divergences", "tuning_steps")
-_MOST_LABELS_PER_PLACE = 20
-"""Labels that the data sets share less than this, such as those of rows, give way to positions."""
 
 
 class Fits:
@@ -102,75 +100,6 @@ def _without_padding(group: Any) -> Any:
     return group
 
 
-def _union(labels: Sequence[np.ndarray]) -> tuple[np.ndarray, list[Any]] | None:
-    """Return all the labels of a dimension, and where each data set's are, if they line up."""
-    first = labels[0]
-    if all(x is first or (x.shape == first.shape and (x == first).all()) for x in labels):
-        return first, [slice(None)] * len(labels)
-    if len({x.dtype.kind for x in labels}) > 1 or any(len(np.unique(x)) < len(x) for x in labels):
-        return None
-    union = np.unique(np.concatenate(labels))
-    if len(union) > _MOST_LABELS_PER_PLACE * max(map(len, labels)):
-        return None
-    return union, [np.searchsorted(union, x) for x in labels]
-
-
-class _Stacker:
-    """Joins arrays along a new first axis. What a data set lacks is NaN."""
-
-    def __init__(self, outcomes: Sequence[Outcome]) -> None:
-        self._outcomes = outcomes
-        self._fitted = {row: x for row, x in enumerate(outcomes) if x.error is None}
-        self._dims = {k: x for o in self._fitted.values() for k, x in o.dims.items()}
-        self._coords: dict[str, np.ndarray] = {}
-        self._places: dict[str, dict[int, Any]] = {}
-        labels = [x.groups["labels"] for x in self._fitted.values()]
-        for dim in set(labels[0]).intersection(*labels) if labels else ():
-            if found := _union([x[dim] for x in labels]):
-                self._coords[dim] = found[0]
-                self._places[dim] = dict(zip(self._fitted, found[1], strict=True))
-
-    def dataset(self, group: str, leading: Mapping[str, Any]) -> Any:
-        """Take a group out of the outcomes, so that its memory is not needed twice."""
-        parts: dict[str, dict[int, np.ndarray]] = {}
-        for row, outcome in self._fitted.items():
-            for name, array in outcome.groups.pop(group).items():
-                parts.setdefault(name, {})[row] = array
-        ndim = len(leading) - 1
-        shapes = {k: np.max([x.shape for x in p.values()], 0).tolist() for k, p in parts.items()}
-        lengths: dict[str | None, int] = {dim: len(x) for dim, x in self._coords.items()}
-        for name, shape in shapes.items():
-            for dim, length in zip(self._dims.get(name, ()), shape[ndim:], strict=False):
-                lengths[dim] = max(lengths.get(dim, 0), length)
-        arrays = {}
-        for name, shape in shapes.items():
-            dims = [*[None] * ndim, *self._dims.get(name, ()), *[None] * len(shape)]
-            shape = [lengths[dim] if dim else n for dim, n in zip(dims, shape, strict=False)]
-            arrays[name] = self._joined(parts.pop(name), tuple(shape), dims)
-        return Labeller(self._dims, self._coords).dataset(arrays, leading)
-
-    def _joined(
-        self, parts: dict[int, np.ndarray], shape: tuple[int, ...], dims: Sequence[str | None]
-    ) -> np.ndarray:
-        count, dtype = len(self._outcomes), next(iter(parts.values())).dtype
-        is_full = len(parts) == count and all(x.shape == shape for x in parts.values())
-        joined = np.empty((count, *shape), dtype if is_full or dtype.kind == "b" else float)
-        placed = {k: self._places[dim] for k, dim in enumerate(dims) if dim in self._places}
-        for row in range(count):
-            part = parts.pop(row, None)
-            if part is None or part.shape != shape:
-                joined[row] = False if dtype.kind == "b" else np.nan
-            if part is None:
-                continue
-            index: Any = [
-                placed[k][row] if k in placed else slice(n) for k, n in enumerate(part.shape)
-            ]
-            if not all(isinstance(x, slice) for x in index):
-                index = np.ix_(*[np.arange(n)[x] for n, x in zip(shape, index, strict=True)])
-            joined[row][tuple(index)] = part
-        return joined
-
-
 def diagnostics_of(outcomes: Sequence[Outcome], chains: int, seed: int) -> Any:
     import pandas
 
@@ -187,16 +116,3 @@ def diagnostics_of(outcomes: Sequence[Outcome], chains: int, seed: int) -> Any:
     status = np.where([bool(x) for x in errors], "failed", np.where(is_doubtful, "doubtful", "ok"))
     table.insert(0, "status", status)
     return table.assign(seed=np.array(seeds, np.int64), error=errors)
-
-
-def gather(outcomes: Sequence[Outcome], seed: int, chain_ids: Sequence[int], draws: int) -> Fits:
-    """Put the outcomes together. They are emptied."""
-    keys, stacker = [x.key for x in outcomes], _Stacker(outcomes)
-    labels = {DIM: labels_of(keys)}
-    summaries = stacker.dataset("summary", labels | {"figure": np.array(FIGURES)})
-    leading = labels | {"chain": np.array(chain_ids), "draw": np.arange(draws)}
-    attrs = container.attributes("chain", "draw") | {"random_seed": str(seed)}
-    names = next((list(x.groups) for x in outcomes if x.error is None), [])
-    groups = {k: stacker.dataset(k, leading).assign_attrs(attrs) for k in names if k != "labels"}
-    groups = {name: x.transpose("chain", "draw", ...) for name, x in groups.items()}
-    return Fits(keys, diagnostics_of(outcomes, len(chain_ids), seed), summaries, groups)

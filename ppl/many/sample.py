@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import os
-import sys
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import samplers
@@ -14,14 +14,14 @@ from ppl.context import model_to_read
 from ppl.errors import ConvergenceWarning, user_stacklevel
 from ppl.many.datasets import Dataset, read_datasets
 from ppl.many.fitter import Order
-from ppl.many.keys import DIM, Key
+from ppl.many.gathering import Gathering
+from ppl.many.keys import DIM
 from ppl.many.outcomes import Outcome
-from ppl.many.results import Fits, gather
+from ppl.many.results import Fits
 from ppl.many.scheduling import Schedule
 from ppl.many.storing import Store
 from ppl.model.core import Model
 from ppl.planning.plan import wanted_names
-from ppl.results.memory import check_memory
 from ppl.sampling.request import read_request
 from samplers import diagnostics, executors
 from samplers.errors import WorkerError
@@ -86,32 +86,29 @@ def sample_many(
     order = order_of("sample_many", model, bool(summaries_only), given | kwargs)
     cores = samplers.check_resources(cores, executor, device)
     read = list(read_datasets(model, datasets, columns))
-    outcomes = {x.key: x for x in read if isinstance(x, Outcome)}
+    gathering, store = Gathering([x.key for x in read]), None
     usable = [x for x in read if isinstance(x, Dataset)]
-    store = None
     if checkpoint is not None and usable:
         store = Store(checkpoint, order, usable, seeded=random_seed is not None)
-        order, outcomes = store.order, outcomes | store.outcomes()
-    schedule = Schedule(order, [x for x in usable if x.key not in outcomes], executor, cores)
-
-    def result() -> Fits:
-        ended, settings = (
-            [outcomes[x.key] for x in read if x.key in outcomes],
-            order.request.settings,
-        )
-        return gather(ended, settings.seed, settings.chain_ids, settings.draws)
-
-    try:
-        _collect(schedule, outcomes, len(read), store, bool(progressbar) and not quiet)
-    except WorkerError as error:
-        error.result = result()
-        raise
-    errors = [outcomes[x.key].error if x.key in outcomes else None for x in read]
-    if all(errors):
-        assert errors[0]
-        errors[0].add_note(f"Every data set failed. This is the error of {read[0].key!r}.")
-        raise errors[0]
-    fits = result()
+        order = store.order
+    for outcome in itertools.chain(read, store.outcomes() if store else ()):
+        if isinstance(outcome, Outcome):
+            gathering.add(outcome)
+    waiting = [x for x in usable if x.key not in gathering.outcomes]
+    settings = order.request.settings
+    layout = settings.seed, settings.chain_ids, settings.draws
+    with counting("Fitting", len(read), "data sets", bool(progressbar) and not quiet) as advance:
+        advance(len(gathering.outcomes))
+        try:
+            _collect(Schedule(order, waiting, executor, cores), gathering, store, advance)
+        except WorkerError as error:
+            error.result = gathering.fits(*layout)
+            raise
+    errors = {key: x.error for key, x in gathering.outcomes.items() if x.error is not None}
+    if len(errors) == len(read):
+        errors[read[0].key].add_note(f"Every data set failed. This is the error of {read[0].key}.")
+        raise errors[read[0].key]
+    fits = gathering.fits(*layout)
     _warn(fits.diagnostics, len(read))
     return fits
 
@@ -131,34 +128,22 @@ def order_of(function: str, model: Model, summaries_only: bool, given: Mapping[s
 
 
 def _collect(
-    schedule: Schedule, outcomes: dict[Key, Outcome], total: int, store: Store | None, show: bool
+    schedule: Schedule, gathering: Gathering, store: Store | None, advance: Callable[[int], object]
 ) -> None:
-    """Add to `outcomes` until all are there, or Ctrl-C is pressed."""
-    stop, is_measured = executors.StopRequests(hear_sigterm=store is not None), False
-    with counting("Fitting", total, "data sets", show) as advance, stop:
-        advance(len(outcomes))
+    """Gather outcomes until all are there, or Ctrl-C is pressed."""
+    with executors.StopRequests(hear_sigterm=store is not None) as stop:
         try:
             for ended in schedule.outcomes(stop.requested):
-                outcomes.update({outcome.key: outcome for outcome in ended})
-                advance(len(ended))
                 if store:
                     store.add(ended)
-                if not is_measured and (fitted := [x for x in ended if x.error is None]):
-                    _check_size(fitted[0], total - len(outcomes))
-                    is_measured = True
+                for outcome in ended:
+                    gathering.add(outcome)
+                advance(len(ended))
         finally:
             if store:
                 store.flush()
-    if stop.terminated and store:
-        print(f"SIGTERM: saved to {store.folder}; the same call resumes", file=sys.stderr)
-        stop.exit_if_terminated()
-
-
-def _check_size(example: Outcome, count: int) -> None:
-    groups = example.groups.items()
-    shapes = {f"{k} of {name}": x.shape for k, named in groups for name, x in named.items()}
-    remedy = "Use `summaries_only=True`, or keep only the variables you need with `var_names=`."
-    check_memory(shapes, count, remedy, "fits")
+    if store:
+        stop.exit_if_terminated(store.folder)
 
 
 def _warn(table: Any, total: int) -> None:

@@ -22,9 +22,10 @@ from ppl import checkpoints
 from ppl.errors import user_stacklevel
 from ppl.many.datasets import Dataset
 from ppl.many.fitter import Order
+from ppl.many.gathering import Gathering
 from ppl.many.keys import Key, index_of
 from ppl.many.outcomes import Outcome
-from ppl.many.results import Fits, gather
+from ppl.many.results import Fits
 from ppl.many.variants import Variant
 from ppl.sampling.extras import POINTWISE
 from samplers.checkpoint import Checkpoint, files
@@ -56,7 +57,7 @@ def _packed(trees: Sequence[Tree]) -> tuple[list[Any], dict[str, np.ndarray]]:
 
 def _unpacked(places: Any, pools: Mapping[str, np.ndarray]) -> dict[str, dict[str, np.ndarray]]:
     def array(pool: str, start: int, *shape: int) -> np.ndarray:
-        return pools[pool][start : start + math.prod(shape)].reshape(shape)
+        return pools[pool][start : start + math.prod(shape)].reshape(shape).copy()
 
     return {g: {name: array(*x) for name, x in named.items()} for g, named in places.items()}
 
@@ -163,9 +164,9 @@ class Store:
 
         return checkpoints.attach(self._folder, job, plan, plan.layout, seeded, points)[1]
 
-    def outcomes(self) -> dict[Key, Outcome]:
+    def outcomes(self) -> Iterator[Outcome]:
         """Read those of this call's data sets."""
-        found, which = {}, 0 if self._is_exact else 1
+        which = 0 if self._is_exact else 1
         for entry, outcome in _stored(self._folder):
             if (dataset := self._datasets.get(outcome.key)) is None:
                 continue
@@ -174,8 +175,7 @@ class Store:
                     f"the checkpoint in {self.folder} has a fit of {outcome.key!r} to other data. "
                     "Nothing was overwritten. Give the new data another key, or another folder."
                 )
-            found[outcome.key] = outcome
-        return found
+            yield outcome
 
     def add(self, outcomes: Sequence[Outcome]) -> None:
         """Save from time to time. Failures are not saved, so the next call tries them again."""
@@ -210,5 +210,8 @@ def load_fits(folder: str | os.PathLike[str]) -> Fits:
     path = files.as_folder(folder) / _FOLDER
     seed, asked = Checkpoint.open(path).seed, files.await_file(path / _EXAMPLE).header["asked"]
     outcomes = list({outcome.key: outcome for _, outcome in _stored(path)}.values())
-    order = index_of([outcome.key for outcome in outcomes]).argsort()
-    return gather([outcomes[k] for k in order], seed, asked["chains"], asked["draws"])
+    keys = [outcome.key for outcome in outcomes]
+    gathering = Gathering([keys[k] for k in index_of(keys).argsort()])
+    while outcomes:
+        gathering.add(outcomes.pop())
+    return gathering.fits(seed, asked["chains"], asked["draws"])

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from ppl_core.graph.guards import are_recorded, guarded
 from ppl_core.graph.node import Node
 from ppl_core.graph.walk import toposort
 
+T = TypeVar("T")
 Values = dict[Node, Any]
 
 
@@ -63,3 +64,12 @@ def evaluate(outputs: Sequence[Node], given: Mapping[Node, Any] | None = None) -
     """Compute `outputs` from the `given` nodes' arrays and the current data."""
     given = given or {}
     return Evaluator(outputs, list(given))(*given.values())
+
+
+def ask(question: Callable[..., T], *nodes: Node) -> T:
+    """Return what a function makes of some nodes' values, on which alone it may depend.
+
+    Unlike the values themselves, the answer may be the same for other data: see `guards`.
+    """
+    values = Evaluator(nodes)
+    return guarded(lambda: question(*values()), (question, *nodes))

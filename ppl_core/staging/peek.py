@@ -7,8 +7,8 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from ppl_core.graph.evaluate import Evaluator, evaluate
-from ppl_core.graph.guards import are_recorded, guarded
+from ppl_core.graph.evaluate import ask, evaluate
+from ppl_core.graph.guards import are_recorded
 from ppl_core.graph.node import CONSTANT, Node, Op
 from ppl_core.graph.walk import toposort
 
@@ -42,10 +42,7 @@ class Peek:
 
     def ask(self, question: Callable[..., T], *nodes: Node) -> T:
         """Return what a function makes of their values, on which alone it may depend."""
-        if not are_recorded():
-            return question(*map(self, nodes))
-        values = Evaluator(nodes)
-        return guarded(lambda: question(*values()), (question, *nodes))
+        return ask(question, *nodes) if are_recorded() else question(*map(self, nodes))
 
     def all(self, node: Node) -> bool:
         return self.ask(_all, node)

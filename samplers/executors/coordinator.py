@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import math
-import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -94,9 +93,8 @@ def run_in_slices(
                 failure = error
             finally:
                 keeper.flush()
-    if stop.terminated and checkpoint is not None:
-        print(f"SIGTERM: saved to {checkpoint.folder}; the same call resumes", file=sys.stderr)
-        stop.exit_if_terminated()
+    if checkpoint is not None:
+        stop.exit_if_terminated(checkpoint.folder)
     if not stop.interrupted and failure is None:
         keeper.report_lost_chains()
     # Reading a thousand chains back takes longer than a GPU needs to draw them.

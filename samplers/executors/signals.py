@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import signal
+import sys
 import threading
 from types import FrameType
 from typing import Any, Self
@@ -35,9 +36,10 @@ class StopRequests:
     def requested(self) -> bool:
         return self.interrupted or self.terminated
 
-    def exit_if_terminated(self) -> None:
+    def exit_if_terminated(self, folder: os.PathLike[str]) -> None:
         """Give the program's own handler its turn, then end with the status that shells expect."""
         if self.terminated:
+            print(f"SIGTERM: saved to {folder}; the same call resumes", file=sys.stderr)
             if callable(handler := self._previous[signal.SIGTERM]):
                 handler(signal.SIGTERM, None)
             raise SystemExit(128 + signal.SIGTERM)
