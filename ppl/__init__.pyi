@@ -7,7 +7,7 @@ from .approximations.fit import fit as fit
 from .approximations.optimum import find_MAP as find_MAP
 from .bridge import from_pymc as from_pymc, patch_pymc as patch_pymc
 from .calibration.calibrate import calibrate as calibrate
-from .checkpoints import load as load
+from .storage import load as load, save as save
 from .compat.backend import (
     config as config, dprint as dprint, function as function, map as map, shared as shared,
 )

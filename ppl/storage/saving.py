@@ -10,6 +10,7 @@ from typing import Any
 
 from ppl import checkpoints
 from ppl.context import model_to_read
+from ppl.many.storing import holds_fits, load_fits
 from ppl.sampling.on_demand import complete_on_demand
 from ppl.sampling.origins import note_origin, origin_of, present_state
 from ppl.storage import file, results
@@ -52,7 +53,7 @@ def load(checkpoint: str | os.PathLike[str], *, chain_ids: Sequence[int] | None 
     """Read a file of `ppl.save`, a checkpoint's folder or a NetCDF result.
 
     A saved file gives `(model, fit)`, where `fit` is None if none was saved. The others give an
-    ArviZ result alone.
+    ArviZ result alone, or the fits so far for a checkpoint of `sample_many`.
 
     The run of a checkpoint may still be going. If its chains differ in length, the result holds the
     chains, cut to a common length, that keep the most draws; `chain_ids` picks chains yourself. A
@@ -60,6 +61,8 @@ def load(checkpoint: str | os.PathLike[str], *, chain_ids: Sequence[int] | None 
     """
     path = Path(checkpoint).expanduser()
     if not path.is_file():
+        if chain_ids is None and holds_fits(path):
+            return load_fits(path)
         return checkpoints.load(checkpoint, chain_ids=chain_ids)
     if chain_ids is not None:
         raise TypeError(

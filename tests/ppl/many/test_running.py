@@ -11,7 +11,6 @@ import pytest
 
 import ppl
 from ppl.many import fitter
-from ppl.many.storing import load_fits
 from samplers import stacks
 from tests.support.clusters import dask_client
 from tests.support.many import SHORT, dataset, draws_of, exact, regression
@@ -83,11 +82,11 @@ def test_ctrl_c_keeps_what_is_finished_and_the_same_call_resumes(
         patch.setattr(stacks, "run", interrupting)
         some = ppl.sample_many(DATASETS, **options)
     assert 0 < len(some) <= 3
-    assert_same(load_fits(tmp_path), some)
+    assert_same(ppl.load(tmp_path), some)
     fitted.clear()
     assert_same(ppl.sample_many(DATASETS, **options | {"random_seed": None}), expected)
     assert sorted([*fitted, *some]) == list(range(12))
-    assert_same(load_fits(tmp_path), expected)
+    assert_same(ppl.load(tmp_path), expected)
 
 
 def test_tasks_share_a_checkpoint_and_other_runs_are_refused(expected, fitted, tmp_path):
@@ -113,7 +112,7 @@ def test_tasks_share_a_checkpoint_and_other_runs_are_refused(expected, fitted, t
 
 @pytest.mark.filterwarnings("ignore::ppl.ConvergenceWarning")
 def test_a_stored_checkpoint_opens_and_goes_on(fitted, tmp_path):
-    stored = load_fits(STORED)
+    stored = ppl.load(STORED)
     assert list(stored) == ["a", "b"]
     np.testing.assert_allclose(stored.summary["mean"], MEANS, rtol=1e-12)
     np.testing.assert_allclose(draws_of(stored, "b").mean((0, 1)), MEANS[2:], rtol=1e-12)
