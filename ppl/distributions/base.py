@@ -44,6 +44,8 @@ class Distribution:
     """The arguments whose own axes are those of an event, however many that has."""
     marginalizes_missing = False
     """Whether `logp` takes a NaN for a value that was not seen, so that none is imputed."""
+    draws_step_by_step = False
+    """Whether `random` has a fixed cost for each time, which more draws at once can share."""
 
     logp: Callable[..., Node]
     """`(value, **parameters)` to the log density of each event."""
@@ -73,8 +75,10 @@ class Distribution:
     def __init_subclass__(cls, **kwargs: Any) -> None:
         """Let a family that writes one of `draw` and `random` inherit neither."""
         super().__init_subclass__(**kwargs)
-        if len(unwritten := {"draw", "random"} - vars(cls).keys()) == 1:
-            setattr(cls, unwritten.pop(), None)
+        ways = {"draw", "random"}
+        nearest = next((vars(x) for x in cls.__mro__ if ways & vars(x).keys()), ways)
+        for name in ways.difference(nearest):
+            setattr(cls, name, None)
 
     def __new__(cls, name: str | None = None, *args: Any, **kwargs: Any) -> Any:
         if not isinstance(name, str):

@@ -113,11 +113,6 @@ class ForwardSampler:
     def drawn(self) -> list[Slot]:
         return [step.slot for step in self._steps]
 
-    @property
-    def is_one_graph(self) -> bool:
-        """Whether no part is drawn by NumPy code, which needs memory for a whole chunk."""
-        return not self._stages and self._constrained is None
-
     def chunk_length(self, elements: int) -> int:
         """Return how many draws to make at once, for no array to exceed about `elements`."""
         steps = [*self._steps, *[step for *_, step in self._stages]]
@@ -126,7 +121,8 @@ class ForwardSampler:
         if self._constrained is not None:
             evaluators = evaluators + [step.evaluator for step in self._constrained.steps]
         widest = max(1, *[x.widest for x in evaluators], *map(math.prod, shapes))
-        if any(x.has_loop for x in evaluators):
+        has_steps = any(step.distribution.draws_step_by_step for step in steps)
+        if has_steps or any(x.has_loop for x in evaluators):
             elements *= _LOOP_ALLOWANCE
         return max(1, elements // widest)
 

@@ -47,6 +47,11 @@ def _refuse_count(x: np.ndarray) -> None:
     raise ValueError(f"a count of about {x.max():.3g} does not fit in a 64-bit integer")
 
 
+@functools.lru_cache(64)
+def _places(size: Size) -> Node:
+    return ops.reshape(ops.arange(math.prod(size)), size) * random.GOLDEN
+
+
 class Noise:
     """One variable's random numbers. Each call gives new ones, of the shape `size`."""
 
@@ -62,8 +67,8 @@ class Noise:
         return int.from_bytes(digest.digest(), "little", signed=True)
 
     def _keys(self, size: Size) -> Node:
-        elements = ops.reshape(ops.arange(math.prod(size)), size)
-        return (KEY + np.int64(self.offset())) + elements * np.int64(random.GOLDEN)
+        first = ops.add(KEY, self.offset())
+        return ops.add(first, _places(tuple(size))) if size else first
 
     def require(self, holds: Node, complaint: str | Callable[..., Any], *subjects: Node) -> None:
         self.checks.append(Check(holds, complaint, subjects))
@@ -91,6 +96,9 @@ class Noise:
     def uniform(self, size: Size) -> Node:
         return random.uniform(self._keys(size))
 
+    def normal(self, size: Size) -> Node:
+        return random.normal(self._keys(size))
+
     def exponential(self, size: Size) -> Node:
         return -ops.log(self.uniform(size))
 
@@ -101,10 +109,6 @@ class Noise:
     def _projected(self, square: Node, size: Size) -> Node:
         """Return one coordinate of a point in the plane, given its squared distance from 0."""
         return ops.sqrt(square) * random.sine(self._keys(size))
-
-    def normal(self, size: Size) -> Node:
-        """By Box and Muller's method."""
-        return self._projected(-2 * ops.log(self.uniform(size)), size)
 
     def student(self, nu: Operand, size: Size) -> Node:
         """By Bailey's method. A root of its own keeps the square of a heavy tail in range."""
@@ -150,6 +154,7 @@ class Noise:
     def binomial(self, n: Node, p: Node, q: Node, size: Size) -> Node:
         """`q` is 1 - p, with its own digits."""
         n, chance = ops.cast(n, INT), ops.minimum(ops.minimum(p, q), 0.5)
+        self.require(chance >= 0, "some draws of its probabilities are not numbers")
         rarer = ops.cast(random.binomial(self._keys(size), n, chance), INT)
         return ops.where(p < q, rarer, n - rarer)
 

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import math
+import operator
 import threading
 from collections.abc import Callable, Sequence
 
@@ -11,21 +14,22 @@ import numpy as np
 from ppl_core import ops, rewrite
 from ppl_core.compile import compile_graph
 from ppl_core.graph.evaluate import Evaluator, evaluate
-from ppl_core.graph.node import Node, Slot
+from ppl_core.graph.node import CONSTANT, Node, Shape, Slot
 from ppl_core.graph.variables import variable
 from ppl_core.graph.walk import is_data, toposort, variables_of
 from ppl_core.kernel import LoadedKernel, address_of, aligned_zeros
+from ppl_core.native import NoCompilerError
 from ppl_core.ops.callback import Callback
 from ppl_core.ops.loop import LOOP, parts_of
 from ppl_core.ops.random import Sampler
-from ppl_core.ops.reduction import Reduction
+from ppl_core.ops.reduction import MATMUL, Reduction
 from ppl_core.ops.trimmed import refuse_varying
 from ppl_core.transforms.vectorize import vectorize
 
 Stacks = dict[Slot, np.ndarray]
 """Draws of random variables, along a new first axis."""
-Targets = Sequence[np.ndarray | None]
-"""For each output, the C-ordered array to write it into, if there is one."""
+Targets = Sequence[np.ndarray]
+"""C-ordered arrays to write the first outputs into."""
 
 # Rough times in nanoseconds, from which counts alone decide whether to compile.
 _PER_CALL = 2000
@@ -35,9 +39,10 @@ _PER_REJECTION_SAMPLE = 60
 TO_COMPILE = 2.5e7
 _TO_COMPILE_A_NODE = 2e5
 
-_BLOCK_ELEMENTS = 2**15
+_SLICE_ELEMENTS, _BLOCK_ELEMENTS = 2**14, 2**15
 _LEAST_BLOCK = 32
 """Draws that share one reading of the data, and that fill the lanes in each step of a loop."""
+_KERNELS_KEPT, _MOST_DATA_KEPT = 4, 2**19
 
 
 def _numpy_time(x: Node) -> float:
@@ -48,6 +53,8 @@ def _numpy_time(x: Node) -> float:
         return x.static_size * _PER_REJECTION_SAMPLE
     if isinstance(x.op, Reduction):
         return 3 * _PER_ELEMENT * x.inputs[0].static_size
+    if x.op is MATMUL:
+        return x.static_size * (_PER_ELEMENT + _PER_ADDITION * x.inputs[0].static_shape[-1])
     return 0 if x.op.is_variable or x.op.copies else 2 * _PER_ELEMENT * x.static_size
 
 
@@ -97,6 +104,19 @@ class _Blocks(threading.local):
                     result[start : start + taken] = own[:taken]
 
 
+@functools.lru_cache(256)
+def _input(number: int, shape: Shape, dtype: str) -> Node:
+    """Equal graphs of other variables become one graph on these, and so share a kernel."""
+    return variable(None, shape, dtype)
+
+
+def _loaded(inputs: tuple[Node, ...], outputs: tuple[Node, ...]) -> LoadedKernel:
+    return compile_graph(inputs, outputs).bind().load()
+
+
+_kept = functools.lru_cache(_KERNELS_KEPT)(_loaded)
+
+
 class StackEvaluator:
     """Evaluates specialised expressions for stacks of their random variables' values."""
 
@@ -126,45 +146,64 @@ class StackEvaluator:
     def has_loop(self) -> bool:
         return any(x.loops for x in self._nodes)
 
-    def _stacked(self, count: int) -> tuple[list[Node], list[Node]]:
-        inputs = {x: variable(x.name, (count, *x.shape), x.dtype) for x in self.leaves}
-        return list(inputs.values()), vectorize(self._outputs, inputs, count)
+    def _stacked(self, count: int) -> tuple[tuple[Node, ...], tuple[Node, ...]]:
+        inputs = {x: _input(k, (count, *x.shape), x.dtype) for k, x in enumerate(self.leaves)}
+        return tuple(inputs.values()), tuple(vectorize(self._outputs, inputs, count))
+
+    @functools.cached_property
+    def _times(self) -> tuple[float, float]:
+        """What NumPy takes for each draw, and for each call of any number of draws."""
+        steps = {x.attr: x.static_size for x in self._nodes if x.op is LOOP}
+        repeats = [max([steps[loop] for loop in x.loops], default=1) for x in self._nodes]
+        times = map(operator.mul, repeats, map(_numpy_time, self._nodes))
+        return max(sum(times), 1), _PER_CALL * sum(repeats)
+
+    @functools.cached_property
+    def _runs_kernels(self) -> bool:
+        return any(map(_has_its_own_kernel, self._nodes))
 
     def repays_compiling(self, count: int, chunks: int) -> bool:
         """Say whether NumPy would take longer over `count` draws in so many chunks."""
-        steps = {x.attr: x.static_size for x in self._nodes if x.op is LOOP}
-        time = sum(
-            (count * _numpy_time(x) + chunks * _PER_CALL)
-            * max([steps.get(loop, 1) for loop in x.loops], default=1)
-            for x in self._nodes
-        )
-        is_long = time > TO_COMPILE + _TO_COMPILE_A_NODE * len(self._nodes)
-        return is_long and not any(map(_has_its_own_kernel, self._nodes))
+        time = count * self._times[0] + chunks * self._times[1]
+        return time > TO_COMPILE + _TO_COMPILE_A_NODE * len(self._nodes) and not self._runs_kernels
 
-    def block_length(self) -> int:
-        """Return how many draws a kernel should make at once, as a power of 2."""
-        return 1 << max(_BLOCK_ELEMENTS // self.widest, _LEAST_BLOCK).bit_length() - 1
+    def compile(self, most: int) -> int:
+        """From now on, run a kernel. Return the draws that it makes at once, a power of 2."""
+        length = min(max(most, 1), max(_BLOCK_ELEMENTS // self.widest, _LEAST_BLOCK))
+        length = 1 << length.bit_length() - 1
+        inputs, outputs = self._stacked(length)
+        data = [x for x in toposort(outputs) if x.op is CONSTANT or x in self._data]
+        is_small = sum(x.static_size for x in data) <= _MOST_DATA_KEPT
+        with contextlib.suppress(NoCompilerError):  # NumPy gives the same draws.
+            self._blocks = _Blocks((_kept if is_small else _loaded)(inputs, outputs), length)
+        return length
 
-    def compile(self, length: int) -> None:
-        """From now on, run a kernel that makes `length` draws at once."""
-        self._blocks = _Blocks(compile_graph(*self._stacked(length)).bind().load(), length)
-
-    def __call__(self, stacks: Stacks, count: int, targets: Targets = ()) -> list[np.ndarray]:
-        arrays = [stacks[x.attr] for x in self.leaves]
-        targets = [*targets, *[None] * (len(self._outputs) - len(targets))]
-        if self._blocks is not None:
-            results = [
-                np.empty((count, *x.static_shape), x.dtype) if target is None else target
-                for x, target in zip(self._outputs, targets, strict=True)
-            ]
-            self._blocks(arrays, count, results)
-            return results
+    def _in_numpy(self, arrays: Sequence[np.ndarray], count: int) -> Sequence[np.ndarray]:
         if count not in self._by_count:
             inputs, outputs = self._stacked(count)
             evaluator = Evaluator(outputs, [*self._data, *inputs])
             self._by_count[count] = functools.partial(evaluator, *self._data.values())
-        results = list(self._by_count[count](*arrays))
-        for result, target in zip(results, targets, strict=True):
-            if target is not None:
-                target[...] = result
+        return self._by_count[count](*arrays)
+
+    def _slice_length(self, count: int) -> int:
+        """Larger arrays come fresh from the system, which costs more than NumPy's work on them."""
+        if count * self.widest <= 2 * _SLICE_ELEMENTS or self._runs_kernels:
+            return count
+        for_each_draw, for_each_call = self._times
+        return max(_SLICE_ELEMENTS // self.widest, math.ceil(4 * for_each_call / for_each_draw))
+
+    def __call__(self, stacks: Stacks, count: int, targets: Targets = ()) -> list[np.ndarray]:
+        arrays, length = [stacks[x.attr] for x in self.leaves], self._slice_length(count)
+        if self._blocks is None and length >= count and not targets:
+            return list(self._in_numpy(arrays, count))
+        others = self._outputs[len(targets) :]
+        results = [*targets, *[np.empty((count, *x.static_shape), x.dtype) for x in others]]
+        if self._blocks is not None:
+            self._blocks(arrays, count, results)
+            return results
+        for start in range(0, count, max(length, 1)):
+            rows = slice(start, min(start + length, count))
+            pieces = self._in_numpy([x[rows] for x in arrays], rows.stop - start)
+            for result, piece in zip(results, pieces, strict=True):
+                result[rows] = piece
         return results

@@ -32,11 +32,11 @@ def generator_of(keys: np.ndarray, offset: int = 0) -> np.random.Generator:
     return np.random.Generator(np.random.SFC64([x % 2**64 for x in [*keys[:1].tolist(), offset]]))
 
 
-def _tensors_of(distribution: Distribution) -> Iterator[Node]:
+def tensors_of(distribution: Distribution) -> Iterator[Node]:
     """Go through the parameters, and through those of components in their place."""
     for name, x in distribution.params.items():
         if isinstance(distribution.parameters[name], Component):
-            yield from _tensors_of(distribution_of(x))
+            yield from tensors_of(distribution_of(x))
         else:
             yield x
 
@@ -90,16 +90,18 @@ class Step:
             noise = Noise(label)
             self._offset = noise.offset()
             value = noise.written(distribution)
-            self.value = value if value is None else specialise(value)
+            self._tensors = list(tensors_of(distribution))
+            # A function of the user's may have brought in data of its own.
+            rest = Rewriter({x: x for x in self._tensors}, specialise=True)
+            self.value = value if value is None else rest(value)
             """A graph of its parents, the key and the `inner` steps; None if NumPy draws it."""
-        self._checks = [x._replace(holds=specialise(ops.all(x.holds))) for x in noise.checks]
+        self._checks = [x._replace(holds=rest(ops.all(x.holds))) for x in noise.checks]
         self.conditions = [*[x for _, x in self._rules], *[x.holds for x in self._checks]]
         self.inner = [
-            Step(specialise(x), specialise, name, f"{label} part {number}")
+            Step(rest(x), rest, name, f"{label} part {number}")
             for number, x in enumerate(noise.in_python)
         ]
         """The parts of its graph that NumPy draws."""
-        self._tensors = list(_tensors_of(distribution))
         own = {KEY, *[x.leaf for x in self.inner]}
         used = [*self._tensors, *self.conditions, *([] if self.value is None else [self.value])]
         self.parents = [x for x in variables_of(used) if x not in own]

@@ -16,7 +16,7 @@ from ppl_core.ops import random
 from samplers.progress import counting
 
 CHUNK_ELEMENTS = 2**17
-KERNEL_CHUNK_ELEMENTS = 2**20
+_KERNEL_CHUNK_ELEMENTS, _KERNEL_CHUNK_DRAWS = 2**20, 2**10
 """A kernel works in blocks of its own, so its chunks only have to be short enough to share."""
 _MOST_BLOCK_ELEMENTS = 2**21
 _REMEDY = (
@@ -29,15 +29,13 @@ def _compile_what_pays(sampler: ForwardSampler, count: int) -> int:
     """Return the length of a chunk. Both choices rest on sizes alone."""
     length = sampler.chunk_length(CHUNK_ELEMENTS)
     chosen = [x for x in sampler.evaluators if x.repays_compiling(count, -(-count // length))]
-    if chosen and sampler.is_one_graph:
-        length = max(length, KERNEL_CHUNK_ELEMENTS // chosen[0].widest)
-    if chosen:
-        most = sampler.chunk_length(_MOST_BLOCK_ELEMENTS)
-        blocks = [min(x.block_length(), 1 << min(most, count).bit_length() - 1) for x in chosen]
-        for evaluator, block in zip(chosen, blocks, strict=True):
-            evaluator.compile(block)
-        length = max(1, length // max(blocks)) * max(blocks)
-    return length
+    if not chosen:
+        return length
+    widest = max(x.widest for x in sampler.evaluators)
+    length = max(length, min(_KERNEL_CHUNK_ELEMENTS // widest, _KERNEL_CHUNK_DRAWS))
+    most = min(count, max(1, _MOST_BLOCK_ELEMENTS // widest))
+    block = max([x.compile(most) for x in chosen])
+    return max(1, length // block) * block
 
 
 def run_in_chunks(

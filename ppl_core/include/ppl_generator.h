@@ -29,11 +29,21 @@ PPL_INLINE ppl_vd ppl_virandom_sine(ppl_vi key) {
   return angle * PPL_SERIES(taylor_sine, angle * angle);
 }
 
-PPL_INLINE double ppl_irandom_uniform(ppl_int key) {
-  return PPL_LANE(ppl_virandom_uniform(ppl_visplat(key)), 0);
+/* For a draw that takes several numbers. */
+PPL_INLINE ppl_vi ppl_later_key(ppl_vi key, int count) {
+  return (ppl_vi)((ppl_vunsigned)key + count * PPL_LEAP);
 }
-PPL_INLINE double ppl_irandom_sine(ppl_int key) {
-  return PPL_LANE(ppl_virandom_sine(ppl_visplat(key)), 0);
+
+/* By Box and Muller's method. */
+PPL_INLINE ppl_vd ppl_virandom_normal(ppl_vi key) {
+  ppl_vd length = ppl_vsqrt(-2 * ppl_vlog(ppl_virandom_uniform(key)));
+  return length * ppl_virandom_sine(ppl_later_key(key, 1));
 }
+
+#define PPL_OF_ONE_KEY(name) \
+  PPL_INLINE double ppl_i##name(ppl_int key) { return PPL_LANE(ppl_vi##name(ppl_visplat(key)), 0); }
+PPL_OF_ONE_KEY(random_uniform)
+PPL_OF_ONE_KEY(random_sine)
+PPL_OF_ONE_KEY(random_normal)
 
 #endif

@@ -10,7 +10,7 @@
 #include "ppl_generator.h"
 #include "ppl_special.h"
 
-#define PPL_TILE 256
+#define PPL_TILE 512
 #define PPL_MOST_ATTEMPTS 200 /* of which each fails at most a third of the time */
 #define PPL_KEYS_PER_ATTEMPT 3
 #define PPL_SMALL_MEAN 16 /* below it, counting up is quicker than rejection */
@@ -18,19 +18,14 @@
 
 typedef ppl_vd ppl_attempt(ppl_vi key, ppl_vd a, ppl_vd b);
 
-PPL_INLINE ppl_vi ppl_later_key(ppl_vi key, int count) {
-  return (ppl_vi)((ppl_vunsigned)key + count * PPL_LEAP);
-}
-
 PPL_INLINE ppl_vd ppl_unless_rejected(ppl_vb is_accepted, ppl_vd x) {
   return ppl_vselect(is_accepted, x, ppl_vsplat(-1));
 }
 
 /* Marsaglia and Tsang (2000), with the test in a form that a huge shape does not cancel. */
 PPL_INLINE ppl_vd ppl_try_gamma(ppl_vi key, ppl_vd shape, ppl_vd unused) {
-  ppl_vd length = ppl_vsqrt(-2 * ppl_vlog(ppl_virandom_uniform(key)));
-  ppl_vd x = length * ppl_virandom_sine(ppl_later_key(key, 1));
-  ppl_vd d = shape - 1 / 3.0, t = x / (3 * ppl_vsqrt(d)), root = 1 + t;
+  ppl_vd x = ppl_virandom_normal(key), d = shape - 1 / 3.0;
+  ppl_vd t = x / (3 * ppl_vsqrt(d)), root = 1 + t;
   ppl_vd bound = 0.5 * x * x + d * (3 * (ppl_vlog1p(t) - t) - t * t * (3 + t));
   ppl_vd level = ppl_vlog(ppl_virandom_uniform(ppl_later_key(key, 2)));
   return ppl_unless_rejected(ppl_vlt(level, bound), d * (root * root * root));

@@ -24,6 +24,7 @@ LEAP = 0xD1342543DE82EF95 - 2**64
 """The step from one sequence to another."""
 _MOST_ATTEMPTS, _KEYS_PER_ATTEMPT = 200, 3
 _SMALL_MEAN, _MOST_COUNTED = 16, 80
+_SINE_SERIES = [(-1) ** k / math.factorial(2 * k + 1) for k in range(9, 0, -1)]
 
 Attempt = Callable[..., np.ndarray]
 """`(keys, *parameters)` to draws, which are negative where they are rejected."""
@@ -47,7 +48,21 @@ def _uniform(keys: np.ndarray) -> np.ndarray:
 
 
 def _sine(keys: np.ndarray) -> np.ndarray:
-    return np.sin((_uniform(keys) - 0.5) * math.pi)
+    angle = (_uniform(keys) - 0.5) * math.pi
+    square = angle * angle
+    total = square * _SINE_SERIES[0]
+    for coefficient in _SINE_SERIES[1:]:  # in a third of the time of NumPy's sine
+        total += coefficient
+        total *= square
+    return angle * (total + 1)
+
+
+def _later(keys: np.ndarray, count: int) -> np.ndarray:
+    return np.add(keys, np.multiply(count, LEAP))
+
+
+def _normal(keys: np.ndarray) -> np.ndarray:
+    return np.sqrt(-2 * np.log(_uniform(keys))) * _sine(_later(keys, 1))
 
 
 def _keys_only(dtypes: Sequence[str]) -> Sequence[str]:
@@ -65,15 +80,11 @@ uniform = _of_key("random_uniform", _uniform, 16)
 """Strictly between 0 and 1."""
 sine = _of_key("random_sine", _sine, 30)
 """Of a uniform angle."""
-
-
-def _later(keys: np.ndarray, count: int) -> np.ndarray:
-    return keys + np.array([count]) * LEAP
+normal = _of_key("random_normal", _normal, 75)
 
 
 def _try_gamma(keys: np.ndarray, shape: np.ndarray) -> np.ndarray:
-    x = np.sqrt(-2 * np.log(_uniform(keys))) * _sine(_later(keys, 1))
-    d = shape - 1 / 3
+    x, d = _normal(keys), shape - 1 / 3
     t = x / (3 * np.sqrt(d))
     bound, root = 0.5 * x * x + d * (3 * (np.log1p(t) - t) - t * t * (3 + t)), 1 + t
     return np.where(np.log(_uniform(_later(keys, 2))) < bound, d * (root * root * root), -1)

@@ -46,7 +46,8 @@ def _differs_along_last_axis(transform: transforms.Transform | None) -> bool:
 def _differ_in_numbers_alone(members: list[Distribution]) -> bool:
     """Whether they are of one plain family, whose parameters are single numbers."""
     first = members[0]
-    is_plain = vars(first).keys() == {"params", "batch_shape", "event_shape"}
+    usual = {"params", "batch_shape", "event_shape", "constraint"}
+    is_plain = all(vars(x).keys() <= usual for x in members)
     domains = [first.parameters[name] for name in first.params]
     if not is_plain or first.event_ndim or any(x.ndim or isinstance(x, Component) for x in domains):
         return False

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,10 +12,11 @@ from ppl.distributions import density
 from ppl.distributions.base import Continuous, Distribution, Size
 from ppl.distributions.compound.bounded import just_below
 from ppl.distributions.domains import Component, Domain
-from ppl.distributions.forward import draw_component
-from ppl.distributions.leaves import distribution_of, known_value, random_variable
+from ppl.distributions.forward import ForwardSampler
+from ppl.distributions.leaves import distribution_of, is_random, known_value, random_variable
 from ppl.distributions.noise import Noise
 from ppl.distributions.numerics.bounds import is_always
+from ppl.distributions.step import tensors_of
 from ppl_core import ops, rewrite
 from ppl_core.graph.evaluate import Evaluator, evaluate
 from ppl_core.graph.node import FLOAT, Node, constant
@@ -23,9 +25,12 @@ from ppl_core.graph.walk import toposort
 
 _ATTEMPTS = 500
 """About as many plain draws as one inversion of the CDF costs."""
-_FIRST_TRIES = 4
-_FEW, _MANY = 2**13, 2**18
-"""Plain draws at once: too few to cost more than the call, and too many for the cache."""
+_FIRST_TRIES = 3
+_WORTH_COMPILING, _BLOCK = 2**13, 2**10
+"""Missing draws in a chunk, and those that a kernel makes at once."""
+_FEW, _MANY = 2**10, 2**16
+"""Plain draws that cost as much as a call, and as much as the least inversion."""
+_MOST_ATTEMPTS = 10**6
 _MOST_COST = 500
 """Of an op that does not iterate."""
 _LEAST_MASS = 1e-4
@@ -43,7 +48,7 @@ def drawn_between(noise: Noise, size: Size, truncated: Distribution) -> Node:
     least = known_value(ops.ceil(lower))
     is_positive = least is not None and (least == 1).all() and is_always(upper, np.inf)
     if is_positive and "draw_positive" in vars(type(inner)):
-        noise.require(density.logccdf(dist, 0) > -np.inf, _NO_MASS)
+        noise.require(inner.params["mu"] > 0, _NO_MASS)
         return inner.draw_positive(noise, size, **inner.params)  # type: ignore[attr-defined]
     first, is_found = _by_quantiles(noise, size, truncated) or _by_trying(noise, size, truncated)
     rest = object.__new__(_Rest).replace(
@@ -75,10 +80,10 @@ def _by_quantiles(noise: Noise, size: Size, truncated: Distribution) -> tuple[No
 
 def _by_trying(noise: Noise, size: Size, truncated: Distribution) -> tuple[Node, Node]:
     dist, lower, upper = truncated.params.values()
-    tries = noise.component(dist, (_FIRST_TRIES, *size))
-    x = tries[0]
-    for k in range(1, _FIRST_TRIES):
-        x = ops.where((x < lower) | (x > upper), tries[k], x)
+    parts = len(noise.in_python)
+    x = noise.component(dist, size)
+    for _ in range(1, _FIRST_TRIES if len(noise.in_python) == parts else 1):
+        x = ops.where((x < lower) | (x > upper), noise.component(dist, size), x)
     return x, ~((x < lower) | (x > upper))
 
 
@@ -90,45 +95,83 @@ class _Rest(Distribution):
     def conditions(self, dist: Node, lower: Node, upper: Node, **_: Node) -> Mapping[str, Node]:
         return self.truncated.conditions(dist, lower, upper)
 
+    @functools.cached_property
+    def _samplers(self) -> dict[bool, _Cases]:
+        return {}
+
+    def _sampler(self, cases: Node, is_large: bool) -> _Cases:
+        if is_large not in self._samplers:
+            self._samplers[is_large] = _Cases(cases, is_large)
+        return self._samplers[is_large]
+
     def random(
-        self, rng: np.random.Generator, size: Size, first: Any, is_found: Any, **params: Any
+        self,
+        rng: np.random.Generator,
+        size: Size,
+        dist: Node,
+        lower: Any,
+        upper: Any,
+        first: Any,
+        is_found: Any,
     ) -> np.ndarray:
+        """Draw again where a draw is out of bounds; where that is hopeless, invert the CDF."""
         if is_found.all():
             return first
         draws = np.array(np.broadcast_to(first, size))
-        missing = np.nonzero(~np.broadcast_to(is_found, size))
-        return _completed(draws, missing, rng, self.truncated.max_n_steps, **params)
+        missing = np.unravel_index(np.flatnonzero(~np.broadcast_to(is_found, size)), size)
+        lower, upper = [np.broadcast_to(x, size)[missing] for x in (lower, upper)]
+        cases, has_cdf = _cases(dist, missing), _has_cdf(self.params["dist"])
+        arrays = [x.attr.array for x in tensors_of(distribution_of(cases))]
+        sampler = self._sampler(cases, len(lower) >= _WORTH_COMPILING)
+        found, left = np.empty(len(lower), self.dtype), np.arange(len(lower))
+        attempts, most = _MOST_ATTEMPTS if has_cdf else self.truncated.max_n_steps, _FEW
+        while attempts > 0 and (count := len(left)):
+            copies, most = min(attempts, max(most // count, 1)), min(2 * most, _MANY)
+            rows = np.tile(left, copies)
+            fresh = sampler(arrays, rows, rng)
+            (kept,) = np.nonzero(~((fresh < lower[rows]) | (fresh > upper[rows])))
+            found[rows[kept]] = fresh[kept]  # Whichever of several stays, it is a fair one.
+            is_left = np.ones(count, bool)
+            is_left[kept % count] = False
+            left, attempts = left[is_left], attempts - copies
+            if has_cdf and most == _MANY and len(kept) * _ATTEMPTS < len(rows):
+                break
+        if len(left):
+            if not has_cdf:
+                raise ValueError(
+                    f"no draw fell within the bounds in max_n_steps={self.truncated.max_n_steps} "
+                    "attempts, and the distribution has no `logcdf` to invert"
+                )
+            found[left] = _invert(_cases(cases, (left,)), lower[left], upper[left], rng)
+        draws[missing] = found
+        return draws
 
 
-def _completed(
-    draws: np.ndarray,
-    missing: tuple[np.ndarray, ...],
-    rng: np.random.Generator,
-    max_attempts: int,
-    dist: Node,
-    lower: Any,
-    upper: Any,
-) -> np.ndarray:
-    """Draw again where a draw is out of bounds; where that is hopeless, invert the CDF."""
-    lower, upper = np.broadcast_to(lower, draws.shape), np.broadcast_to(upper, draws.shape)
-    has_cdf = _has_cdf(dist)
-    left, copies = _ATTEMPTS if has_cdf else max_attempts, 1
-    while left > 0 and (count := len(missing[0])):
-        copies = min(left, max(_FEW // count, min(2 * copies, _MANY // count), 1))
-        fresh = draw_component(_cases(dist, missing), rng, (copies, count))
-        outside = (fresh < lower[missing]) | (fresh > upper[missing])
-        draws[missing] = fresh[outside.argmin(0), np.arange(count)]
-        missing, left = tuple([index[outside.all(0)] for index in missing]), left - copies
-        if has_cdf and (~outside).sum() * _ATTEMPTS < outside.size:
-            break
-    if len(missing[0]):
-        if not has_cdf:
-            raise ValueError(
-                f"no draw fell within the bounds in max_n_steps={max_attempts} attempts, "
-                "and the distribution has no `logcdf` to invert"
-            )
-        draws[missing] = _invert(_cases(dist, missing), lower[missing], upper[missing], rng)
-    return draws
+class _Cases:
+    """Draws any rows of a component like `cases`, which has one batch axis of them."""
+
+    def __init__(self, cases: Node, is_large: bool) -> None:
+        one = _one_case(cases)
+        self._slots = [x.attr for x in tensors_of(distribution_of(one))]
+        self._sampler = ForwardSampler([one], lambda x: x is not one)
+        if is_large and len(self._sampler.evaluators) == 1:
+            self._sampler.evaluators[0].compile(_BLOCK)
+
+    def __call__(self, arrays: list[Any], rows: np.ndarray, rng: np.random.Generator) -> Any:
+        stacks = [
+            x[rows] if len(x) > 1 else np.broadcast_to(x, (len(rows), *x.shape[1:])) for x in arrays
+        ]
+        return self._sampler(len(rows), rng, dict(zip(self._slots, stacks, strict=True)))[0]
+
+
+def _one_case(cases: Node) -> Node:
+    """Take the first batch axis off a component, with new variables as its parameters."""
+    inner = distribution_of(cases)
+    params = {
+        name: _one_case(x) if is_random(x) else variable(None, x.shape[1:], x.dtype)
+        for name, x in inner.params.items()
+    }
+    return random_variable(inner.replace(params=params, batch_shape=inner.batch_shape[1:]))
 
 
 def _has_cdf(dist: Node) -> bool:

@@ -45,6 +45,7 @@ class Scanned(Series):
 
     step: Step
     takes_any_length = False
+    draws_step_by_step = True
 
     def _split(self, values: Iterable[Any]) -> tuple[list[Any], list[Any], list[Any]]:
         """Group the parameters into sequences, initial states and fixed leaves."""
@@ -100,6 +101,9 @@ class Scanned(Series):
         advance = ForwardSampler(outputs, lambda x: not is_random(x))
         given = {x.attr: stack for x, stack in zip(others, fixed, strict=True) if x.varies}
         shape: Any = self.event_shape
+        for evaluator in advance.evaluators:
+            if evaluator.repays_compiling(count * shape[0], shape[0]):
+                evaluator.compile(count)
         path = np.empty((count, *shape), self.dtype)
         known, value = 0, stand_in(path, lead=2)
         if past is not None:
