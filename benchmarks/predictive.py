@@ -1,6 +1,6 @@
 """Predictive draws, deterministics and the log-likelihood, beside PyMC's.
 
-    python benchmarks/predictive.py [--rows 5000] [--draws 2000] [--all] [MODEL ...]
+    python benchmarks/predictive.py [--rows 5000] [--draws 4000] [--all] [MODEL ...]
 
 Both libraries get the same draws, which come from the prior, and times are processor times. PyMC
 builds and compiles a function in every call, so the time of a call on a few draws is taken off its
@@ -153,7 +153,7 @@ def main() -> None:
     parser.add_argument("models", nargs="*")
     parser.add_argument("--all", action="store_true", help=f"also {', '.join(OTHERS)}")
     parser.add_argument("--tasks", nargs="*")
-    for name, default in (("rows", 5000), ("draws", 2000), ("repeats", 2)):
+    for name, default in (("rows", 5000), ("draws", 4000), ("repeats", 2)):
         parser.add_argument(f"--{name}", type=int, default=default)
     args = parser.parse_args()
     logging.getLogger("pymc").setLevel(logging.ERROR)
@@ -171,8 +171,8 @@ def main() -> None:
             theirs_on_few, result = theirs[task](few), ours[task](fit)
             if task not in ("prior", "posterior"):
                 np.testing.assert_allclose(result[:, :FEW], theirs_on_few, 1e-6, 1e-9)
-            own = least_time(ours[task], fit, repeats=args.repeats + 1)
-            write = least_time(np.ones, result.shape, repeats=args.repeats + 1)
+            own = least_time(ours[task], fit, repeats=args.repeats + 2)
+            write = least_time(np.ones, result.shape, repeats=args.repeats + 2)
             fixed, whole = [least_time(theirs[task], x, repeats=args.repeats) for x in (few, fit)]
             peer = whole - fixed
             print(

@@ -142,6 +142,10 @@ class Noise:
         weights = x * ops.exp(y - y.max(-1, keepdims=True))
         return weights / weights.sum(-1, keepdims=True)
 
+    def von_mises(self, kappa: Node, size: Size) -> Node:
+        angle = 2 * ops.arctan(random.von_mises(self._keys(size), kappa))
+        return ops.where(self.uniform(size) < 0.5, angle, -angle)
+
     def count(self, x: Node) -> Node:
         """Round a number from 0 up down to an integer."""
         self.require(x <= LARGEST_COUNT, _refuse_count, x)

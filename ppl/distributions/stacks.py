@@ -156,7 +156,8 @@ class StackEvaluator:
         steps = {x.attr: x.static_size for x in self._nodes if x.op is LOOP}
         repeats = [max([steps[loop] for loop in x.loops], default=1) for x in self._nodes]
         times = map(operator.mul, repeats, map(_numpy_time, self._nodes))
-        return max(sum(times), 1), _PER_CALL * sum(repeats)
+        copying = 2 * _PER_ELEMENT * sum(x.static_size for x in self._outputs)
+        return max(sum(times) + copying, 1), _PER_CALL * sum(repeats)
 
     @functools.cached_property
     def _runs_kernels(self) -> bool:

@@ -1,4 +1,4 @@
-/* Gamma, Poisson and binomial draws for whole arrays. Their twins are in ops/random.py.
+/* Draws by rejection, for whole arrays. Their NumPy rules are in ops/random.py.
  *
  * An attempt gives each lane a draw, or a negative number if it is rejected. Those elements are
  * listed and tried again with their next keys, so no lane waits for another, and an element depends
@@ -11,7 +11,7 @@
 #include "ppl_special.h"
 
 #define PPL_TILE 512
-#define PPL_MOST_ATTEMPTS 200 /* of which each fails at most a third of the time */
+#define PPL_MOST_ATTEMPTS 200 /* of which each succeeds more often than not */
 #define PPL_KEYS_PER_ATTEMPT 3
 #define PPL_SMALL_MEAN 16 /* below it, counting up is quicker than rejection */
 #define PPL_MOST_COUNTED 80
@@ -29,6 +29,16 @@ PPL_INLINE ppl_vd ppl_try_gamma(ppl_vi key, ppl_vd shape, ppl_vd unused) {
   ppl_vd bound = 0.5 * x * x + d * (3 * (ppl_vlog1p(t) - t) - t * t * (3 + t));
   ppl_vd level = ppl_vlog(ppl_virandom_uniform(ppl_later_key(key, 2)));
   return ppl_unless_rejected(ppl_vlt(level, bound), d * (root * root * root));
+}
+
+/* Best and Fisher (1979), for the tangent of half the angle, which keeps its digits near 0. */
+PPL_INLINE ppl_vd ppl_try_von_mises(ppl_vi key, ppl_vd kappa, ppl_vd unused) {
+  ppl_vd u = ppl_virandom_uniform(key), sine = ppl_virandom_sine(ppl_later_key(key, 1));
+  ppl_vd least = 0.5 + 0.5 / (ppl_vsqrt(1 + 4 * kappa * kappa) + 2 * kappa);
+  ppl_vd square = least * (1 - u) * (1 + u) * sine * sine / (u * u) / (least + 2 * kappa);
+  ppl_vd c = least + 2 * kappa * square / (1 + square);
+  ppl_vb is_under = ppl_vlt(ppl_virandom_uniform(ppl_later_key(key, 2)), c * ppl_vexp(1 - c));
+  return ppl_unless_rejected(is_under, ppl_vsqrt(square));
 }
 
 #define PPL_FOUR_INVERSES(k) 1.0 / (k + 1), 1.0 / (k + 2), 1.0 / (k + 3), 1.0 / (k + 4)
@@ -154,6 +164,10 @@ PPL_INLINE ppl_vd ppl_by_shape(ppl_vd shape, ppl_vd unused) {
   return ppl_vbto_double(ppl_vband(ppl_vle(ppl_vsplat(1), shape), ppl_vbelow(shape, PPL_INF)));
 }
 
+PPL_INLINE ppl_vd ppl_by_concentration(ppl_vd kappa, ppl_vd unused) {
+  return ppl_vbto_double(ppl_vband(ppl_vnot_negative(kappa), ppl_vbelow(kappa, 1e300)));
+}
+
 PPL_INLINE int ppl_draw_all(ppl_choice *choice, ppl_attempt *first, ppl_attempt *second,
                             double *out, const ppl_int *keys, const double *a, const double *b,
                             ppl_int total) {
@@ -178,6 +192,11 @@ PPL_INLINE int ppl_draw_all(ppl_choice *choice, ppl_attempt *first, ppl_attempt 
 PPL_FUNCTION int ppl_random_gamma(double *out, const ppl_int *keys, const double *shape,
                                   double *scratch, void *const *routines, ppl_int size) {
   return ppl_draw_all(ppl_by_shape, ppl_try_gamma, 0, out, keys, shape, shape, size);
+}
+
+PPL_FUNCTION int ppl_random_von_mises(double *out, const ppl_int *keys, const double *kappa,
+                                      double *scratch, void *const *routines, ppl_int size) {
+  return ppl_draw_all(ppl_by_concentration, ppl_try_von_mises, 0, out, keys, kappa, kappa, size);
 }
 
 PPL_FUNCTION int ppl_random_poisson(double *out, const ppl_int *keys, const double *mean,

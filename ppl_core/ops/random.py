@@ -90,6 +90,14 @@ def _try_gamma(keys: np.ndarray, shape: np.ndarray) -> np.ndarray:
     return np.where(np.log(_uniform(_later(keys, 2))) < bound, d * (root * root * root), -1)
 
 
+def _try_von_mises(keys: np.ndarray, kappa: np.ndarray) -> np.ndarray:
+    u, sine = _uniform(keys), _sine(_later(keys, 1))
+    least = 0.5 + 0.5 / (np.sqrt(1 + 4 * kappa * kappa) + 2 * kappa)
+    square = least * (1 - u) * (1 + u) * sine * sine / (u * u) / (least + 2 * kappa)
+    c = least + 2 * kappa * square / (1 + square)
+    return np.where(_uniform(_later(keys, 2)) < c * np.exp(1 - c), np.sqrt(square), -1)
+
+
 def _count_up(
     keys: np.ndarray, mass: np.ndarray, odds: np.ndarray, left: Any, fall: int
 ) -> np.ndarray:
@@ -164,6 +172,10 @@ def _by_shape(shape: np.ndarray) -> np.ndarray:
     return (shape >= 1) & (shape < np.inf)
 
 
+def _by_concentration(kappa: np.ndarray) -> np.ndarray:
+    return (kappa >= 0) & (kappa < 1e300)
+
+
 class Sampler(Call):
     """A row that draws each element by rejection. It gives floats, and NaN for bad parameters."""
 
@@ -202,6 +214,8 @@ def _sampler(name: str, choice: Callable[..., np.ndarray], *attempts: Attempt) -
 
 gamma = _sampler("random_gamma", _by_shape, _try_gamma)
 """`gamma(keys, shape)`, for a shape of at least 1."""
+von_mises = _sampler("random_von_mises", _by_concentration, _try_von_mises)
+"""`von_mises(keys, kappa)`: the tangent of half the angle from the mode, with no sign."""
 poisson = _sampler("random_poisson", _by_mean, _try_small_poisson, _try_poisson)
 """`poisson(keys, mean)`."""
 binomial = _sampler("random_binomial", _by_trials, _try_small_binomial, _try_binomial)

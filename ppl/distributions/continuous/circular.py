@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import numpy as np
-
 from ppl.distributions.arguments import one_form
 from ppl.distributions.base import Continuous, Size
 from ppl.distributions.domains import circle, nonnegative, positive, real
@@ -40,8 +38,10 @@ class VonMises(Continuous):
     def support_point(self, mu: Node, kappa: Node) -> Node:
         return mu - 2 * math.pi * ops.rint(mu / (2 * math.pi))
 
-    def random(self, rng: np.random.Generator, size: Size, mu: Any, kappa: Any) -> np.ndarray:
-        return np.mod(mu + rng.vonmises(0, kappa, size) + math.pi, 2 * math.pi) - math.pi
+    def draw(self, noise: Noise, size: Size, mu: Node, kappa: Node) -> Node:
+        angle = mu + noise.von_mises(kappa, size)
+        wrapped = angle - math.tau * ops.rint(angle / math.tau)
+        return ops.minimum(ops.maximum(wrapped, -math.pi), math.pi)
 
 
 class Rice(Continuous):

@@ -21,6 +21,7 @@ OUTPUTS = {
     "sine": random.sine(KEY),
     "normal": random.normal(KEY),
     "gamma": random.gamma(KEY, A),
+    "von_mises": random.von_mises(KEY, A),
     "poisson": random.poisson(KEY, A),
     "binomial": random.binomial(KEY, A, B),
 }
@@ -30,6 +31,7 @@ LAWS = [
     ("normal", (), stats.norm()),
     *[("gamma", (a,), stats.gamma(a)) for a in (1, 1.7, 40)],
     ("gamma", (1e20,), stats.norm(1e20, 1e10)),
+    ("von_mises", (1e12,), stats.halfnorm(0, 5e-7)),
     *[("poisson", (mean,), stats.poisson(mean)) for mean in (0, 1e-3, 2.5, 15.9, 16, 300)],
     ("poisson", (4e18,), stats.norm(4e18, 2e9)),
     *[
@@ -65,7 +67,7 @@ def test_draws_follow_their_law(name, params, law):
     assert draws.var() == pytest.approx(law.var(), rel=0.1, abs=1e-3)
 
 
-@pytest.mark.parametrize("name", ["gamma", "poisson", "binomial"])
+@pytest.mark.parametrize("name", ["gamma", "von_mises", "poisson", "binomial"])
 def test_an_element_owes_nothing_to_its_neighbours_and_bad_ones_are_nan(name):
     options = np.array([3, 50, 1e6, -1, np.nan, np.inf])
     chosen = np.random.default_rng(0).integers(len(options), size=COUNT)
