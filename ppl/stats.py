@@ -3,8 +3,8 @@
 from typing import Any
 
 from ppl.arviz_names import statistics
-from ppl.cross_validation import sampling_wrapper, taking_models
 from ppl.prediction.pointwise import compute_log_likelihood, compute_log_prior
+from ppl.validation.adapters import sampling_wrapper, taking_models
 
 __all__ = ["compute_log_likelihood", "compute_log_prior", "sampling_wrapper"]
 

@@ -13,7 +13,7 @@ from ppl.marginal_likelihood.symmetry import Relabelling
 from ppl.model.core import Model
 from ppl.prediction.draws import Draws
 from ppl.results import container
-from ppl.results.bridging import bridge, chances_of, variance_of_sum
+from ppl.results.bridging import MIN_OVERLAP, bridge, variance_of_sum
 from ppl.results.diagnostics import Columns, diagnose
 from ppl.results.memory import check_memory
 from ppl.sampling.convergence import MIN_DRAWS
@@ -23,8 +23,6 @@ from ppl_core.graph.node import FLOAT
 from samplers.progress import counting
 
 MAX_RHAT = 1.05
-MIN_OVERLAP = 25
-"""Draws that could have come from either end of the bridge. With fewer, the error is a guess."""
 MAX_DIVERGENT = 0.01
 _ROUNDING = 1e-10
 """The bridge is solved to about this part of its value."""
@@ -125,15 +123,13 @@ def log_mass(model: Model, fit: Any, rng: np.random.Generator, progressbar: bool
         ratios = log_ratios(normal.draw(rng, draws.count)), log_ratios(late)
     if not np.isfinite(ratios[0]).any():
         raise ValueError("no normal distribution comes near these draws: use `ppl.sample_smc`")
-    estimate, odds = bridge(*ratios)
-    chances = chances_of(odds)
-    overlap = float(chances @ chances_of(-odds))
-    variance = draws.count * chances[: draws.count].var() + variance_of_sum(chances[draws.count :])
+    estimate, influence, overlap = bridge(*ratios)
+    proposed, drawn = np.split(influence, [draws.count])
+    error = math.sqrt(draws.count * proposed.var() + variance_of_sum(drawn))
     unsettled = list(_disagreement(replay, by_chain))
     doubts = [*unsettled, *_divergences(fit)]
-    error = math.sqrt(variance) / overlap if overlap else math.inf
     if overlap < MIN_OVERLAP:
-        error = max(error, 1 / math.sqrt(overlap)) if overlap else error
+        error = max(error, 1 / math.sqrt(overlap))
         doubts.append(
             f"the posterior of {replay.size:,} unknowns is too far from normal for "
             f"{draws.count:,} draws: take more, or use `ppl.sample_smc`"

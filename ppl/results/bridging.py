@@ -3,27 +3,38 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
+MIN_OVERLAP = 25
+"""With less, an estimate's error is a guess."""
 _MOST_STEPS = 200
 _TOLERANCE = 1e-11
 _BATCHES = 32
 
 
-def bridge(first: np.ndarray, second: np.ndarray) -> tuple[float, np.ndarray]:
+class Bridge(NamedTuple):
+    log_ratio: float
+    """Of the second density's mass to the first's."""
+    influence: np.ndarray
+    """Of each draw on that, the first density's first: the error is that of their sum."""
+    overlap: float
+    """About how many draws could have come from either density."""
+
+
+def bridge(first: np.ndarray, second: np.ndarray) -> Bridge:
     """Take log(second density / first density) at draws from the first, and from the second.
 
-    Return the log of the second's mass over the first's, and for all draws in that order the log
-    odds that they came from the second. The chances of that add up to its number of draws.
+    Given the ratio, each draw has a chance of being from the second. Those add up to its draws.
     """
     ratios = np.concatenate([first, second]) + math.log(len(second) / len(first))
     finite = ratios[np.isfinite(ratios)]
     low, high = finite.min() - 40, finite.max() + 40
-    shift = (np.median(second) + finite.mean()) / 2
+    shift = (finite[0] + finite[-1]) / 2
     for _ in range(_MOST_STEPS):  # Newton's method on the log of the balance, within a bracket
         odds = ratios - shift
-        chances, rests = chances_of(odds), chances_of(-odds)
+        chances, rests = _chances(odds), _chances(-odds)
         taken, lost = chances[: len(first)], rests[len(first) :]
         inward, outward = taken.sum() + 1e-300, lost.sum() + 1e-300
         slope = taken @ rests[: len(first)] / inward + lost @ chances[len(first) :] / outward
@@ -32,10 +43,11 @@ def bridge(first: np.ndarray, second: np.ndarray) -> tuple[float, np.ndarray]:
             break
         low, high = (shift, high) if step > 0 else (low, shift)
         shift = shift + step if low < shift + step < high else (low + high) / 2
-    return float(shift), odds
+    overlap = float(chances @ rests) + 1e-300
+    return Bridge(float(shift), chances / overlap, overlap)
 
 
-def chances_of(odds: np.ndarray) -> np.ndarray:
+def _chances(odds: np.ndarray) -> np.ndarray:
     return 1 / (1 + np.exp(np.minimum(-odds, 700)))
 
 

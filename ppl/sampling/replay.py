@@ -214,7 +214,8 @@ def _refuse_strangers(model: Model, fit: Any) -> None:
             "again, or sample anew"
         )
     stats = container.group_of(fit, "sample_stats")
-    is_own = draws.dataset.attrs.get("inference_library") == "ppl"
+    attrs = draws.dataset.attrs
+    is_own = attrs.get("inference_library") == "ppl" and "tuning_steps" in attrs  # of `sample`
     if is_own and stats is not None and "lp" in stats and draws.shape[1] > 1:
         recorded = stats["lp"].sel({dim: draws.dataset[dim] for dim in draws.dims})
         if not _has_density(model, draws, recorded.values.ravel()):

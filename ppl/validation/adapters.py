@@ -6,7 +6,6 @@ functions by name, and replaces a ppl model among them by the pieces that the fu
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import inspect
 from collections.abc import Callable
@@ -16,8 +15,7 @@ import numpy as np
 
 from ppl.context import model_to_read
 from ppl.definition import imputation
-from ppl.definition.entries import Entry, Free, Observed
-from ppl.definition.rewrites import Change, copied
+from ppl.definition.entries import Free, Observed
 from ppl.distributions.forward import ForwardSampler
 from ppl.distributions.leaves import Rewriter
 from ppl.model.core import Model
@@ -28,8 +26,9 @@ from ppl.prediction.evaluation import evaluate_draws
 from ppl.prediction.pointwise import compute_log_likelihood
 from ppl.results import container
 from ppl.sampling.sample import sample
+from ppl.validation.refits import without
 from ppl_core import ops
-from ppl_core.graph.node import Node, constant
+from ppl_core.graph.node import Node
 from ppl_core.tensor import ravel
 
 Arguments = dict[str, Any]
@@ -158,24 +157,6 @@ def _approximate(function: Callable[..., Any], given: Arguments, model: Model) -
 # Refits.
 
 
-def _without(model: Model, part: Observed, left_out: np.ndarray) -> Model:
-    """Return a copy in which the observations at these places among the scores are missing."""
-    written = [e for e in model.written.values() if isinstance(e, Observed)]
-    (whole,) = [e for e in written if imputation.observed_part(e) is part]
-    values = np.array(whole.observations.eval(), float)
-    is_seen = imputation.events_seen(whole)
-    is_left_out = np.zeros_like(is_seen)
-    is_left_out.flat[np.flatnonzero(is_seen)[left_out]] = True
-    values[is_left_out] = np.nan
-
-    def make(entry: Entry, *context: Any) -> Entry:
-        own = copied(entry, *context)
-        assert isinstance(own, Observed)
-        return dataclasses.replace(own, observations=constant(values))
-
-    return model.rewritten({whole.name: Change(make)})
-
-
 class _Refits:
     """The methods of ArviZ's `SamplingWrapper`."""
 
@@ -195,7 +176,12 @@ class _Refits:
             places = places.sel(idx)
         else:
             places = places[tuple(idx) if scores.ndim > 1 else idx]
-        return _without(self.model, self.entry, places.values.ravel()), places.values.ravel()
+        written = self.model.written.values()
+        (whole,) = [x for x in written if imputation.observed_part(x) is self.entry]
+        is_seen, chosen = imputation.events_seen(whole), places.values.ravel()  # type: ignore[arg-type]
+        is_out = np.zeros_like(is_seen)
+        is_out.flat[np.flatnonzero(is_seen)[chosen]] = True
+        return without(self.model, {whole.name: is_out}), chosen
 
     def sample(self, modified_observed_data: Model) -> Any:
         return sample(model=modified_observed_data, **self.sample_kwargs)

@@ -1,0 +1,1 @@
+"""Checks of a model that take many fits: cross-validation and calibration."""
