@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import io
 import json
 import os
 import shutil
@@ -17,6 +18,8 @@ from ppl_core import __version__
 
 FORMAT = 1
 GROUP = "ppl_model"
+_HIDDEN = "_nc4_non_coord_"
+"""NetCDF puts it before the name of a variable that has that of a dimension, but other dims."""
 
 
 class FormatError(ValueError):
@@ -53,12 +56,14 @@ def write(target: Path, text: bytes, content: bytearray, groups: Mapping[str, An
     )
     own["document"].encoding["zlib"] = True
     tree = xarray.DataTree.from_dict({f"/{k}": x for k, x in {**groups, GROUP: own}.items()})
+    image = io.BytesIO()  # HDF5 crashes the process if a write fails, as on a full disk.
+    tree.to_netcdf(image, engine="h5netcdf")
     unfinished = target.with_name(f".{target.name[:50]}.{os.urandom(8).hex()}.part")
     try:
-        with open(unfinished, "x+b") as file:
+        with open(unfinished, "xb") as file:
             if target.exists():
                 shutil.copymode(target, unfinished)
-            tree.to_netcdf(file, engine="h5netcdf")
+            file.write(image.getbuffer())
             file.flush()
             os.fsync(file.fileno())
         os.replace(unfinished, target)
@@ -80,7 +85,7 @@ def reading(path: Path) -> Iterator[None]:
 
 @contextlib.contextmanager
 def opened(path: Path) -> Iterator[Any]:
-    import h5netcdf
+    import h5py  # h5netcdf takes a time for each variable that grows with their number
 
     with open(path, "rb") as file:
         if file.read(8) != b"\x89HDF\r\n\x1a\n":
@@ -88,27 +93,34 @@ def opened(path: Path) -> Iterator[Any]:
                 f"{path} is not a file of `ppl.save`, nor a NetCDF result: it does not begin as "
                 "those do"
             )
-        with reading(path), h5netcdf.File(file, "r") as netcdf:
+        with reading(path), h5py.File(file, "r") as netcdf:
             yield netcdf
 
 
 def result_groups(netcdf: Any) -> dict[str, Any]:
-    """Return all groups but the document's, by path."""
-    groups = [netcdf]
+    """Return the variables and dimensions of all groups but the document's, by path and name."""
+    import h5py
+
+    found, groups = {}, [netcdf]
     for group in groups:
-        groups += group.groups.values()
-    return {x.name[1:]: x for x in groups if x.name[1:] != GROUP}
+        members = {name: x for name, x in group.items() if x.name != f"/{GROUP}"}
+        groups += [x for x in members.values() if isinstance(x, h5py.Group)]
+        arrays = {name: x for name, x in members.items() if isinstance(x, h5py.Dataset)}
+        hidden = [name for name in arrays if name.startswith(_HIDDEN)]
+        arrays.update({name.removeprefix(_HIDDEN): arrays.pop(name) for name in hidden})
+        found[group.name[1:]] = arrays
+    return found
 
 
 def document_of(netcdf: Any, path: Path) -> tuple[Any, np.ndarray]:
     """Return the verified document, and the bytes of its arrays."""
-    group = netcdf.groups[GROUP]
-    if (version := int(group.attrs["format"])) > FORMAT:
+    group = netcdf[GROUP]
+    if (version := int(np.squeeze(group.attrs["format"]))) > FORMAT:
         raise FormatError(
             f"{path} has format {version}, from ppl {group.attrs.get('written_by')}, and this ppl "
             f"reads up to format {FORMAT}: upgrade ppl. ArviZ may still open the fit"
         )
-    text, content = (group.variables[name][...] for name in ("document", "arrays"))
-    if _checksum(text, content) != group.attrs["checksum"]:
+    text, content = (group[name][...] for name in ("document", "arrays"))
+    if _checksum(text, content) != np.asarray(group.attrs["checksum"], str):
         raise ValueError("wrong checksum")
     return json.loads(text.tobytes()), content

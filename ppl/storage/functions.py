@@ -180,6 +180,11 @@ class _Tracer:
             for symbol, _ in symbols.values():
                 symbol.attr.value = None
 
+    def on_leaves(self, shapes: Sequence[Shape]) -> Graph | None:
+        """Trace it for any lengths, or else for these."""
+        free = self.attempt(shapes, lambda n: not is_same(n, 1))
+        return free or self.attempt(shapes, lambda _: False)
+
     def as_written(self) -> Graph:
         arguments = self._call.arguments
         shapes = [x.shape for x in arguments]
@@ -197,7 +202,7 @@ class _Tracer:
     def one_case(self, whole: Graph) -> Graph | None:
         pairs = list(zip(self._call.arguments, self._call.cores, strict=True))
         shapes = [x.shape[x.ndim - core :] for x, core in pairs]
-        case = self.attempt(shapes, _may_vary) or self.attempt(shapes, lambda _: False)
+        case = self.on_leaves(shapes)
         if case is None or case.is_elementwise_in(case.inputs):
             return case
         # Otherwise an output with axes of the batch has them from a tensor that it closes over.
@@ -209,10 +214,6 @@ class _Tracer:
         return case if fits else None
 
 
-def _may_vary(length: Extent) -> bool:
-    return not is_same(length, 1)
-
-
 def traced(call: Call | StoredFunction) -> StoredFunction:
     if isinstance(call, StoredFunction):
         return call
@@ -221,7 +222,7 @@ def traced(call: Call | StoredFunction) -> StoredFunction:
         whole = tracer.as_written()
     except Exception as error:
         raise NotStorableError(f"{function.name} cannot be made a graph: {error}") from error
-    free = tracer.attempt([x.shape for x in call.arguments], _may_vary)
+    free = tracer.on_leaves([x.shape for x in call.arguments])
     function.graphs, function.case = [whole, free] if free else [whole], tracer.one_case(whole)
     return function
 

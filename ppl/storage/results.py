@@ -101,7 +101,7 @@ def _write_group(writer: ArrayWriter, dataset: Any) -> tuple[dict[str, Any], Any
             stored = {
                 "name": writer.value(name),
                 "netcdf_name": _netcdf_name(name),
-                "dims": writer.value(list(x.dims)),
+                "dims": writer.value([str(d) if isinstance(d, str) else d for d in x.dims]),
                 "attrs": writer.value(x.attrs),
                 "role": "index"
                 if name in indexes
@@ -150,7 +150,7 @@ def _read_group(reader: ArrayReader, stored: Any, group: Any) -> Any:
         if "digest" in x:
             if not _PLAIN.fullmatch(x["dtype"]):
                 raise ValueError(f"{x['dtype']!r} is not a type of number")
-            values = np.asarray(group.variables[x["netcdf_name"]][...], x["dtype"])
+            values = np.asarray(group[x["netcdf_name"]][...], x["dtype"])
             if digest_of(values) != x["digest"]:
                 raise ValueError(f"the values of {name!r} are not those that were saved")
         else:
@@ -171,8 +171,10 @@ def _read_group(reader: ArrayReader, stored: Any, group: Any) -> Any:
 
 def describes_all(stored: Any, groups: Mapping[str, Any]) -> bool:
     """Whether no other program has added to the file's NetCDF `groups`."""
-    known = {(path, x["netcdf_name"]) for path in stored for x in stored[path]["variables"]}
-    return known >= {(path, name) for path, group in groups.items() for name in group.variables}
+    variables = [(path, x) for path in stored for x in stored[path]["variables"]]
+    known = {(path, x["netcdf_name"]) for path, x in variables}
+    known |= {(path, _netcdf_name(dim)) for path, x in variables for dim in x["dims"]}
+    return known >= {(path, name) for path, group in groups.items() for name in group}
 
 
 def read_result(reader: ArrayReader, stored: Any, groups: Mapping[str, Any]) -> Any:

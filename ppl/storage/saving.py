@@ -11,13 +11,14 @@ from typing import Any
 from ppl import checkpoints
 from ppl.context import model_to_read
 from ppl.many.storing import holds_fits, load_fits
+from ppl.model.core import Model
 from ppl.sampling.on_demand import complete_on_demand
 from ppl.sampling.origins import note_origin, origin_of, present_state
 from ppl.storage import file, results
 from ppl.storage.belonging import check_belongs
 from ppl.storage.graphs import GraphWriter
 from ppl.storage.models import read_model, write_model
-from ppl.storage.values import ArrayReader
+from ppl.storage.values import ArrayReader, NotStorableError
 
 _RESULT_GROUPS = {"posterior", "prior", "posterior_predictive", "prior_predictive", "predictions"}
 _RESULT_GROUPS |= {"sample_stats", "log_likelihood", "observed_data", "constant_data"}
@@ -45,8 +46,24 @@ def save(path: str | os.PathLike[str], model: Any = None, fit: Any = None) -> No
         document["fit"], groups = results.write_result(writer, groups)
         document["as_fitted"] = (origin := origin_of(fit)) is not None and origin.is_state_of(model)
     text = json.dumps(document, separators=(",", ":"), allow_nan=False).encode()
-    read_model(json.loads(text)["model"], writer.content)  # Better to fail now than next month.
+    _rehearse(json.loads(text)["model"], writer.content, model)
     file.write(target, text, writer.content, groups)
+
+
+def _rehearse(stored: Any, content: Any, model: Model) -> None:
+    """Load the model, since it is better to fail now than next month."""
+    loaded = read_model(stored, content)
+    # The original has no density either if its data is set for a prediction.
+    if stored["functions"] and (error := _lacks_density(loaded)) and not _lacks_density(model):
+        raise NotStorableError(f"the saved model would have no density: {error}") from error
+
+
+def _lacks_density(model: Model) -> Exception | None:
+    try:
+        _ = model.lowered
+    except (ValueError, TypeError, IndexError, NotImplementedError) as error:
+        return error
+    return None
 
 
 def load(checkpoint: str | os.PathLike[str], *, chain_ids: Sequence[int] | None = None) -> Any:
@@ -60,6 +77,8 @@ def load(checkpoint: str | os.PathLike[str], *, chain_ids: Sequence[int] | None 
     warning tells of draws left out, of chains that are unfinished, and of missing chains.
     """
     path = Path(checkpoint).expanduser()
+    if not path.exists():
+        raise FileNotFoundError(f"there is no checkpoint in {path}, and no file of that name")
     if not path.is_file():
         if chain_ids is None and holds_fits(path):
             return load_fits(path)
@@ -69,9 +88,9 @@ def load(checkpoint: str | os.PathLike[str], *, chain_ids: Sequence[int] | None 
             "`chain_ids` is for the folder of a checkpoint: use the fit's `sel(chain=)`"
         )
     with file.opened(path) as netcdf:
-        if file.GROUP in netcdf.groups:
+        if file.GROUP in netcdf:
             return _read_saved(netcdf, path)
-        if _RESULT_GROUPS.isdisjoint(netcdf.groups):
+        if _RESULT_GROUPS.isdisjoint(netcdf):
             raise file.FormatError(f"{path} holds neither a saved model nor a result")
         return _read_plain(path)
 

@@ -1,7 +1,6 @@
 """`ppl.save` and `ppl.load`: a pair in another process, the fit whole, and files that are wrong."""
 
 import datetime
-import errno
 import os
 import subprocess
 import sys
@@ -20,7 +19,6 @@ from ppl.sampling.origins import origin_of
 from ppl.storage.results import as_result, groups_of
 from tests.support.saved.record import FOLDER, regression
 
-pytestmark = pytest.mark.results
 SAVED = FOLDER / "format-1" / "regression.nc"
 
 
@@ -79,6 +77,7 @@ def test_a_new_process_gets_the_same_draws_without_pickle(pair, tmp_path):
     np.testing.assert_array_equal(np.load(tmp_path / "found.npy"), names["next_month"](*pair))
 
 
+@pytest.mark.results
 def test_a_fit_comes_back_whole(pair, tmp_path):
     model, fit = pair
     times = pd.date_range("2025-03-30", periods=2, tz="Europe/Paris")
@@ -88,6 +87,8 @@ def test_a_fit_comes_back_whole(pair, tmp_path):
             "flags": ("when", [True, False]),
             "half": ("kind", np.array([0.5, np.nan], np.float16)),
             "words": ("month", np.array(["é\0", None], object)),
+            "twin": ("kind", [3.0, 4.0]),
+            "plain": ("twin", [5.0]),
             "none": ("empty", np.zeros(0)),
             "one": ((), np.float32(3)),
             "spans": ("bin", np.array([1, "NaT"], "m8[s]")),
@@ -112,6 +113,7 @@ def test_a_fit_comes_back_whole(pair, tmp_path):
     assert az.from_netcdf(tmp_path / "fit.nc")["odd"]["a::b"].values.tolist() == [1, 2]
 
 
+@pytest.mark.results
 def test_arviz_opens_the_fit_and_load_opens_a_plain_result(pair, tmp_path):
     model, fit = pair
     opened = az.from_netcdf(SAVED)
@@ -162,6 +164,7 @@ def test_a_fit_of_another_model_is_refused(pair, change, reason, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.results
 def test_a_model_may_have_moved_on_since_its_fit(pair, tmp_path):
     model, fit = pair
     with model:
@@ -182,10 +185,8 @@ def test_a_loaded_fit_knows_its_model_unless_that_had_moved_on(tmp_path):
     assert origin_of(ppl.load(tmp_path / "model.nc")[1]) is None
 
 
-def test_a_failure_leaves_what_was_there(pair, tmp_path, monkeypatch):
-    def full(_):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
+def test_a_failure_leaves_what_was_there(pair, tmp_path):
+    resource = pytest.importorskip("resource")
     path = tmp_path / "model.nc"
     path.write_text("earlier")
     path.chmod(0o600)
@@ -193,9 +194,13 @@ def test_a_failure_leaves_what_was_there(pair, tmp_path, monkeypatch):
         ppl.save(tmp_path, *pair)
     with pytest.raises(TypeError, match="must be a whole result"):
         ppl.save(path, pair[0], pair[1]["posterior"])
-    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
-        patch.setattr(os, "fsync", full)
-        ppl.save(path, *pair)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (5000, limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            ppl.save(path, *pair)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert list(tmp_path.iterdir()) == [path] and path.read_text() == "earlier"
     ppl.save(path, pair[0])
     assert ppl.load(path)[1] is None and path.stat().st_mode & 0o777 == 0o600

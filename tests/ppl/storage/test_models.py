@@ -39,7 +39,7 @@ def test_other_constructs_and_their_copies(name):
     assert digests(loaded) == digests(restored(loaded)) == digests(model)
     assert repr(loaded) == repr(model)
     np.testing.assert_equal(loaded.initial_point(1), model.initial_point(1))
-    if name != "gaps":  # A copy cannot refer to the parts of a variable.
+    if name != "gaps":  # A copy still refers to the `y_unobserved` of its original.
         assert digests(restored(model.copy())) == digests(loaded.copy()) == digests(model)
 
 
@@ -138,6 +138,17 @@ def test_a_logp_that_reads_values_refuses_others():
     ppl.set_data({"seen": 2 * Y}, loaded)
     with pytest.raises(NotImplementedError, match="reads their values"):
         loaded.logp()
+
+
+def test_a_logp_with_a_python_loop_takes_other_values_but_no_other_lengths(tmp_path):
+    def by_row(value, mu):
+        return pt.stack([-((value[k] - mu) ** 2) for k in range(int(value.shape[0].eval()))])
+
+    with ppl.Model() as model:
+        ppl.CustomDist("y", ppl.Normal("mu"), logp=by_row, observed=Y)
+    assert_same_numbers(*[ppl.observe(x, {"y": 2 * Y}) for x in (model, restored(model))])
+    with pytest.raises(ValueError, match="'y_unobserved'.*by_row` was saved as a graph"):
+        ppl.save(tmp_path / "model.nc", ppl.observe(model, {"y": [1, np.nan, 2, 3]}))
 
 
 def test_a_closure_follows_the_copies_of_its_model():
