@@ -14,7 +14,7 @@ SOURCE = [path for package in FORBIDDEN for path in (ROOT / package).rglob("*.py
 STUBS = [path for package in FORBIDDEN for path in sorted((ROOT / package).rglob("*.pyi"))]
 OTHER_FRAMEWORKS = {"pymc", "pytensor", "jax", "numba", "torch"}
 SLOW_TO_IMPORT = {
-    *("arviz", "xarray", "pandas", "scipy", "matplotlib"),
+    *("arviz", "xarray", "pandas", "scipy", "matplotlib", "h5py"),
     *("tqdm", "cloudpickle", "threadpoolctl", "pycparser", "distributed"),
 }
 

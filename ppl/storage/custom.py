@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from ppl.distributions.base import Continuous, Discrete, Distribution
+from ppl.distributions.compound.simulator import Simulator
 from ppl.distributions.shapes import now
 from ppl.storage.forms import by_name, expect
 from ppl.storage.functions import FUNCTION, Call, StoredFunction, name_of, parameters_of, traced
@@ -28,10 +29,9 @@ def refuse_draws(function: Any) -> NoReturn:
 
 
 def _value_for(distribution: Distribution, example: Node | None) -> Node:
-    if example is None:
+    if example is None or now(example.shape) != now(distribution.shape):
         return variable(None, distribution.shape, distribution.dtype)
-    is_in_step = now(example.shape) == now(distribution.shape)
-    return ops.cast(example, distribution.dtype) if is_in_step else _value_for(distribution, None)
+    return ops.cast(example, distribution.dtype)
 
 
 class _SupportPoint:
@@ -65,27 +65,26 @@ def _working(calls: dict[str, Any]) -> dict[str, StoredFunction]:
     return functions
 
 
+def _custom_call(member: Any, name: str, example: Node | None) -> Call | StoredFunction:
+    function = member.functions[name]
+    if isinstance(function, StoredFunction | _SupportPoint):
+        return function.function if isinstance(function, _SupportPoint) else function
+
+    def start(rv: Node, *params: Node) -> Any:
+        size = rv.shape[: rv.ndim - member.event_ndim + member.summed_ndim]
+        return function(rv, size or None, *params)
+
+    call, example = (start, None) if name == "support_point" else (function, example)
+    arguments, cores = parameters_of(member, "dist_params")
+    value = _value_for(member, example)
+    return Call(function, call, [value, *arguments], [member.event_ndim, *cores])
+
+
 def with_calls(member: Any, example: Node | None) -> Distribution:
     """Return a `CustomDist` with its functions traced."""
     if "random" in member.functions:
         refuse_draws(member.functions["random"])
-    arguments, cores = parameters_of(member, "dist_params")
-    calls: dict[str, Any] = {}
-    for name, f in member.functions.items():
-        if isinstance(f, StoredFunction | _SupportPoint):
-            calls[name] = f.function if isinstance(f, _SupportPoint) else f
-            continue
-
-        def start(rv: Node, *params: Node, f: Any = f) -> Any:
-            return f(
-                rv, rv.shape[: rv.ndim - member.event_ndim + member.summed_ndim] or None, *params
-            )
-
-        is_start = name == "support_point"
-        value = _value_for(member, None if is_start else example)
-        calls[name] = Call(
-            f, start if is_start else f, [value, *arguments], [member.event_ndim, *cores]
-        )
+    calls = {name: _custom_call(member, name, example) for name in member.functions}
     return member.replace(functions=_working(calls))
 
 
@@ -146,6 +145,12 @@ def _method_call(member: Distribution, name: str, example: Node | None) -> Call:
 def own_member(member: Any, example: Node | None) -> Distribution:
     """Return a stand-in for a member of a family that the format does not know."""
     family = type(member)
+    if isinstance(member, Simulator):
+        simulation: Any = member.functions["random"]
+        raise NotStorableError(
+            f"it is simulated by {name_of(simulation.fn)}, which runs in Python, and a file holds "
+            "no code"
+        )
     if draws := getattr(member, "random", None) or getattr(member, "draw", None):
         refuse_draws(draws)
     classes = [x for x in family.__mro__ if x not in (*Continuous.__mro__, Discrete)]

@@ -7,12 +7,13 @@ names. So only arrays of plain numbers are read from the groups, and all else fr
 from __future__ import annotations
 
 import re
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from ppl.errors import about
+from ppl.errors import about, user_stacklevel
 from ppl.results import container
 from ppl.results.fit import digest_of
 from ppl.storage.values import ArrayReader, ArrayWriter
@@ -44,12 +45,21 @@ def groups_of(fit: Any) -> dict[str, Any]:
     )
 
 
+def _without_slashes(dataset: Any) -> Any:
+    """A tree allows none in a variable's name, though the container of ArviZ 0.23 does."""
+    renamed = {name: _netcdf_name(name) for name in dataset.variables if "/" in str(name)}
+    if renamed:
+        message = f"this ArviZ allows no slash in a name, so some change: {renamed}"
+        warnings.warn(message, stacklevel=user_stacklevel())
+    return dataset.rename(renamed) if renamed else dataset
+
+
 def as_result(groups: Mapping[str, Any]) -> Any:
     """Put datasets, by path, into the installed ArviZ's container."""
     if container.uses_trees():
         import xarray
 
-        return xarray.DataTree.from_dict({f"/{path}": x for path, x in groups.items()})
+        return xarray.DataTree.from_dict({f"/{k}": _without_slashes(x) for k, x in groups.items()})
     import arviz
 
     return arviz.InferenceData(attrs=groups[""].attrs, **{k: x for k, x in groups.items() if k})
@@ -64,9 +74,9 @@ def _netcdf_attributes(attrs: Mapping[Any, Any]) -> dict[str, Any]:
         return isinstance(x, str) and not re.search(r"[\x00\ud800-\udfff]", x)
 
     def fits(x: Any) -> bool:
-        if isinstance(x, list | tuple):
-            return bool(x) and (all(map(is_text, x)) or all(type(y) in (int, float) for y in x))
-        if isinstance(x, np.ndarray | np.number | int | float):
+        if isinstance(x, list | tuple) and not all(type(y) in (int, float) for y in x):
+            return all(map(is_text, x))
+        if isinstance(x, list | tuple | np.ndarray | np.number | int | float):
             return np.ndim(x) < 2 and np.asarray(x).dtype.name in ("int32", "int64", "float64")
         return is_text(x)
 
@@ -83,11 +93,25 @@ def _netcdf_values(array: np.ndarray) -> np.ndarray:
     return np.array(texts, str).reshape(array.shape)
 
 
+def _write_values(writer: ArrayWriter, x: Any, is_index: bool) -> tuple[dict[str, Any], np.ndarray]:
+    """Describe the values of a variable, and return them as NetCDF can hold them."""
+    import pandas
+
+    if not isinstance(x.dtype, np.dtype):
+        index = pandas.Index(x.to_index() if is_index else x.data)
+        plain = index.tz_convert(None) if getattr(index, "tz", None) else index
+        return {"values": writer.value(index)}, _netcdf_values(plain.to_numpy())
+    if _PLAIN.fullmatch(x.dtype.name):
+        array = np.asarray(x.values, x.dtype.name)
+        return {"dtype": x.dtype.name, "digest": digest_of(array)}, array
+    return {"values": writer.value(x.values)}, _netcdf_values(x.values)
+
+
 def _write_group(writer: ArrayWriter, dataset: Any) -> tuple[dict[str, Any], Any]:
     import pandas
     import xarray
 
-    indexes = dataset.xindexes
+    roles = dict.fromkeys(dataset.coords, "coord") | dict.fromkeys(dataset.xindexes, "index")
     stacked = {
         dim: list(index.names)
         for dim, index in dataset.indexes.items()
@@ -98,31 +122,19 @@ def _write_group(writer: ArrayWriter, dataset: Any) -> tuple[dict[str, Any], Any
         if name in stacked:
             continue
         with about(name):
-            stored = {
-                "name": writer.value(name),
-                "netcdf_name": _netcdf_name(name),
-                "dims": writer.value([str(d) if isinstance(d, str) else d for d in x.dims]),
-                "attrs": writer.value(x.attrs),
-                "role": "index"
-                if name in indexes
-                else "coord"
-                if name in dataset.coords
-                else "data",
-            }
-            is_numpy = isinstance(x.dtype, np.dtype)
-            index = None if is_numpy else pandas.Index(x.to_index() if name in indexes else x.data)
-            if getattr(index, "tz", None) is not None:
-                array = index.tz_convert(None).to_numpy()  # type: ignore[union-attr]
-            else:
-                array = x.values
-            if is_numpy and _PLAIN.fullmatch(x.dtype.name):
-                array = array.astype(x.dtype.newbyteorder("="), copy=False)
-                stored |= {"dtype": x.dtype.name, "digest": digest_of(array)}
-            else:
-                stored["values"] = writer.value(array if is_numpy else index)
-        variables.append(stored)
+            values, array = _write_values(writer, x, roles.get(name) == "index")
+            variables.append(
+                {
+                    "name": writer.value(name),
+                    "netcdf_name": _netcdf_name(name),
+                    "dims": writer.value([str(d) if isinstance(d, str) else d for d in x.dims]),
+                    "attrs": writer.value(x.attrs),
+                    "role": roles.get(name, "data"),
+                    **values,
+                }
+            )
         dims = tuple(map(_netcdf_name, x.dims))
-        shown[_netcdf_name(name)] = dims, _netcdf_values(array), _netcdf_attributes(x.attrs)
+        shown[_netcdf_name(name)] = dims, array, _netcdf_attributes(x.attrs)
     coords = {key: shown.pop(key) for key in map(_netcdf_name, dataset.coords) if key in shown}
     described = {
         "attrs": writer.value(dataset.attrs),

@@ -1,5 +1,6 @@
 """`ppl.save` and `ppl.load`: a pair in another process, the fit whole, and files that are wrong."""
 
+import contextlib
 import datetime
 import os
 import subprocess
@@ -105,9 +106,9 @@ def test_a_fit_comes_back_whole(pair, tmp_path):
     stacked = container.group_of(fit, "posterior").stack(sample=("chain", "draw"))
     groups = groups_of(fit) | {"odd": odd, "stacked": stacked, "warmup_posterior": stacked}
     groups[""].attrs["title"] = "sales"
-    if not container.uses_trees():  # A tree allows no slash.
-        groups["odd"] = odd.rename({"flags": "km/h"})
-    fit = as_result(groups)
+    groups["odd"] = odd.rename({"flags": "km/h"})
+    with pytest.warns(match="km%2Fh") if container.uses_trees() else contextlib.nullcontext():
+        fit = as_result(groups)
     ppl.save(tmp_path / "fit.nc", model, fit)
     assert_same_fit(fit, ppl.load(tmp_path / "fit.nc")[1])
     assert az.from_netcdf(tmp_path / "fit.nc")["odd"]["a::b"].values.tolist() == [1, 2]

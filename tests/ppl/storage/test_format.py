@@ -32,6 +32,7 @@ MADE_BY_THE_COMPILER = {
     "cell",
 }
 DERIVED_FROM_A_MODEL = {"Gap", "MissingCounts", "SeenCounts", "Conditional", "ChainInput"}
+REFUSED = {"Simulator"}
 
 
 def _import_all(package):
@@ -51,7 +52,7 @@ def test_every_op_and_family_can_be_stored():
     own = {x for x in _descendants(Distribution) if x.__module__.startswith("ppl.")}
     bases = {base for x in own for base in x.__bases__}
     others = {x.__name__ for x in own - bases - set(families.FAMILIES.values())}
-    assert {name for name in others if not name.startswith("_")} == DERIVED_FROM_A_MODEL
+    assert {name for name in others if not name.startswith("_")} == DERIVED_FROM_A_MODEL | REFUSED
 
 
 def test_no_stored_name_or_field_has_changed():

@@ -5,6 +5,7 @@ import pytest
 
 import ppl
 from ppl import math as pt
+from ppl.distributions.compound.simulator import Simulator
 from tests.support import multivariate_rows
 from tests.support.gallery import MODELS
 from tests.support.rows import ROWS
@@ -196,6 +197,7 @@ def _wrapped(x):
         (lambda x: ppl.CustomDist("y", x, logp=normal_logp, random=_noise), "_noise"),
         (lambda x: ppl.Censored("y", ppl.CustomDist.dist(x, random=_noise), 0, 1), "_noise"),
         (lambda x: _Drawn("y", pt.exp(x)), "_Drawn.random"),
+        (lambda x: Simulator("y", _noise, x, observed=Y), "_noise"),
     ],
 )
 def test_a_callback_is_refused_by_name(define, function, tmp_path):
