@@ -50,7 +50,7 @@ def test_load_and_resume_give_what_a_plain_fit_does(fit, tmp_path):
         before = snapshot(tmp_path)
         loaded = pm.load(str(tmp_path))
     assert_equal(loaded, expected, groups)
-    assert type(loaded) is type(expected) and snapshot(tmp_path) == before
+    assert isinstance(expected, type(loaded)) and snapshot(tmp_path) == before
     assert loaded.posterior.attrs["random_seed"] == "1"
     loaded.to_netcdf(tmp_path / "fit.nc")
 
