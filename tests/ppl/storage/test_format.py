@@ -26,7 +26,6 @@ NUMBERS = json.loads((FIRST / "numbers.json").read_text("utf-8"))
 
 WRITTEN_IN_THEIR_OWN_WAY = {"constant", "variable", "deferred", "posed", "callback"}
 MADE_BY_THE_COMPILER = {
-    *("random_binomial", "random_gamma", "random_poisson", "random_sine", "random_uniform"),
     *("allocate", "put", "scatter_into", "written", "host", "gemm", "sum_of_logs", "offers"),
     *("pack_lower", "unpack_lower", "trellis_passes", "ode_solution", "ode_adjoint", "symbol"),
     "cell",
@@ -48,7 +47,8 @@ def _descendants(kind):
 def test_every_op_and_family_can_be_stored():
     _import_all(ppl_core), _import_all(ppl)
     stored = {op.name for op in operations.OPS.values()}
-    assert Op.table.keys() - stored == WRITTEN_IN_THEIR_OWN_WAY | MADE_BY_THE_COMPILER
+    drawing = {name for name in Op.table if name.startswith("random_")}  # only in predictions
+    assert Op.table.keys() - stored - drawing == WRITTEN_IN_THEIR_OWN_WAY | MADE_BY_THE_COMPILER
     own = {x for x in _descendants(Distribution) if x.__module__.startswith("ppl.")}
     bases = {base for x in own for base in x.__bases__}
     others = {x.__name__ for x in own - bases - set(families.FAMILIES.values())}
