@@ -17,6 +17,7 @@ _VECTORS = (
     *("anchor", "anchor_gradient", "last_mean", *_SUMS),
     *("velocity", "noise", "shift", "position", "even", "odd", "other", "stretch", "zero"),
 )
+_SLICE_COST = 2e8
 _WIDEST = 1e60
 """Of a deviation. A wider one shows a direction in which the density is flat."""
 
@@ -101,6 +102,11 @@ class Ascent:
         """Of a step, in the units of a kernel's."""
 
     @property
+    def slice_length(self) -> int:
+        """How many steps to take at once, so that Ctrl-C is heard."""
+        return max(1, int(_SLICE_COST // self.cost))
+
+    @property
     def steps(self) -> int:
         return int(self._counts[0])
 
@@ -120,6 +126,7 @@ class Ascent:
         self.vectors["scale"][:] = scale
         if self.full_rank:
             self._factor[:] = np.diag(scale)
+        self._drop_anchor()
 
     def expect(self, couplings: np.ndarray) -> None:
         """Give a mean field a guess at the precision matrix, scaled to a unit diagonal.

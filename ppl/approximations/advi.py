@@ -14,12 +14,13 @@ from ppl import options
 from ppl.approximations import head_start
 from ppl.approximations.approximation import Approximation
 from ppl.approximations.callbacks import CheckParametersConvergence
-from ppl.approximations.problem import Problem, check_jitter, warn_if_far
+from ppl.approximations.problem import START_TRIES, Problem, check_jitter, warn_if_far
 from ppl.approximations.progress import counting_up_to
 from ppl.approximations.rounds import Rounds
 from ppl.approximations.subsampling import subsampled
 from ppl.errors import ConvergenceWarning, SamplingError, user_stacklevel
 from ppl.lowering.points import by_name
+from ppl.planning.starts import jittered
 from ppl_core.blas_threads import single_threaded_blas
 from samplers import variational
 from samplers.variational import Ascent, Batches, Normal
@@ -27,6 +28,7 @@ from samplers.variational import Ascent, Batches, Normal
 MAX_FULL_RANK_SIZE = 2_000
 _MOST_STEPS = 200_000
 _FIRST_SCALE = 0.1
+_SMALL_SIZE = 30
 _OF_OPTIMISERS = ("obj_optimizer", "obj_n_mc", "total_grad_norm_constraint", "fn_kwargs")
 Callback = Callable[[Approximation, np.ndarray, int], object]
 
@@ -38,8 +40,9 @@ class ADVI:
     ----------
     start, start_sigma
         The first mean, as `initvals` of `sample`, and first deviations on the unconstrained scale.
-    jitter
-        How far the start is moved at random, in those deviations.
+    num_paths, jitter
+        From how many places the best start is sought, and how far the later ones are moved at
+        random. By default there are 4 for at most 30 parameters, with no `start` or `Minibatch`.
     tolerance
         It stops once the bound is this near its optimum, for each parameter. With 0 it never does.
     draws, var_names, idata_kwargs, include_transformed
@@ -56,6 +59,7 @@ class ADVI:
         start: Mapping[Any, Any] | None = None,
         start_sigma: Mapping[Any, Any] | None = None,
         *,
+        num_paths: int | None = None,
         jitter: float = 1.0,
         tolerance: float = 5e-4,
         draws: int = 1000,
@@ -65,6 +69,7 @@ class ADVI:
     ) -> None:
         check_jitter(jitter)
         options.check_count("draws", draws)
+        options.check_count("num_paths", 1 if num_paths is None else num_paths)
         if not isinstance(tolerance, int | float | np.number) or not 0 <= tolerance < math.inf:
             raise ValueError(f"`tolerance` must be a number from 0 up, not {tolerance!r}")
         if include_transformed:
@@ -76,6 +81,7 @@ class ADVI:
                 f"full-rank ADVI takes at most {MAX_FULL_RANK_SIZE:,} parameters, and this model "
                 f'has {problem.size:,}: use `method="advi"`'
             )
+        problem.keep_data()
         part = problem.model.kept((subsampled, problem.plan), lambda: subsampled(problem.plan))
         if part.whole:
             warnings.warn(
@@ -87,9 +93,11 @@ class ADVI:
         with objective.kernel.running():
             if not math.isfinite(objective(mean)[0]):
                 raise problem.no_start(mean)
-        self._density, self._jitter = objective.kernel, jitter
+        self._objective, self._jitter = objective, jitter
         self._batches = part.program and Batches(part.program.bind().load(), part.row_counts)
-        ascent = self._new_ascent(self._full_rank)
+        is_cheap = problem.size <= _SMALL_SIZE and not self._batches
+        self._paths = num_paths or (4 if is_cheap and start is None else 1)
+        ascent = self._new_ascent(self._batches, self._full_rank)
         ascent.move_to(mean, self._first_scales(start_sigma or {}))
         self._rounds = Rounds(ascent, tolerance)
         self._callbacks: Sequence[Callback] = ()
@@ -99,9 +107,9 @@ class ADVI:
     def hist(self) -> np.ndarray:
         return self.approx.hist
 
-    def _new_ascent(self, full_rank: bool) -> Ascent:
+    def _new_ascent(self, batches: Batches | None, full_rank: bool = False) -> Ascent:
         key = self._problem.rng.integers(2**63, size=2)
-        return Ascent(self._density, self._batches, full_rank, key)
+        return Ascent(self._objective.kernel, batches, full_rank, key)
 
     def _first_scales(self, start_sigma: Mapping[Any, Any]) -> np.ndarray:
         position, scales = self._problem.plan.position, np.full(self._problem.size, _FIRST_SCALE)
@@ -161,13 +169,19 @@ class ADVI:
         self.fit(n, callbacks=self._callbacks, progressbar=progressbar)
 
     def _get_near(self, progressbar: bool | str) -> None:
-        ascent, most = self._rounds.ascent, head_start.MOST_EVALUATIONS
+        ascent, rng, logp = self._rounds.ascent, self._problem.rng, self._objective.logp
+        mean, scale = ascent.normal.mean, ascent.normal.diagonal
+        others = [
+            jittered(logp, mean, self._jitter, START_TRIES, rng) for _ in range(1, self._paths)
+        ]
+        own = [self._new_ascent(x) for x in ((None, self._batches) if self._batches else [None])]
+        most = head_start.MOST_EVALUATIONS * self._paths
         with counting_up_to("Starting ADVI", most, "evaluations", progressbar) as advance:
-            search = head_start.HeadStart(self._new_ascent(False), self._problem.rng, advance)
-            first = ascent.normal
-            ascent.move_to(*search(Normal(first.mean, first.diagonal), self._jitter))
-        if search.couplings is not None and not self._full_rank:
-            ascent.expect(search.couplings)
+            search = head_start.HeadStart(own, rng, advance)
+            normal, couplings = search([Normal(x, scale) for x in (mean, *others)], self._jitter)
+        ascent.move_to(*normal)
+        if couplings is not None and not self._full_rank:
+            ascent.expect(couplings)
 
     def _climb(self, most: int, progressbar: bool | str) -> BaseException | None:
         """Return what ended the steps early, if anything did."""

@@ -14,15 +14,14 @@ from ppl.approximations import pathfinder
 from ppl.approximations.advi import ADVI, FullRankADVI
 from ppl.approximations.laplace import laplace
 from ppl.approximations.objective import check_hessian_size
-from ppl.approximations.problem import Problem, check_jitter, warn_if_far
+from ppl.approximations.problem import START_TRIES, Problem, check_jitter, warn_if_far
 from ppl.approximations.proposals import FEWEST_PROPOSALS, Proposals, no_mass, smoothed_weights
 from ppl.model.core import Model
 from ppl.planning.starts import jittered
 
 _VARIATIONAL = {kind.method: kind for kind in (ADVI, FullRankADVI)}
 _METHODS = (*_VARIATIONAL, "laplace", "pathfinder")
-_OF_INFERENCE = ("start_sigma", "tolerance", "include_transformed")
-_START_TRIES = 100
+_OF_INFERENCE = ("start_sigma", "num_paths", "tolerance", "include_transformed")
 
 
 def fit(
@@ -118,7 +117,7 @@ def _from_paths(
     objective, rows = problem.start(initvals, num_paths)
     started = time.perf_counter()
     with objective.working(method.title(), most + proposed, progressbar):
-        starts = [jittered(lambda x: objective(x)[0], x, jitter, _START_TRIES, rng) for x in rows]
+        starts = [jittered(lambda x: objective(x)[0], x, jitter, START_TRIES, rng) for x in rows]
         if not (starts := [x for x in starts if math.isfinite(objective(x)[0])]):
             raise problem.no_start(rows[0])
         if method == "laplace":

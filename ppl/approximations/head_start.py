@@ -7,7 +7,7 @@ which L-BFGS crosses long distances and narrow ridges that stochastic steps woul
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -24,11 +24,20 @@ _JOINT_LEGS, _MEAN_LEGS = (8, 16, 32), (64, 128, *[256] * 6)
 """The most iterations of each leg. The next works in the units that it has found."""
 MOST_EVALUATIONS = 2 * sum(_JOINT_LEGS + _MEAN_LEGS)
 _LEVEL, _SMALL_GAIN = 1e-3, 5
-_LARGEST_FRAME, _DIFFERENCE, _FLATTEST = 150, 1e-3, 1e-14
+"""A whitened gradient that ends a leg, and a gain beyond 1 for each parameter that ends all."""
+_LARGEST_FRAME = 150
+_DIFFERENCE, _FLATTEST = 1e-3, 1e-14
+"""The step of a finite difference in deviations, and the least ratio of two curvatures."""
 _REACH = 3
 """Of the log of a scale in one leg. Far from the optimum it would collapse, at next to no cost."""
 _OUT_OF_ITERATIONS = 1
 _SETTLING_STEPS, _SETTLING_RATE = 60, 0.2
+
+
+class Found(NamedTuple):
+    normal: Normal
+    couplings: np.ndarray | None
+    """The curvature there, scaled to a unit diagonal, if there are few parameters."""
 
 
 class _Leg(NamedTuple):
@@ -37,25 +46,40 @@ class _Leg(NamedTuple):
     is_level: bool
 
 
+def _fewest_pairs(ascent: Ascent) -> float:
+    """Batches must show each parameter some rows, such as those of its group."""
+    return _ROWS_PER_PARAMETER * ascent.dilution if ascent.row_counts.size else _FEWEST_PAIRS
+
+
 class HeadStart:
-    """`ascent` is a mean field of its own. `advance` counts the evaluations of the bound."""
+    """It works with the cheapest of some mean fields. `advance` counts evaluations of the bound."""
 
     def __init__(
-        self, ascent: Ascent, rng: np.random.Generator, advance: Callable[[int], object]
+        self, ascents: Iterable[Ascent], rng: np.random.Generator, advance: Callable[[int], object]
     ) -> None:
+        ascent = min(ascents, key=lambda x: x.cost * _fewest_pairs(x))
         self._ascent, self._rng, self._advance = ascent, rng, advance
-        self.couplings: np.ndarray | None = None
-        """The last curvature found, scaled to a unit diagonal."""
+        self._couplings: np.ndarray | None = None
         count = int(np.clip(_COST_OF_PYTHON // ascent.cost, _FEWEST_PAIRS, _MOST_PAIRS))
         self._noise, self._held_out = (
             ascent.padded(x / np.sqrt(np.mean(x**2, axis=0)))
             for x in rng.standard_normal((2, count, ascent.size))
         )
-        # Batches must show each parameter some rows, such as those of its group.
-        wanted = _ROWS_PER_PARAMETER * ascent.dilution if ascent.row_counts.size else 1
-        self._pairs = count * math.ceil(wanted / count)
+        self._pairs = count * math.ceil(_fewest_pairs(ascent) / count)
 
-    def __call__(self, normal: Normal, jitter: float) -> Normal:
+    def __call__(self, starts: Iterable[Normal], jitter: float) -> Found:
+        """Return the highest that the starts lead to."""
+        ends = []
+        for start in starts:
+            self._couplings = None
+            ends.append(Found(self._from(start, jitter), self._couplings))
+        return max(ends, key=lambda end: self._held_out_bound(end.normal))
+
+    def _held_out_bound(self, normal: Normal) -> float:
+        value = self._ascent.fixed_bound(normal, self._held_out, self._pairs)[0]
+        return value if math.isfinite(value) else -math.inf
+
+    def _from(self, normal: Normal, jitter: float) -> Normal:
         size = self._ascent.size
         normal = self._rescaled(normal, may_widen=False)
         # Mirrored draws would never leave a point of symmetry.
@@ -95,7 +119,8 @@ class HeadStart:
         self._ascent.move_to(*normal)
         self._ascent.begin_round()
         losses = np.empty(int(_SETTLING_STEPS * self._ascent.dilution))
-        self._ascent.climb(losses, _SETTLING_RATE, len(losses) / 6)
+        for part in np.array_split(losses, math.ceil(len(losses) / self._ascent.slice_length)):
+            self._ascent.climb(part, _SETTLING_RATE, len(losses) / 6)
         return self._ascent.normal
 
     def _frame(self, normal: Normal) -> np.ndarray | None:
@@ -110,7 +135,7 @@ class HeadStart:
             return None
         curvature = (curvature + curvature.T) / 2
         units = np.sqrt(np.abs(np.diag(curvature)))
-        self.couplings = np.clip(np.nan_to_num(curvature / units / units[:, None]), -1, 1)
+        self._couplings = np.clip(np.nan_to_num(curvature / units / units[:, None]), -1, 1)
         values, vectors = np.linalg.eigh(curvature)
         return vectors / np.sqrt(np.maximum(np.abs(values), _FLATTEST * np.abs(values).max()))
 
@@ -141,10 +166,7 @@ class HeadStart:
             walled(objective), zeros, jac=True, method="L-BFGS-B", options=settings
         )
         # Many parameters can fit the few draws in place of the density.
-        before, after = (
-            self._ascent.fixed_bound(x, self._held_out, self._pairs)[0]
-            for x in (origin, moved(end.x))
-        )
-        if not math.isfinite(values[0]) or (frame is None and after < before):
+        bound = self._held_out_bound
+        if not math.isfinite(values[0]) or (frame is None and bound(moved(end.x)) < bound(origin)):
             return _Leg(origin, 0, True)
         return _Leg(moved(end.x), -end.fun - values[0], end.status != _OUT_OF_ITERATIONS)

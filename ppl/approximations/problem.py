@@ -20,9 +20,11 @@ from ppl.results.memory import check_memory
 from ppl.sampling.convergence import MAX_PARETO_K
 from ppl.sampling.extras import add_extras, extras_from, plan_for
 
+START_TRIES = 100
+
 
 class Problem:
-    """A model with its data as they are now. A later `set_data` does not reach it."""
+    """A model that is compiled for its data as they are now."""
 
     def __init__(
         self,
@@ -48,7 +50,12 @@ class Problem:
             )
         self.size = plan.position.size
         self.layout = layout_of(model, plan.layout.names, self._extras)
-        self._as_fitted = model.copy() if plan.later or self._extras else model
+        self._as_fitted = model
+
+    def keep_data(self) -> None:
+        """Let no later `set_data` reach what results compute from the draws."""
+        if self.plan.later or self._extras:
+            self._as_fitted = self.model.copy()
 
     def start(self, initvals: Any, count: int) -> tuple[Objective, np.ndarray]:
         """Load the density, and return it with so many starts."""

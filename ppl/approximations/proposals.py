@@ -13,7 +13,8 @@ from ppl.results.container import uses_trees
 
 FEWEST_PROPOSALS = 1000
 """Pareto k is judged on at least so many, however few draws are kept."""
-_EVEN_WEIGHTS = 0.05
+_EVEN_WEIGHTS = math.log(1.5)
+"""Of the largest ratio over the median. Below it the tail's shape says nothing of the fit."""
 
 
 class Proposals(NamedTuple):
@@ -48,7 +49,7 @@ def smoothed_weights(ratios: np.ndarray) -> tuple[np.ndarray, float]:
     if len(logs) < FEWEST_PROPOSALS // 10:
         k = math.inf
     elif np.median(logs) > -_EVEN_WEIGHTS:
-        k = 0.0  # the tail's shape would be that of rounding errors
+        k = 0.0
     else:
         with np.errstate(all="ignore"):
             logs, k = _psis(np.maximum(logs, math.log(np.finfo(float).tiny) + 1))

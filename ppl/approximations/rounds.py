@@ -16,11 +16,11 @@ import numpy as np
 from samplers.variational import Ascent, Normal
 
 _FIRST_LENGTH, _STEPS_PER_COLUMN = 100, 4
+"""Correlations take longer to settle, the more there are."""
 _FIRST_RATE, _FIRST_MEMORY = 0.1, 25
 _FAR = 0.05
 """A gain, for each parameter, at which a drift brings back a higher rate."""
 _FEWEST_FINITE = 0.1
-_SLICE_COST = 2e8
 _SPARE_STEPS, _SPARE_COST, _SPARE_FACTOR = 1000, 1e8, 1e-2
 """While the steps are fewer or cheaper than that, they aim for this part of the tolerance."""
 
@@ -51,10 +51,12 @@ class Rounds:
         self._rate, self._memory = _FIRST_RATE, self._first_memory
         self._finite_shares = [1.0, 1.0]
         self._last: _Round | None = None
+        self._start, self._first, self._end = ascent.normal, 0, 0
+        """Of the round that is open: the normal and the step at its start, and its last step."""
 
     @property
     def normal(self) -> Normal:
-        """The last round's average, or within a round the last iterate."""
+        """The latest average, or while the steps go on the last iterate."""
         return self._average or self.ascent.normal
 
     @property
@@ -75,33 +77,48 @@ class Rounds:
 
         Slices end at each multiple of `every`, unless that is 0.
         """
-        ascent, end = self.ascent, self.ascent.steps + most
-        longest = max(1, int(_SLICE_COST // ascent.cost))
-        while (left := end - ascent.steps) > 0:
-            length = left if left < 1.5 * self._length else self._length
-            start, last, self._average = ascent.normal, ascent.steps + length, None
-            self._losses = np.concatenate([self.losses, np.empty(length)])
-            ascent.begin_round()
-            try:
-                while (step := ascent.steps) < last:
-                    count = min(last - step, longest, every - step % every if every else longest)
-                    ascent.climb(self._losses[step : step + count], self._rate, self._memory)
-                    report(count)
-            finally:
-                self._close(start)
-            self._finite_shares.append(ascent.summed / length)
-            is_cheap = ascent.steps < _SPARE_STEPS or ascent.steps * ascent.cost < _SPARE_COST
-            if self.shortfall < self.allowed * (_SPARE_FACTOR if is_cheap else 1):
-                return
-            if self.is_cornered or self.normal.is_endless.any():
-                return
+        ascent, end, average = self.ascent, self.ascent.steps + most, self._average
+        self._average = None
+        try:
+            while (step := ascent.steps) < end:
+                if step == self._end:
+                    self._open(end - step)
+                count = min(end - step, self._end - step, ascent.slice_length)
+                count = min(count, every - step % every) if every else count
+                ascent.climb(self._losses[step : step + count], self._rate, self._memory)
+                report(count)
+                if ascent.steps == self._end:
+                    average = self._close() or average
+                    if self._is_done():
+                        return
+        finally:
+            # A round that has barely begun has a worse average than the one before.
+            is_young = average is not None and ascent.summed < self._length / 4
+            self._average = average if is_young or not ascent.summed else ascent.average
 
-    def _close(self, start: Normal) -> None:
-        if not (count := self.ascent.summed):
+    def _open(self, left: int) -> None:
+        """Begin a round. One of about the length that is `left` ends with the steps."""
+        length = left if 0.5 <= left / self._length < 1.5 else self._length
+        self._start, self._first = self.ascent.normal, self.ascent.steps
+        self._end = self._first + length
+        self._losses = np.concatenate([self.losses, np.empty(length)])
+        self.ascent.begin_round()
+
+    def _is_done(self) -> bool:
+        ascent = self.ascent
+        is_cheap = ascent.steps < _SPARE_STEPS or ascent.steps * ascent.cost < _SPARE_COST
+        is_near = self.shortfall < self.allowed * (_SPARE_FACTOR if is_cheap else 1)
+        return is_near or self.is_cornered or bool(ascent.normal.is_endless.any())
+
+    def _close(self) -> Normal | None:
+        """Judge a round, set the next one's rate and length, and return its average."""
+        count = self.ascent.summed
+        self._finite_shares.append(count / (self._end - self._first))
+        if not count:
             self.shortfall, self._last = math.inf, None
-            return
-        self._average = self.ascent.average
-        this, last = self._measure(start), self._last
+            return None
+        average = self.ascent.average
+        this, last = self._measure(average.factor), self._last
         gain = this.gain_along(this)
         if last is not None:
             # With few parameters, one round's gain may be small by chance.
@@ -115,11 +132,12 @@ class Rounds:
             elif onward > gain / 3 and gain > _FAR * self.ascent.size:
                 self._rate, self._memory = min(2 * self._rate, _FIRST_RATE), self._first_memory
         self._last, self._length = this, max(self._length, 2 * count)
+        return average
 
-    def _measure(self, start: Normal) -> _Round:
+    def _measure(self, factor: np.ndarray) -> _Round:
         from scipy.linalg import solve_triangular
 
-        end, vectors, factor = self.ascent.normal, self.ascent.vectors, self.normal.factor
+        start, end, vectors = self._start, self.ascent.normal, self.ascent.vectors
         *rates, shear_rates = (vectors[f"{k}_rates"].copy() for k in ("mean", "scale", "shear"))
         shift, stretch = end.mean - start.mean, np.log(end.diagonal / start.diagonal)
         if not self.ascent.full_rank:

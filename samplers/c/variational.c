@@ -173,7 +173,7 @@ static void choose_steps(const ascent *a, double rate, double memory) {
     const ppl_vd pull = clipped(GET(EVEN), LONGEST_MEAN_STEP * mean_unit);
     const ppl_vd push = clipped(misfit * GET(NOISE), 2 * LONGEST_SCALE_STEP * scale_unit);
     /* A shear's own noise adds to the misfit, so a large one would feed on itself. */
-    const ppl_vd shear_rate = shear / (scale_unit * ppl_vat_least(rate * scale_unit, ppl_vsplat(1)));
+    const ppl_vd shear_rate = shear / scale_unit / ppl_vat_least(rate * scale_unit, ppl_vsplat(1));
     PUT(VELOCITY, MOMENTUM * GET(VELOCITY) + (1 - MOMENTUM) * pull / mean_unit);
     PUT(STRETCH, ppl_vexp(0.5 * push / scale_unit));
     PUT(ODD, clipped(shear_rate * misfit, longest_shear));
@@ -206,7 +206,7 @@ static void retreat(const ascent *a) {
   EACH_COORDINATE {
     PUT(MEAN, GET(LAST_MEAN)), PUT(VELOCITY, ppl_vsplat(0)), PUT(SCALE, 0.5 * GET(SCALE));
   }
-  if (a->columns) ppl_add_multiple(a->columns, a->columns, -0.5, a->columns, a->dimension * a->width);
+  for (ppl_int i = 0; a->columns && i < a->dimension * a->width; i++) a->columns[i] *= 0.5;
 }
 
 /* The log density of the approximation at NOISE. */

@@ -84,6 +84,13 @@ def test_a_centred_hierarchy_does_not_collapse_into_its_neck():
     assert abs(approx.mean[0]) < 1  # a third of its deviation. The mode is at -900.
 
 
+def test_several_starts_find_the_higher_mode_and_a_given_one_is_kept():
+    with ppl.Model():
+        ppl.NormalMixture("x", [0.1, 0.9], [0, 1], 0.05, initval=0.3)
+        assert ppl.fit(random_seed=1, num_paths=20).mean == pytest.approx(1, abs=0.01)
+        assert ppl.fit(random_seed=1, start={"x": 0.1}).mean == pytest.approx(0, abs=0.01)
+
+
 def test_results_are_labelled_seeded_and_keep_the_data_of_the_fit(trend):
     with trend.copy():
         approx, again = (ppl.fit("fullrank_advi", random_seed=1, draws=20) for _ in range(2))
@@ -122,6 +129,13 @@ def test_pymcs_idioms(skewed):
         np.testing.assert_array_equal(unwatched.hist, approx.hist[:300])
         stop = callbacks.CheckParametersConvergence(every=30, tolerance=10, diff="absolute")
         assert len(FullRankADVI(random_seed=1).fit(callbacks=[stop]).hist) == 60
+
+
+def test_a_few_more_steps_do_not_spoil_the_average(skewed):
+    inference = ADVI(skewed, 1)
+    before = inference.fit().mean
+    inference.refine(3)
+    assert inference.approx.mean == before and inference.approx.converged
 
 
 def test_it_says_when_it_stopped_short(skewed, monkeypatch):
@@ -163,7 +177,7 @@ def test_what_has_no_optimum_is_refused():
         ({"tolerance": np.nan}, ValueError, "`tolerance`"),
         ({"method": "svgd"}, NotImplementedError, "fullrank_advi.*not 'svgd'"),
         ({"method": "laplace", "n": 10}, TypeError, "maxiter"),
-        ({"num_paths": 2}, TypeError, "num_paths"),
+        ({"maxiter": 2}, TypeError, "maxiter"),
         ({"start_sigma": {"h": 1}}, ValueError, "'h'"),
         ({"start_sigma": {"g": 0}}, ValueError, "positive"),
         ({"more_replacements": {1: 2}}, NotImplementedError, "Minibatch"),
