@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -119,14 +119,12 @@ class Replay:
         position = self.plan.position
         return points[:, : position.size] if position.values else np.zeros((len(points), 1))
 
-    def logp(
-        self,
-        points: np.ndarray,
-        given: Mapping[str, np.ndarray] | None = None,
-        advance: Callable[[int], object] = lambda _: None,
-        gradients: np.ndarray | None = None,
-    ) -> np.ndarray:
-        """Round discrete variables, put in the chain inputs `given`, and fill any `gradients`."""
+    def logp(self, points: np.ndarray, **how: Any) -> np.ndarray:
+        """Discrete variables are rounded. The keywords are those of `LogDensities`."""
+        return self.logps(points, [{}], **how)[0]
+
+    def logps(self, points: np.ndarray, cases: Sequence[Stacks], **how: Any) -> np.ndarray:
+        """The same for each of several values of the chain inputs."""
         plan, stepped = self.plan, {}
         for name in plan.stepped:
             leaf, columns = self.leaves[name], points[:, self.spans[name]]
@@ -134,8 +132,9 @@ class Replay:
             stepped[name] = columns.reshape(-1, *leaf.static_shape)
         tables = {self._numbers[self.leaves[name]]: x for name, x in stepped.items()}
         tables |= {0: self.positions(points), **self._results_of_functions(tables, stepped)}
-        shared = {self._numbers[plan.lowered.values[k]]: x for k, x in (given or {}).items()}
-        return self._densities(tables, shared, advance, gradients)
+        values = plan.lowered.values
+        given = [{self._numbers[values[name]]: x for name, x in case.items()} for case in cases]
+        return self._densities(tables, given, **how)
 
     def _results_of_functions(
         self, tables: Mapping[int, np.ndarray], stepped: Stacks

@@ -23,6 +23,7 @@ from ppl.validation.elpd import by_row, elpd_data
 from ppl.validation.held_out import Found, HeldOut
 from ppl.validation.leave_one_out import importance_sampled
 from ppl.validation.rows import Table
+from ppl.validation.scores import ByDensity
 
 MAX_MCSE = 1.0, 0.1
 """In itself, and as a part of the standard error. Past both it could change a comparison."""
@@ -90,6 +91,9 @@ def cross_validate(
     table, posterior = held_out.table, Draws(fit)
     present = [entry.name for entry in model.of_kind(Free) if entry.name in posterior]
     fitted = stacks_of(model, posterior, [*present, *held_out.scorer.names])
+
+    if isinstance(held_out.scorer, ByDensity):
+        held_out.scorer.cores = cores
 
     def refitted(chosen: Sequence[folding.Fold]) -> Found:
         return held_out.run(chosen, fitted, request, draws, cores, bool(progressbar))

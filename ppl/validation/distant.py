@@ -39,10 +39,14 @@ def warped_bridge(refits: Refits, fold: Fold, refit: Stacks, fit: Stacks) -> Bri
         first, second = np.diag(first), np.diag(second)
     else:
         moved = (own - centres[0]) * (second / first), (others - centres[1]) * (first / second)
+
+    def logp(points: np.ndarray, masks: Stacks) -> np.ndarray:
+        return replay.logps(points, [masks], cores=1)[0]
+
     kept, whole = refits.masks(fold.is_held), refits.masks(fold.is_held & ~fold.is_scored)
     stretch = np.log(second / first).sum()
     ratios = (
-        replay.logp(centres[1] + moved[0], whole) - replay.logp(own, kept) + stretch,
-        replay.logp(others, whole) - replay.logp(centres[0] + moved[1], kept) + stretch,
+        logp(centres[1] + moved[0], whole) - logp(own, kept) + stretch,
+        logp(others, whole) - logp(centres[0] + moved[1], kept) + stretch,
     )
     return bridge(*ratios) if all(np.isfinite(x).any() for x in ratios) else None

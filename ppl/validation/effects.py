@@ -10,7 +10,6 @@ import numpy as np
 from ppl.definition import imputation
 from ppl.definition.entries import Free
 from ppl.discrete.dependence import Whole, dependence
-from ppl.distributions import Normal, density
 from ppl.latents.missing import exact_draw
 from ppl.latents.noise import Noise
 from ppl.lowering.terms import term_of
@@ -26,12 +25,17 @@ from ppl_core.graph.variables import variable
 class _Quantiles(Noise):
     """Each number is monotone in one uniform one, so that strata of those are strata of these."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.normals: set[Node] = set()
+
     def uniform(self, shape: Sequence[int]) -> Node:
         self.leaves.append(variable(f"noise {len(self.leaves)}", tuple(shape)))
         return self.leaves[-1]
 
     def normal(self, shape: Sequence[int]) -> Node:
-        return density.icdf(Normal.dist(0, 1), self.uniform(shape))
+        self.normals.add(leaf := self.uniform(shape))
+        return leaf
 
 
 class Effects:
@@ -75,6 +79,8 @@ class Effects:
         self, draws: Stacks, fold: Fold, times: int, rng: np.random.Generator
     ) -> Stacks | None:
         """Repeat each draw, with such effects drawn anew from as many strata, if there are any."""
+        from scipy.special import ndtri
+
         noise, values, masks = _Quantiles(), [], {}
         for entry, mask in self._unused(fold):
             cases = imputation.cases(entry.distribution.rewritten(self._rewrite), mask)
@@ -89,6 +95,7 @@ class Effects:
             shape = (count, times, leaf.static_size)
             strata = rng.permuted(np.broadcast_to(np.arange(times)[:, None], shape), axis=1)
             numbers = (strata + rng.uniform(1e-12, 1 - 1e-12, shape)) / times
+            numbers = ndtri(numbers) if leaf in noise.normals else numbers
             uniforms[str(leaf.name)] = numbers.reshape(count * times, *leaf.static_shape)
         arrays = OverDraws(values)(repeated | uniforms)
         for (name, mask), array in zip(masks.items(), arrays, strict=True):

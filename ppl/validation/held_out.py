@@ -29,13 +29,14 @@ MAX_RHAT = 1.1
 MAX_DIVERGENT = 0.01
 _MOST_DRAWS, _FEWEST_DRAWS = 1400, 400
 """Of a refit, by default. The sum's Monte Carlo variance is about its parameters over these."""
-_FEWEST_SCORED, _DRAWS_PER_UNKNOWN = 128, 20
-_SCORES_AT_EASE, _DENSITIES_AT_EASE = 5e5, 2e4
-"""So many scores of rows take about as long as the smallest fit, and densities as any fit."""
-_AIM = 0.3
-"""For the Monte Carlo error of the sum, where more work on a fold's draws can reach it."""
-_REDRAWS = (_MOST_DRAWS // 4, 16), (_MOST_DRAWS, 32)
-"""Of unused effects, in turn: for how many draws, and how often for each."""
+_DRAWS_PER_UNKNOWN = 20
+_BY_ROWS, _BY_DENSITY = (5e5, 128, _MOST_DRAWS), (1.2e4, 64, _FEWEST_DRAWS)
+"""How many scores take about as long as a small fit, and the fewest and most draws to score."""
+_NOTABLE_ERROR = 0.1
+"""Of a fold's sum, from which a better bridge to the fit is worth a kernel."""
+_REDRAWS = (_MOST_DRAWS // 4, 16, 0.3), (_MOST_DRAWS, 32, 0.6)
+"""Of unused effects, in turn: for how many draws, how often for each, and from what error of the
+sum, were all folds alike."""
 _MOST_REDRAWN = 2**22
 
 
@@ -87,18 +88,17 @@ class HeldOut:
 
     def _draws_for(self, rows: int) -> int:
         """Return at how many draws to score so many rows: what the error needs, or costs little."""
-        if isinstance(self.scorer, ByDensity):
-            return int(np.clip(_DENSITIES_AT_EASE / rows, _FEWEST_SCORED, _FEWEST_DRAWS))
-        most = max(_SCORES_AT_EASE / rows, _DRAWS_PER_UNKNOWN * self._dimension)
-        return int(np.clip(most, _FEWEST_SCORED, _MOST_DRAWS))
+        at_ease, fewest, most = _BY_DENSITY if isinstance(self.scorer, ByDensity) else _BY_ROWS
+        wanted = max(at_ease / rows, _DRAWS_PER_UNKNOWN * self._dimension)
+        return int(np.clip(wanted, fewest, most))
 
     def _average(self, refit: Refit, fitted: Stacks, most: int, folds: int, seed: int) -> Average:
         fold, draws, times = refit.fold, thinned(refit.draws, most), 1
         own, whole = self.scorer(draws, fold), self.scorer(fitted, fold)
         found = average(own, whole, link := _link(fold, own, whole), times)
         rng = np.random.default_rng([seed, fold.first])
-        for count, wanted in _REDRAWS if isinstance(self.scorer, ByRows) else ():
-            if found.variance * folds < _AIM**2:
+        for count, wanted, error in _REDRAWS if isinstance(self.scorer, ByRows) else ():
+            if found.variance * folds < error**2:
                 break
             some = thinned(draws, count)
             size = len(next(iter(some.values()))) * max(
@@ -111,7 +111,7 @@ class HeldOut:
             better = average(scores, whole, joined := _link(fold, scores, whole), wanted)
             if better.variance < found.variance:
                 found, own, link, times = better, scores, joined, wanted
-        if link and link.overlap < MIN_OVERLAP and found.variance > (_AIM / 3) ** 2:
+        if link and link.overlap < MIN_OVERLAP and found.variance > _NOTABLE_ERROR**2:
             warped = warped_bridge(self.refits, fold, draws, fitted) if times == 1 else None
             if warped and warped.overlap > max(MIN_OVERLAP, link.overlap):
                 return average(own, whole, warped, times)

@@ -132,22 +132,21 @@ class ByDensity:
     def __init__(self, refits: Refits) -> None:
         self._masks, self.replay = refits.masks, refits.shared.replay
         self.names = self.replay.names
+        self.cores: int | None = None
 
-    def _logp(self, points: np.ndarray, is_held: np.ndarray) -> np.ndarray:
-        return self.replay.logp(points, self._masks(is_held))
+    def _logps(self, draws: Stacks, held: Sequence[np.ndarray]) -> np.ndarray:
+        cases = [self._masks(is_held) for is_held in held]
+        return self.replay.logps(self.replay.points(draws), cases, cores=self.cores)
 
     def __call__(self, draws: Stacks, fold: Fold) -> Scores:
-        points, is_held, is_scored = self.replay.points(draws), fold.is_held, fold.is_scored
-        kept = self._logp(points, is_held)
-        together = self._logp(points, is_held & ~is_scored) - kept
-        rows, numbers = np.flatnonzero(is_scored), np.arange(len(is_held))
-        if fold.hides_later or len(rows) == 1:
-            return Scores(together[:, None], together)
-        each = [self._logp(points, is_held & (numbers != i)) - kept for i in rows]
-        return Scores(np.stack(each, 1), together)
+        is_held, rows = fold.is_held, np.flatnonzero(fold.is_scored)
+        alone = rows[:0] if fold.hides_later or len(rows) == 1 else rows
+        held = [is_held & (np.arange(len(is_held)) != i) for i in alone]
+        logps = self._logps(draws, [is_held, is_held & ~fold.is_scored, *held])
+        gains = logps[1:] - logps[0]
+        return Scores((gains[1:] if held else gains).T, gains[0])
 
     def given_the_rest(self, draws: Stacks, count: int) -> np.ndarray:
         """Return the log density of each of `count` rows, given all others."""
-        points, numbers = self.replay.points(draws), np.arange(count)
-        whole = self._logp(points, numbers < 0)
-        return np.stack([whole - self._logp(points, numbers == i) for i in numbers], 1)
+        logps = self._logps(draws, [np.arange(count) == i for i in range(-1, count)])
+        return (logps[0] - logps[1:]).T

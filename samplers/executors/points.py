@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -30,7 +31,7 @@ class LogDensities:
     """Runs a kernel whose outputs are a log density and its gradient."""
 
     def __init__(self, kernel: Kernel) -> None:
-        self._kernel, self._local = kernel.load(), threading.local()
+        self._kernel = kernel.load()
         self._has_callbacks = any(not routine.uses_blas for routine in kernel.routines)
         cost = kernel.cost + _COST_OF_CALLBACK * self._has_callbacks
         self._piece = max(1, int(_COST_OF_PIECE / (cost + 1)))
@@ -38,41 +39,45 @@ class LogDensities:
     def __call__(
         self,
         tables: Mapping[int, np.ndarray],
-        shared: Mapping[int, np.ndarray],
+        cases: Sequence[Mapping[int, np.ndarray]],
+        cores: int | None = None,
         advance: Callable[[int], object] = lambda _: None,
         gradients: np.ndarray | None = None,
     ) -> np.ndarray:
-        """Take inputs by number: a row of `tables` for each point, `shared` by all, or else 0.
+        """Return an array of shape (case, point).
 
-        `gradients`, if given, is a C-ordered array that gets the second output of each point.
+        Inputs go by number: `tables` have a row for each point, each case sets the same others, and
+        the rest are 0. With one case, `gradients` may be a C-ordered array to fill.
         """
-        kernel, specs = self._kernel, self._kernel.kernel.inputs
+        kernel, specs, local = self._kernel, self._kernel.kernel.inputs, threading.local()
         arrays = {k: np.ascontiguousarray(x, specs[k].storage) for k, x in tables.items()}
         places, sizes = np.zeros((2, len(specs)), np.int64)
-        logps = np.empty(len(next(iter(arrays.values()))))
+        count = len(next(iter(arrays.values())))
+        logps = np.empty((len(cases), count))
         for k, array in arrays.items():
-            assert array.size == len(logps) * specs[k].size
+            assert array.size == count * specs[k].size
             places[k], sizes[k] = address_of(array), specs[k].size
-        described = len(specs), address_of(places), address_of(sizes)
+        inputs = len(specs), address_of(places), address_of(sizes)
         slopes = (0, 0) if gradients is None else (address_of(gradients), gradients.shape[1])
-        outputs = address_of(logps), *slopes
 
-        def work(first: int) -> int:
-            if not hasattr(self._local, "call"):
-                self._local.call = kernel.prepared(*[0] * len(specs))
-            call, last = self._local.call, min(first + self._piece, len(logps))
-            for k, buffer in enumerate(call.inputs):
-                buffer[:] = np.ravel(shared.get(k, 0))
+        def work(piece: tuple[int, int]) -> int:
+            if not hasattr(local, "call"):
+                local.call = kernel.prepared(*[0] * len(specs))
+            case, first = piece
+            for k, values in cases[case].items():
+                local.call.inputs[k][:] = values.ravel()
+            last = min(first + self._piece, count)
+            outputs = address_of(logps[case]), *slopes
             with kernel.running():
-                status = _native()(*call.arguments, *described, first, last, *outputs)
-            kernel.raise_for(status)
+                kernel.raise_for(_native()(*local.call.arguments, *inputs, first, last, *outputs))
             return last - first
 
-        firsts = range(0, len(logps), self._piece)
-        is_shared = len(firsts) > 1 and not self._has_callbacks
-        pool = ThreadPoolExecutor(system.available_cores(), "ppl-density") if is_shared else None
+        pieces = itertools.product(range(len(cases)), range(0, count, self._piece))
+        cores = 1 if self._has_callbacks else cores or system.available_cores()
+        is_shared = cores > 1 and logps.size > self._piece
+        pool = ThreadPoolExecutor(cores, "ppl-density") if is_shared else None
         try:
-            for done in pool.map(work, firsts) if pool else map(work, firsts):
+            for done in pool.map(work, pieces) if pool else map(work, pieces):
                 advance(done)
         finally:
             if pool:
