@@ -46,7 +46,8 @@ class LogEvidence(float):
 def _prior_mass(model: Model, potentials: list[str], rng: np.random.Generator, bar: bool) -> Mass:
     """Measure it by a second bridge, unless each prior is known to be normalised."""
     cut = [*normalisers.cut_priors(model), *potentials]
-    names = cut + [entry.name for entry in model.of_kind(Free) if normalisers.is_users(entry)]
+    free = [entry for entry in model.written.values() if isinstance(entry, Free)]
+    names = cut + [entry.name for entry in free if normalisers.is_users(entry)]
     if not names:
         return Mass(0.0, 0.0)
     prior = normalisers.prior_model(model, names)

@@ -248,7 +248,15 @@ def model_of(fit: Any, model: Any, purpose: str) -> Model:
     origin = origin_of(fit)
     if origin is not None and model is None and not context.stack.models:
         return origin.model
-    model = context.model_to_read(model, check=True)
+    try:
+        model = context.model_to_read(model, check=True)
+    except TypeError as error:
+        if model is not None or context.stack.models:
+            raise
+        raise TypeError(
+            "this fit does not know its model, as after it was pickled or its draws were picked "
+            "by a list: pass `model=`, or work inside the model's `with` block"
+        ) from error
     if origin is None or not origin.is_state_of(model):
         _refuse_strangers(model, fit)
     return model

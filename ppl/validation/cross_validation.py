@@ -46,6 +46,7 @@ def cross_validate(
     cores: int | None = None,
     random_seed: Any = None,
     progressbar: bool = True,
+    quiet: bool = False,
     **kwargs: Any,
 ) -> Any:
     """Refit a model without each fold of its rows, score those, and return what `az.compare` takes.
@@ -96,7 +97,7 @@ def cross_validate(
         held_out.scorer.cores = cores
 
     def refitted(chosen: Sequence[folding.Fold]) -> Found:
-        return held_out.run(chosen, fitted, request, draws, cores, bool(progressbar))
+        return held_out.run(chosen, fitted, request, draws, cores, bool(progressbar) and not quiet)
 
     if word != "future":
         _warn_of_leaks(model, table)

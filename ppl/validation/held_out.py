@@ -101,9 +101,8 @@ class HeldOut:
             if found.variance * folds < error**2:
                 break
             some = thinned(draws, count)
-            size = len(next(iter(some.values()))) * max(
-                own.each.shape[1], *[x[0].size for x in some.values()]
-            )
+            widest = max(own.each.shape[1], *[x[0].size for x in some.values()])
+            size = widest * len(next(iter(some.values())))
             wanted = min(wanted, _MOST_REDRAWN // size)
             if wanted < 2 or not (more := self._effects.redrawn(some, fold, wanted, rng)):
                 break

@@ -58,6 +58,9 @@ class _Variant(NamedTuple):
     guards: Guards | None = None
 
 
+_Member = tuple[Fold, Plan, samplers.Job]
+
+
 class Refit(NamedTuple):
     fold: Fold
     draws: Stacks
@@ -174,9 +177,7 @@ class Refits:
         settings = dataclasses.replace(request.settings, seed=seed, step=step)
         return request.job(model, plan, kernels, settings, points)
 
-    def _jobs(
-        self, folds: Sequence[Fold], request: Request, fitted: Stacks
-    ) -> Iterator[tuple[Fold, Plan, samplers.Job]]:
+    def _jobs(self, folds: Sequence[Fold], request: Request, fitted: Stacks) -> Iterator[_Member]:
         is_shared = not self.is_apart and self._shares_plan(folds)
         count = max(map(len, fitted.values()), default=1)
         rows = np.linspace(0, count - 1, len(request.settings.chain_ids)).astype(int)
@@ -190,9 +191,8 @@ class Refits:
             elif self.is_apart:
                 flags = {x.name: x.spread(y) for x, y in self._table.split(fold.is_held)}
                 model = without(self._model, flags)
-                job = self._job(
-                    variant := _Variant(model, self._replay(model)), own, request, start
-                )
+                variant = _Variant(model, self._replay(model))
+                job = self._job(variant, own, request, start)
             else:
                 job = self._job(variant := self._staged_for(fold.is_held), own, request, start)
             check_size(variant.model, variant.replay.plan, request, job.settings.draws)
@@ -204,7 +204,7 @@ class Refits:
         """Yield the refits in any order. They start from the `fitted` draws."""
         jobs = self._jobs(folds, request, fitted)
         while batch := _next_batch(jobs, cores):
-            forms: dict[Hashable, list[tuple[Fold, Plan, samplers.Job]]] = {}
+            forms: dict[Hashable, list[_Member]] = {}
             for member in batch:
                 forms.setdefault(stacks.form_of(member[2]), []).append(member)
             for members in forms.values():
@@ -215,12 +215,8 @@ class Refits:
                 assert results is not None
                 for place, (fold, plan, _) in enumerate(members):
                     trace = results[place].draws
-                    values = [
-                        x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]) for x in trace.values
-                    ]
-                    yield Refit(
-                        fold, dict(zip(plan.layout.names, values, strict=True)), trace.stats
-                    )
+                    values = zip(plan.layout.names, map(np.concatenate, trace.values), strict=True)
+                    yield Refit(fold, dict(values), trace.stats)
 
 
 def _holding(
@@ -236,9 +232,7 @@ def _holding(
     )
 
 
-def _next_batch(
-    jobs: Iterator[tuple[Fold, Plan, samplers.Job]], cores: int
-) -> list[tuple[Fold, Plan, samplers.Job]]:
+def _next_batch(jobs: Iterator[_Member], cores: int) -> list[_Member]:
     batch, size, cost, chains = [], 0, 0.0, 0
     for member in jobs:
         batch.append(member)

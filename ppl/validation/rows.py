@@ -24,6 +24,8 @@ from ppl.prediction import likelihood
 from ppl.prediction.marginals import marginal_scores
 from ppl_core import ops
 from ppl_core.graph.node import Node, constant, scalar_of
+from ppl_core.graph.walk import rebuild
+from ppl_core.ops.markers import MINIBATCH
 from ppl_core.ops.reduction import SUM
 from ppl_core.tensor import linalg, tril
 
@@ -88,7 +90,11 @@ class Rows:
         """
         part, origin = self.part, self.entry.origin
         if not stays_normal:
-            return [Factor(name=self.name, node=self._term(held), origin=origin)]
+            # A potential may not bear the mark, which means nothing to the sampler.
+            (term,) = rebuild(
+                [self._term(held)], lambda x, _: x.inputs[0] if x.op is MINIBATCH else x
+            )
+            return [Factor(name=self.name, node=term, origin=origin)]
         wide = _WIDE * (1 + np.abs(known_value(part.observations)).max())  # type: ignore[arg-type]
         params = part.distribution.params
         params = params | {"sigma": ops.where(held, wide, params["sigma"])}
