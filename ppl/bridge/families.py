@@ -10,7 +10,7 @@ import pytensor.tensor as pt
 from pymc.logprob.abstract import MeasurableOp
 
 from ppl import distributions as families
-from ppl.bridge import idioms
+from ppl.bridge import idioms, simulators
 from ppl.bridge.axes import elements, lean, number
 from ppl.bridge.foreign import Formulas
 from ppl.bridge.graphs import Row, Site, name_of
@@ -296,4 +296,5 @@ ROWS: dict[str, Row] = {
     "OpFromGraph": _graph_or_variable,
     "MinibatchRandomVariable": _with_total_size,
     "RandomVariable": _random_variable,
+    "SimulatorRV": lambda site, *_: [None, _sized(site, simulators.translated)],
 }

@@ -29,7 +29,6 @@ from ppl_core.tensor.convert import as_dtype
 ROWS = scalars.ROWS | tensors.ROWS | linalg.ROWS | sparse.ROWS | nested.ROWS | families.ROWS
 _REFUSED = {
     "MinibatchOp": "a `Minibatch` makes its density random",
-    "SimulatorRV": "a `Simulator` has no density",
 }
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ from ppl.errors import TranslationError, user_stacklevel
 from ppl.lowering.functions import log_density
 from ppl.lowering.points import Start, Values
 from ppl.model.core import Model
+from ppl.smc.simulators import simulators_of, without_simulators
 from ppl_core import ops
 from ppl_core.derivatives import grad
 from ppl_core.graph.evaluate import evaluate
@@ -62,9 +63,10 @@ def adopt(model: Any, check: bool) -> Any:
     return translate(source, check) if is_pymc_model(source) else model
 
 
-def _pymc_terms(source: Any, rewritten: bool) -> dict[str, Any]:
+def _pymc_terms(source: Any, rewritten: bool, simulated: Collection[str]) -> dict[str, Any]:
     """Return each term of its log density, and each deterministic that draws nothing."""
     variables = list(dict.fromkeys(source.basic_RVs + source.potentials))  # PyMC 5 may repeat one.
+    variables = [x for x in variables if x.name not in simulated]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         terms = source.logp(variables, sum=False)
@@ -88,10 +90,13 @@ class Comparison:
 
     def __init__(self, translation: Translation, rewritten: bool) -> None:
         self._translation, self._source = translation, translation.source
-        self._lowered = lowered = translation.model.lowered
-        self._theirs = _pymc_terms(self._source, rewritten)
+        model = translation.model
+        if simulated := simulators_of(model):  # whose terms are random
+            model = without_simulators(model)
+        self._lowered = lowered = model.lowered
+        self._theirs = _pymc_terms(self._source, rewritten, simulated)
         names = list(lowered.terms)
-        terms = log_density(translation.model, names, jacobian=True, summed=False)
+        terms = log_density(model, names, jacobian=True, summed=False)
         self._ours = {name: lowered.natural(name) for name in self._theirs if name not in names}
         self._ours |= dict(zip(names, terms, strict=True))
         for name, last in translation.joint.items():

@@ -10,7 +10,7 @@ import numpy as np
 from ppl.diagnosis import plots, wandering
 from ppl.diagnosis.conflicts import conflicts
 from ppl.diagnosis.curvature import Curvature, left_domains
-from ppl.diagnosis.evidence import Evidence
+from ppl.diagnosis.evidence import Evidence, in_words
 from ppl.diagnosis.modes import modes
 from ppl.diagnosis.report import Explanation, Finding, finding
 from ppl.diagnosis.ridges import ridges
@@ -21,10 +21,13 @@ from ppl.sampling.convergence import (
     MIN_DRAWS,
     are_explained,
 )
+from ppl.sampling.tempering_checks import is_tempered, mode_weights, tempering_problems
 from samplers.progress import counting
 
 _CRIPPLING_SHARE = 0.05
 _STAGES = 5
+_ALIKE = 0.8
+"""Modes that differ only in their labels have the same weight."""
 
 
 def explain(
@@ -48,14 +51,17 @@ def explain(
     with np.errstate(all="ignore"):  # degenerate draws are what is being looked for
         evidence.measure(progressbar)
         with counting("Seeking causes", _STAGES, "stages", progressbar) as advance:
-            findings = tuple(_findings(evidence, notes, advance))
+            if is_tempered(evidence.attrs):
+                findings = tuple(_of_tempering(fit, evidence, notes))
+            else:
+                findings = tuple(_findings(evidence, notes, advance))
     summary = (
         f"Checked {evidence.count:,} draws of {len(evidence.columns):,} "
         f"element{'s' * (len(evidence.columns) != 1)}: {evidence.divergences:,} divergent, "
         f"smallest ESS {evidence.ess.min(initial=np.inf):,.0f}, "
         f"largest R-hat {evidence.rhat.max(initial=1):#.4g}."
     )
-    if evidence.chains == 1:
+    if evidence.chains == 1 and not is_tempered(evidence.attrs):
         summary += " One chain seldom shows other modes: run several."
     return Explanation(findings, (*notes, summary), plots.overview(evidence))
 
@@ -123,6 +129,24 @@ def _of_sampling(
             f"{share:.0%} of the trajectories reached the maximum tree depth, which costs time "
             "but does not bias the fit."
         )
+
+
+def _of_tempering(fit: Any, evidence: Evidence, notes: list[str]) -> Iterator[Finding]:
+    """Particles have no trajectories, and modes that are weighed are no fault."""
+    problems = list(tempering_problems(fit))
+    if not problems and (slow := np.flatnonzero(evidence.is_slow)).size:
+        problems = [(f"too few particles differ in {evidence.quoted(slow)}", "take more `draws`")]
+    for texts in problems:
+        message, advice = (f"{text[0].upper()}{text[1:]}." for text in texts)
+        yield finding(evidence, "tempering", [], message, advice)
+    if len(weights := mode_weights(fit)) > 1:
+        listed = in_words([f"{x:.2f}" for x in weights])
+        notes.append(f"There are {len(weights)} modes, of weight {listed}: see `ppl.smc.modes`.")
+        if weights[1] > _ALIKE * weights[0]:
+            yield from (x for x in modes(evidence) if x.kind == "label_switching")
+    elif evidence.is_continuous.any():
+        yield from ridges(evidence, np.zeros(len(evidence.columns), bool), notes)
+    yield from conflicts(evidence)
 
 
 def _of_approximation(evidence: Evidence) -> Explanation:

@@ -180,13 +180,13 @@ def _separate_modes(
     )
     advice = (
         "If the modes are mirror images, such as a sign that flips, rule one out with a constraint "
-        "or a prior. Otherwise run more chains to find them all, and report them separately."
+        "or a prior. Otherwise use `ppl.sample_smc`, which gives each mode its weight."
     )
     if is_low.any():
         message += f" The log density is lower by up to {lag.max():.0f} in {chains(is_low)}."
         advice = (
-            "The lower mode may hold next to no probability: start all chains near the higher one "
-            "with `initvals`, or tighten the priors."
+            "Weigh the modes with `ppl.sample_smc`. If the lower one holds next to no probability, "
+            "start all chains near the higher one with `initvals`, or tighten the priors."
         )
     panel = plots.trace(evidence, first)
     return finding(evidence, "modes", columns, message, advice, panel, lp_gap=lag.max())

@@ -25,6 +25,7 @@ _TITLES = {
     "divergences": "Trajectories diverge",
     "slow_mixing": "The chains mix slowly",
     "too_few_draws": "There are too few draws",
+    "tempering": "Tempering is not to be trusted",
     "approximation": "The approximation is poor",
 }
 _ALL_CLEAR = "Nothing to report."

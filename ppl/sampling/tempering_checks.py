@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
 from ppl.results.container import group_of
 
 _MOST_WEIGHT_ERROR = 0.02
@@ -16,6 +14,11 @@ _MOST_CORRELATION = 0.5
 
 def is_tempered(attrs: Any) -> bool:
     return bool(attrs.get("method") == "smc")
+
+
+def mode_weights(fit: Any) -> list[float]:
+    stats = group_of(fit, "sample_stats")
+    return [] if stats is None else list(stats["mode_weight"].values)
 
 
 def tempering_problems(fit: Any) -> Iterator[tuple[str, str]]:
@@ -31,7 +34,7 @@ def tempering_problems(fit: Any) -> Iterator[tuple[str, str]]:
             more,
         )
     if (error := attrs["log_evidence_error"]) > _MOST_EVIDENCE_ERROR:
-        yield f"the log evidence has a standard error of {np.round(error, 2)} between chains", more
+        yield f"the log evidence has a standard error of {error:.2f}", more
     if (correlation := attrs["last_correlation"]) > _MOST_CORRELATION:
         yield (
             f"the last moves left a correlation of {correlation:.2f} with their start, so the "

@@ -109,7 +109,7 @@ def sample_smc(
     with (
         single_threaded_blas(),
         np.errstate(all="ignore"),
-        counting("Tempering", 100, "parts", bool(progressbar)) as advance,
+        counting("Tempering", 100, "percent", bool(progressbar)) as advance,
     ):
         particles, log_possible = first_particles(plan, native, starts, (chains, size), draws, rng)
         try:

@@ -77,6 +77,8 @@ class Mutation(NamedTuple):
     """Each particle's mean, over all kinds of move."""
     correlation: float
     """The largest that is left between start and end, within the modes."""
+    mode_correlation: float
+    """The same, of which mode a particle is in."""
 
 
 def _features(particles: Particles, components: np.ndarray, mixture: Mixture) -> np.ndarray:
@@ -150,4 +152,5 @@ def mutate(
             or (is_searching and done < _MOST_SEARCHES)
         ):
             break
-    return Mutation(components, accepted / moves, float(correlations[: path.dimension + 1].max()))
+    within, between = np.split(correlations, [path.dimension + 1])
+    return Mutation(components, accepted / moves, float(within.max()), float(between.max()))

@@ -15,10 +15,12 @@ from scipy.special import logsumexp
 from samplers.smc.mixtures import MOST_MODES, are_apart, fit_normal
 from samplers.smc.mutation import first_step_size, mixture_of, mutate
 from samplers.smc.swarm import Mixture, Particles, Swarm
+from samplers.valleys import DEEP
 
 _LEAST_CONTRACTION = 0.03
 _LINE = np.linspace(-4, 4, 129)
 _COLONY, _COLONY_PER_DIMENSION = 1000, 8
+_WAY = (0.05, 0.2, 0.5, 0.8)
 _SHORT_CLIMB, _LONG_CLIMB = 24, 240
 _MOST_REFITS = 20
 _SETTLED = 0.125
@@ -48,10 +50,23 @@ def _starts(mixture: Mixture, first: np.ndarray, rng: np.random.Generator) -> np
     return middle + np.vstack([*factors * (first - middle), *lines])
 
 
+def _cut_off(swarm: Swarm, scouts: Particles, mixture: Mixture) -> Particles:
+    """Keep those with a valley on the way to their component's mean, the highest first."""
+    places = swarm.locate(scouts, mixture)
+    is_outside = places.squared_distance > swarm.path.dimension
+    scouts, lowest = scouts.take(is_outside), np.inf
+    means = np.array([normal.mean for normal in mixture.normals])[places.component[is_outside]]
+    for share in _WAY:
+        between = swarm.evaluate(scouts.positions + share * (means - scouts.positions))
+        lowest = np.minimum(lowest, between.heights[:, 1])
+    scouts = scouts.take(lowest < scouts.heights[:, 1] - np.log(DEEP))
+    return scouts.take(np.argsort(-scouts.heights[:, 1], kind="stable"))
+
+
 def _scouts(
-    swarm: Swarm, mixture: Mixture, first: np.ndarray, reach: float, rng: np.random.Generator
+    swarm: Swarm, mixture: Mixture, first: np.ndarray, rng: np.random.Generator
 ) -> Particles:
-    """Climb from many starts, and further with the highest that are beyond the modes' `reach`."""
+    """Climb from many starts, and further with the best of those that leave the known modes."""
     starts = _starts(mixture, first, rng)
     if (branch := swarm.path.branch) is not None:
         guide = Swarm(replace(swarm.path, source=branch, target=branch), rng, swarm.cores)
@@ -59,15 +74,16 @@ def _scouts(
         guide.climb(guided, mixture, _LONG_CLIMB)
         starts = np.vstack([starts, guided.positions])
     scouts = swarm.evaluate(starts)
-    scouts = scouts.take(swarm.climb(scouts, mixture, _SHORT_CLIMB).squared_distance > reach)
-    scouts = scouts.take(np.argsort(-scouts.heights[:, 1], kind="stable")[:_COLONY])
+    swarm.climb(scouts, mixture, _SHORT_CLIMB)
+    scouts = _cut_off(swarm, scouts, mixture).take(slice(_COLONY))
     swarm.climb(scouts, mixture, _LONG_CLIMB)
     return scouts
 
 
-def _colony(swarm: Swarm, scout: Particles, like: Mixture, k: int) -> tuple[Particles, Mixture]:
-    """Let copies of a particle spread over its mode, with the mass matrix of component k first."""
+def _colony(swarm: Swarm, scout: Particles, like: Mixture) -> tuple[Particles, Mixture]:
+    """Let copies of a particle spread over its mode, with its neighbour's mass matrix first."""
     size = max(_COLONY, _COLONY_PER_DIMENSION * min(swarm.path.dimension, _COLONY))
+    (k,) = swarm.locate(scout, like).component
     colony = scout.take(np.zeros(size, int))
     normal = replace(like.normals[k], mean=scout.positions[0])
     own, level = Mixture([normal], np.ones(1), like.step_sizes[[k]] / 4), np.inf
@@ -107,20 +123,16 @@ def search(
     """Look for modes that have mass, but none of the target's `particles`."""
     known, places = len(mixture.normals), swarm.locate(particles, mixture)
     members = [particles.positions[places.component == k] for k in range(known)]
-    # Only the higher half of the particles set the reach, since heavy tails reach everywhere.
-    middle = np.median(particles.heights[:, 1])
-    reach = places.squared_distance[particles.heights[:, 1] >= middle].max()
-    scouts = _scouts(swarm, mixture, first, reach, rng)
-    scouts = scouts.take(scouts.heights[:, 1] > middle - _WIDER * swarm.path.dimension)
+    scouts = _scouts(swarm, mixture, first, rng)
+    least = np.median(particles.heights[:, 1]) - _WIDER * swarm.path.dimension
+    scouts = scouts.take(scouts.heights[:, 1] > least)
     colonies: list[Particles] = []
     explored, masses, failures = mixture, np.zeros(0), 0
     while failures < _MOST_FAILURES and len(members) < MOST_MODES:
-        places = swarm.locate(scouts, explored)
-        if not (outside := np.flatnonzero(places.squared_distance > reach)).size:
+        if not len((scouts := _cut_off(swarm, scouts, explored)).positions):
             break
-        best = outside[scouts.heights[outside, 1].argmax()]
-        colony, own = _colony(swarm, scouts.take([best]), explored, places.component[best])
-        scouts, explored = scouts.take(outside[outside != best]), _joined(explored, own)
+        colony, own = _colony(swarm, scouts.take([0]), explored)
+        scouts, explored = scouts.take(slice(1, None)), _joined(explored, own)
         is_new = all(are_apart(colony.positions, x) for x in members if len(x))
         tried = _log_shares(swarm, _joined(mixture, own), rng) if is_new else None
         if tried is None or not tried[-1] > np.log(_NEGLIGIBLE):

@@ -105,9 +105,9 @@ class Swarm:
     def locate(self, particles: Particles, mixture: Mixture) -> Places:
         return self._in_mixture(_LOCATE, particles, mixture)
 
-    def climb(self, particles: Particles, mixture: Mixture, steps: int) -> Places:
+    def climb(self, particles: Particles, mixture: Mixture, steps: int) -> None:
         """Take each particle up the target, in place, but not into a component's middle."""
-        return self._in_mixture(_CLIMB, particles, mixture, beta=1, steps=steps)
+        self._in_mixture(_CLIMB, particles, mixture, beta=1, steps=steps)
 
     def move(
         self, particles: Particles, mixture: Mixture, beta: float, steps: int, **kinds: bool

@@ -139,6 +139,8 @@ def temper(
         _settle_colonies(particles, found, rng)
         mixture = found.mixture
         moved = moved_at(1, particles)
+        # Only the jumps can vouch for the new modes' weights.
+        moved = moved._replace(correlation=max(moved.correlation, moved.mode_correlation))
         # So far the evidence is that of the modes that tempering kept.
         shares = (moved.components < known).reshape(chains, size).mean(axis=1)
         is_countable = shares.min() > _COUNTABLE_SHARE

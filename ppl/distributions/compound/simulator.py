@@ -113,10 +113,18 @@ class Simulator(CustomDist):
         arguments = unnamed_params if params is None else params
         return super().dist(*arguments, random=simulation, **kwargs)
 
-    def log_kernel(self, observed: np.ndarray, noise: Node) -> Node:
-        """Return how close to the observations a simulation is, whose seed is a uniform number."""
+    @property
+    def _simulation(self) -> _Simulation:
         simulation = self.functions["random"]
         assert isinstance(simulation, _Simulation)
-        closeness = simulation.closeness(observed, now(self.batch_shape) or None)
-        name = getattr(simulation.fn, "__name__", "Simulator")
+        return simulation
+
+    @property
+    def epsilon(self) -> Node:
+        return self._simulation.epsilon
+
+    def log_kernel(self, observed: np.ndarray, noise: Node) -> Node:
+        """Return how close to the observations a simulation is, whose seed is a uniform number."""
+        closeness = self._simulation.closeness(observed, now(self.batch_shape) or None)
+        name = getattr(self._simulation.fn, "__name__", "Simulator")
         return wrap_python(closeness, name=name)(noise, *self._arguments(self.params))

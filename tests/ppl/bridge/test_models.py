@@ -7,6 +7,8 @@ import pytest
 from scipy import stats
 
 import ppl
+from ppl.distributions import Simulator
+from ppl.smc import sample_smc
 from tests.support.bridge import assert_translates, family_of, has_callback
 from tests.support.densities import evaluated_logp
 from tests.support.gallery import MODELS
@@ -248,9 +250,23 @@ def test_what_has_no_density_is_refused_by_name(pm):
         pm.Normal("y", pm.Normal("mu"), observed=pm.Minibatch(Y, batch_size=2), total_size=5)
     with pytest.raises(NotImplementedError, match="Minibatch"):
         ppl.from_pymc(batched)
-    with pm.Model() as simulated:
-        pm.Simulator(
-            "y", lambda rng, mu, size: rng.normal(mu, 1, size), pm.Normal("mu"), observed=Y
-        )
-    with pytest.raises(NotImplementedError, match="Simulator"):
-        ppl.from_pymc(simulated)
+
+
+def test_a_simulator_is_tempered_like_ppls_own(pm):
+    def fit(library):
+        with library.Model() as model:
+            mu = library.Normal("mu")
+            (Simulator if library is ppl else pm.Simulator)(
+                "y",
+                lambda rng, mu, size: rng.normal(mu, 0.1, size),
+                mu,
+                distance=lambda epsilon, a, b: -abs(a - b) / epsilon,
+                sum_stat="mean",
+                epsilon=2,
+                observed=Y,
+            )
+        with pytest.raises(NotImplementedError, match="sample_smc"):
+            ppl.sample(model=model)
+        return sample_smc(500, pm.smc.kernels.MH, model=model, random_seed=1).posterior["mu"]
+
+    np.testing.assert_allclose(fit(pm), fit(ppl))

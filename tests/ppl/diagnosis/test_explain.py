@@ -113,6 +113,7 @@ def test_a_minor_mode_is_not_mistaken_for_labels():
     shift = np.array([0, 0, 30, 0])[:, None]
     found = only(ppl.explain(made_up(x=x + shift, y=y + shift, lp=lp - shift)), "modes")
     assert found.figures["lp_gap"] == pytest.approx(30, abs=0.5) and "initvals" in found.advice
+    assert "sample_smc" in found.advice
 
 
 @pytest.mark.parametrize(
