@@ -1,6 +1,6 @@
 """How well `sample_smc` weighs two far modes in 20 dimensions, and finds the evidence.
 
-python benchmarks/smc.py [seeds [names of cases]]. With PyMC installed, it also times both libraries.
+python benchmarks/smc.py [seeds [names of cases]]. With no arguments, it also times PyMC.
 """
 
 import importlib.util

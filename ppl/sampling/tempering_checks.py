@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ppl.results.container import group_of
+from samplers.smc.mixtures import MOST_MODES
 
 _MOST_WEIGHT_ERROR = 0.02
 _MOST_EVIDENCE_ERROR = 0.25
@@ -39,5 +40,7 @@ def tempering_problems(fit: Any) -> Iterator[tuple[str, str]]:
         yield (
             f"the last moves left a correlation of {correlation:.2f} with their start, so the "
             "particles may be too alike, and the posterior biased",
-            "reparameterise the model, or raise a simulator's `epsilon`",
+            f"there may be more than the {MOST_MODES} modes that it can join, so rule some out"
+            if len(mode_weights(fit)) >= MOST_MODES
+            else "reparameterise the model, or raise a simulator's `epsilon`",
         )

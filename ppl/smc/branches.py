@@ -28,10 +28,10 @@ def _is_mixture(x: Node) -> bool:
     return len(total.attr) == 1 and total.inputs[0].op is ops.exp
 
 
-def one_branch(terms: Sequence[Node], priors: Sequence[Node]) -> tuple[list[Node], list[Node]]:
-    """Return the terms and their noise, if any. Draws of the `priors` meet all their components."""
-    terms, drawn = rewrite.simplify(list(terms)), set(toposort(rewrite.simplify(list(priors))))
-    mixtures = [x for x in toposort(terms, is_data) if _is_mixture(x) and x not in drawn]
+def one_branch(terms: Sequence[Node]) -> tuple[list[Node], list[Node]]:
+    """Return the terms and their noise, if they have a mixture."""
+    terms = rewrite.simplify(list(terms))
+    mixtures = filter(_is_mixture, toposort(terms, is_data))
     noises = {x: variable(None, x.shape) for x in mixtures if 0 < x.static_size <= _MOST_CHOICES}
     if sum(x.static_size for x in noises) > _MOST_CHOICES:
         return terms, []

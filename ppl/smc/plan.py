@@ -85,7 +85,7 @@ class TemperingPlan:
         compiled = position.density if self.has_gradient else position.log_density
         self._programs = [compiled([*terms, *shared]) for terms in (source, target)]
         if self.has_gradient:
-            branch, position.noises = one_branch(target, source)
+            branch, position.noises = one_branch(target)
             self._programs += [position.density([*branch, *shared])] if position.noises else []
         for program in self._programs:
             program.prefetch()

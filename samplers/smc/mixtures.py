@@ -95,7 +95,14 @@ def _views(points: np.ndarray) -> np.ndarray:
 def _side_of_valley(views: np.ndarray) -> np.ndarray | None:
     depth, place = deepest_valleys(views.T, _MOST_WINDOWS)
     best = depth.argmax()
-    return views[best] < place[best] if depth[best] > DEEP else None
+    if not depth[best] > DEEP:
+        return None
+    # Cut at the widest gap nearby, since one stray point would widen the other mode's fit.
+    ordered = np.sort(views[best])
+    near = ordered[np.searchsorted(ordered, place[best]) - FEWEST_IN_WINDOW :][
+        : 2 * FEWEST_IN_WINDOW
+    ]
+    return np.asarray(views[best] <= near[np.diff(near).argmax()])
 
 
 def are_apart(first: np.ndarray, second: np.ndarray) -> bool:
