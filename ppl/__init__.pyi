@@ -1,15 +1,24 @@
 from . import (
     distributions as distributions, exceptions as exceptions, gp as gp, math as math,
-    model as model, ode as ode, plots as plots, pytensorf as pytensorf, statespace as statespace,
-    stats as stats,
+    model as model, ode as ode, plots as plots, pytensorf as pytensorf, smc as smc,
+    statespace as statespace, stats as stats,
+)
+from .approximations import callbacks as callbacks
+from .approximations.advi import ADVI as ADVI, FullRankADVI as FullRankADVI
+from .approximations.approximation import (
+    Approximation as Approximation, sample_approx as sample_approx,
 )
 from .approximations.fit import fit as fit
 from .approximations.optimum import find_MAP as find_MAP
 from .bridge import from_pymc as from_pymc, patch_pymc as patch_pymc
 from .calibration.calibrate import calibrate as calibrate
-from .storage import load as load, save as save
 from .compat.backend import (
     config as config, dprint as dprint, function as function, map as map, shared as shared,
+)
+from .compat.optimizers import (
+    adadelta as adadelta, adagrad as adagrad, adagrad_window as adagrad_window, adam as adam,
+    adamax as adamax, momentum as momentum, nesterov_momentum as nesterov_momentum,
+    rmsprop as rmsprop, sgd as sgd,
 )
 from .compat.priors import find_constrained_prior as find_constrained_prior
 from .compat.rows import Minibatch as Minibatch
@@ -44,8 +53,8 @@ from .distributions import (
     NegativeBinomial as NegativeBinomial, Normal as Normal, NormalMixture as NormalMixture,
     OrderedLogistic as OrderedLogistic, OrderedMultinomial as OrderedMultinomial,
     OrderedProbit as OrderedProbit, Pareto as Pareto, Poisson as Poisson, PolyaGamma as PolyaGamma,
-    RandomWalk as RandomWalk,
-    Rice as Rice, SkewNormal as SkewNormal, SkewStudentT as SkewStudentT,
+    RandomWalk as RandomWalk, Rice as Rice, Simulator as Simulator,
+    SkewNormal as SkewNormal, SkewStudentT as SkewStudentT,
     StickBreakingWeights as StickBreakingWeights, StudentT as StudentT, Triangular as Triangular,
     Truncated as Truncated, TruncatedNormal as TruncatedNormal, Uniform as Uniform,
     VonMises as VonMises, Wald as Wald, Weibull as Weibull, Wishart as Wishart,
@@ -61,6 +70,7 @@ from .exceptions import (
     WorkerError as WorkerError,
 )
 from .many.sample import sample_many as sample_many
+from .marginal_likelihood.estimate import evidence as evidence
 from .math import (
     expand_packed_triangular as expand_packed_triangular, floatX as floatX, grad as grad,
     ifelse as ifelse, invlogit as invlogit, invprobit as invprobit, logaddexp as logaddexp,
@@ -84,5 +94,8 @@ from .prediction.predictive import (
 from .pytensorf import compile as compile
 from .sampling.sample import sample as sample
 from .sampling.settings import HMC as HMC, HamiltonianMC as HamiltonianMC, NUTS as NUTS
+from .smc.sampling import sample_smc as sample_smc
+from .storage import load as load, save as save
+from .validation.cross_validation import cross_validate as cross_validate
 
 __version__: str

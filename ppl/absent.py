@@ -10,12 +10,10 @@ from typing import Any
 from ppl.arviz_names import from_arviz
 
 _ADVICE = {
-    "ADVI FullRankADVI SVGD ASVGD MeanField FullRank Empirical Group sample_approx variational "
-    "callbacks adam adamax adagrad adagrad_window adadelta rmsprop sgd momentum": (
-        "ppl has no ADVI: use `ppl.sample`, or `ppl.fit` with Laplace or Pathfinder"
+    "SVGD ASVGD MeanField FullRank Empirical Group variational": (
+        "use `ppl.fit`, which has ADVI, Laplace and Pathfinder, or `ppl.sample`"
     ),
     "step_methods init_nuts": ("leave `step=` out of `ppl.sample`, or use `ppl.NUTS` or `ppl.HMC`"),
-    "sample_smc smc Simulator": "use `ppl.sample`, with `ppl.CustomDist` for your own likelihood",
     "find_hessian tuning": "use `ppl.find_MAP(compute_hessian=True, return_inferencedata=True)`",
     "MutableData ConstantData": "use `ppl.Data`",
     "Bound": "use `ppl.Truncated`",
