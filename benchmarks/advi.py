@@ -77,7 +77,8 @@ def with_pymc(pymc, build, own, target, options, clock):
     order = np.concatenate([np.arange(group.ddim)[group.ordering[name][1]] for name in names])
 
     def normal():
-        mean, raw = (x.get_value() for x in group.params)
+        keys = "mu", "L_tril" if options.full_rank else "rho"
+        mean, raw = (group.params_dict[key].get_value() for key in keys)
         if not options.full_rank:
             return Normal(mean[order], np.logaddexp(0, raw)[order])
         factor = np.zeros((len(mean), len(mean)))
