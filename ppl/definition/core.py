@@ -13,7 +13,7 @@ from ppl import context
 from ppl.definition import imputation
 from ppl.definition.checks import DataChecker
 from ppl.definition.coords import Dimension, check_name, to_labels, without_repeats
-from ppl.definition.entries import UNSET, Dims, Entry, Hidden, Observed, Random
+from ppl.definition.entries import UNSET, Dims, Entry, Given, Hidden, Observed, Random
 from ppl.definition.shared import SharedExtent, SharedSlot
 from ppl.distributions.leaves import reached
 from ppl.distributions.shapes import MAX_ELEMENTS, now
@@ -92,6 +92,9 @@ class Definition(context.Context):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
+        for entry in self.written.values():
+            if isinstance(entry, Given):
+                entry.node.attr.belong_to(self)
         self._forget()
 
     @property

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Mapping
 from typing import Any
 
@@ -29,16 +30,22 @@ class DataSlot(Slot):
 
     def __init__(self, model: Definition, name: str, dtype: str) -> None:
         super().__init__(name, dtype)
-        self.model = model
+        self.belong_to(model)
         self.first_value: Node | None = None
         """What it was defined with, for draws that come without the data of their fit."""
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        # Its model's tensors are rebuilt while it is unpickled, and need its dtype by then.
-        return DataSlot, (None, self.name, self.dtype), vars(self)
+    def belong_to(self, model: Definition) -> None:
+        # The table of nodes holds the slot, which would then keep the model and its node for good.
+        self._model: weakref.ref[Definition] | None = weakref.ref(model.root)
 
-    def assign(self, value: Any) -> None:
-        set_data({str(self.name): value}, self.model)
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_model": None}
+
+    def assign(self, leaf: Node, value: Any) -> None:
+        if (model := self._model() if self._model else None) is None:
+            set_value(leaf, like(leaf, value))
+        else:
+            set_data({str(self.name): value}, model)
 
 
 def data_leaf(model: Definition, name: str, value: Node) -> Node:

@@ -52,8 +52,7 @@ class SharedSlot(Slot):
             VARIABLE(attr=SharedExtent(f"shared.shape[{axis}]", INT)) for axis in range(value.ndim)
         ]
 
-    def assign(self, value: Any) -> None:
-        leaf = VARIABLE(*self.symbols, attr=self)
+    def assign(self, leaf: Node, value: Any) -> None:
         set_value(leaf, like(leaf, value))
 
 

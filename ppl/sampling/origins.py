@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from ppl.definition.entries import Given
 from ppl.model.core import Model
 from ppl.results import container
 
@@ -21,9 +20,6 @@ class Origin:
 
     def __init__(self, model: Model) -> None:
         self._live, self._copy = weakref.ref(model), model.copy()
-        for entry in self._copy.written.values():
-            if isinstance(entry, Given):  # Nothing sets it, and this link would keep it for good.
-                entry.node.attr.model = None
         self._shared = model.shared_values()
 
     def is_state_of(self, model: Model) -> bool:

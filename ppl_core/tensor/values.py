@@ -44,7 +44,7 @@ def set_value(data: Node, value: Any) -> None:
     """Give a data variable another value. Its owner, if it has one, checks it."""
     slot = _slot_of(data)
     if hasattr(slot, "assign"):
-        slot.assign(value)
+        slot.assign(data, value)
     else:
         set_constant(data, constant(to_array(value, data.name)))
 

@@ -1,4 +1,6 @@
 import datetime
+import gc
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -183,3 +185,19 @@ def test_dimensions_can_come_from_a_table():
     assert model.coords == {"row": ("r",), "table_dim_1": ("u", "v")}
     with pytest.raises(TypeError, match="'site'.*sequence"):
         ppl.Model(coords={"site": 3})
+
+
+def test_a_model_with_data_is_freed_and_its_tensors_outlive_it():
+    with ppl.Model() as model:
+        with ppl.Model("part"):
+            x = ppl.Data("x", [1.0, 2])
+        ppl.Normal("y", ppl.Normal("b") * x, observed=[0, 1])
+    gc.collect()
+    before = model.point_logps({"b": 1})["y"]
+    x.set_value([0.0, 1])
+    assert model.point_logps({"b": 1})["y"] == pytest.approx(before + 1, abs=0.02)
+    gone, model = weakref.ref(model), None
+    gc.collect()
+    assert gone() is None
+    x.set_value([3, 4, 5])
+    assert x.eval().tolist() == [3, 4, 5]
