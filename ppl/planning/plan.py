@@ -57,7 +57,7 @@ def drawn_afterwards(lowered: Lowered) -> set[str]:
     for entry in reversed(lowered.free):
         children = {name for name, parents in uses.items() if entry.name in parents} - {entry.name}
         is_plain = entry.extra_transform is None and entry.default_transform in (UNSET, None)
-        if is_plain and hasattr(entry.distribution, "random") and children <= barren:
+        if is_plain and entry.distribution.has_draws and children <= barren:
             barren.add(entry.name)
     later: set[str] = set()
     for entry in lowered.free:
