@@ -21,7 +21,7 @@ from .compat.optimizers import (
     rmsprop as rmsprop, sgd as sgd,
 )
 from .compat.priors import find_constrained_prior as find_constrained_prior
-from .compat.rows import Minibatch as Minibatch
+from .definition.minibatch import Minibatch as Minibatch
 from .diagnosis.explain import explain as explain
 from .discrete.steps import (
     BinaryGibbsMetropolis as BinaryGibbsMetropolis, BinaryMetropolis as BinaryMetropolis,
