@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,15 @@ _MOST_TRIES = 100
 """Prior draws for each particle."""
 _FEWEST_POSSIBLE = 20
 """In each chain. Fewer could not be spread over the prior again."""
+
+
+class Possible(NamedTuple):
+    """The share of the prior at which the data have a density."""
+
+    log_shares: np.ndarray
+    """By each chain's draws."""
+    error: float
+    """Of their mean."""
 
 
 def _restore_tail(column: np.ndarray, rng: np.random.Generator) -> None:
@@ -86,6 +95,10 @@ def _given(plan: TemperingPlan, start: Any, draws: int) -> list[np.ndarray]:
     return evaluate(parts)
 
 
+def _joined(parts: Sequence[Particles]) -> Particles:
+    return Particles(*map(np.concatenate, zip(*parts, strict=True)))
+
+
 def first_particles(
     plan: TemperingPlan,
     swarm: Swarm,
@@ -93,8 +106,8 @@ def first_particles(
     shape: tuple[int, int],
     draws: int,
     rng: np.random.Generator,
-) -> tuple[Particles, np.ndarray]:
-    """Return (chains, size) particles, and each chain's log share of draws that were possible."""
+) -> tuple[Particles, Possible]:
+    """Draw until there are (chains, size) particles."""
     (chains, size), random = shape, plan.prior_draws()
     found: list[list[Particles]] = [[] for _ in range(chains)]
     counts, tried = np.zeros(chains, int), 0
@@ -118,7 +131,8 @@ def first_particles(
             "`model.debug()` names a term that is not finite"
         )
     kept = [
-        Particles(*map(np.concatenate, zip(*parts, strict=True))).take(np.arange(size) % count)
+        _joined(parts).take(np.arange(size) % count)
         for parts, count in zip(found, counts, strict=True)
     ]
-    return Particles(*map(np.concatenate, zip(*kept, strict=True))), np.log(counts / tried)
+    error = math.sqrt(1 / counts.sum() - 1 / (chains * tried))
+    return _joined(kept), Possible(np.log(counts / tried), error)

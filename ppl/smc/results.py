@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from ppl.results import container
+from ppl.results.bridging import MIN_OVERLAP, bridge, variance_of_sum
 from ppl.results.diagnostics import Columns
 from ppl.results.fit import Layout, data_digests
+from ppl.smc.population import Possible
 from samplers.smc.tempering import Tempered
 
 _MOST_ELEMENTS = 20
+_NEGLIGIBLE = 100
+"""In the log. Far lower ratios would only slow the search for a bridge."""
 
 
 def _mean_and_error(by_chain: np.ndarray, least_error: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -21,8 +26,26 @@ def _mean_and_error(by_chain: np.ndarray, least_error: Any) -> tuple[np.ndarray,
     return by_chain.mean(axis=0), np.maximum(spread / len(by_chain) ** 0.5, least_error)
 
 
+def _evidence(run: Tempered) -> tuple[np.ndarray, float]:
+    """Return each chain's, and the least error of their mean, by the more precise of two ways.
+
+    Bridges from both ends to their mixtures need none of the stages, which may have missed mass.
+    """
+    ratios = np.maximum(run.ends, run.ends[:, 1:].min(axis=-1, keepdims=True) - _NEGLIGIBLE)
+    ends = [[bridge(*pair) for pair in zip(*end, strict=True)] for end in ratios]
+    bridges = [x for end in ends for x in end]
+    if not min(x.overlap for x in bridges) > MIN_OVERLAP:
+        return run.log_evidence, run.least_error
+    variances = [variance_of_sum(half) for x in bridges for half in np.split(x.influence, 2)]
+    error = math.sqrt(sum(variances)) / len(run.log_evidence)
+    if error < run.least_error:
+        return np.array([b.log_ratio - a.log_ratio for a, b in zip(*ends, strict=True)]), error
+    return run.log_evidence, run.least_error
+
+
 def build_result(
     run: Tempered,
+    possible: Possible,
     rows: np.ndarray,
     values: Sequence[np.ndarray],
     layout: Layout,
@@ -36,10 +59,12 @@ def build_result(
     shares = np.array([np.bincount(own, minlength=count) for own in run.modes]) / run.modes.shape[1]
     pooled = shares.mean(axis=0)
     weights, errors = _mean_and_error(shares, np.sqrt(pooled * (1 - pooled) / run.modes.size))
-    log_evidence, error = _mean_and_error(run.log_evidence, run.least_error)
+    by_chain, least_error = _evidence(run)
+    by_chain = by_chain + possible.log_shares
+    log_evidence, error = _mean_and_error(by_chain, math.hypot(least_error, possible.error))
     # As in PyMC, only the last stage has one.
     by_stage = np.full(run.acceptance.shape, np.nan)
-    by_stage[:, -1] = run.log_evidence
+    by_stage[:, -1] = by_chain
 
     leading = {"chain": range(chains), "draw": range(draws)}
     plain = container.attributes()

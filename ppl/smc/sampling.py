@@ -7,7 +7,6 @@ import numbers
 import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -111,7 +110,7 @@ def sample_smc(
         np.errstate(all="ignore"),
         counting("Tempering", 100, "percent", bool(progressbar)) as advance,
     ):
-        particles, log_possible = first_particles(plan, native, starts, (chains, size), draws, rng)
+        particles, possible = first_particles(plan, native, starts, (chains, size), draws, rng)
         try:
             run = tempering.temper(
                 native,
@@ -124,7 +123,6 @@ def sample_smc(
             )
         except tempering.StalledError as error:
             raise SamplingError(f"{error}: lower `threshold`, or narrow the priors") from None
-    run = replace(run, log_evidence=run.log_evidence + log_possible)
     rows = size * np.arange(chains)[:, None] + size * np.arange(draws) // draws
     values = native.keep(run.particles.take(rows.reshape(-1)), plan.variables.bind())
 
@@ -135,7 +133,8 @@ def sample_smc(
         "threshold": threshold,
         "correlation_threshold": correlation_threshold,
     }
-    fit = build_result(run, rows, values, layout_of(model, plan.layout.names, extras), attrs)
+    layout = layout_of(model, plan.layout.names, extras)
+    fit = build_result(run, possible, rows, values, layout, attrs)
     add_extras(fit, model, plan, seed, extras, bool(progressbar))  # type: ignore[arg-type]
     if compute_convergence_checks:
         problems = [f"{problem}: {remedy}" for problem, remedy in tempering_problems(fit)]

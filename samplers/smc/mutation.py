@@ -79,6 +79,8 @@ class Mutation(NamedTuple):
     """The largest that is left between start and end, within the modes."""
     mode_correlation: float
     """The same, of which mode a particle is in."""
+    drift: float
+    """How far the mean log ratio moved, unless that may be chance."""
 
 
 def _features(particles: Particles, components: np.ndarray, mixture: Mixture) -> np.ndarray:
@@ -99,8 +101,8 @@ def _features(particles: Particles, components: np.ndarray, mixture: Mixture) ->
     return table / np.maximum(np.sqrt(np.einsum("ij,ij->j", table, table)), 1e-9)
 
 
-def drift(before: np.ndarray, after: np.ndarray) -> float:
-    """Return the mean change of the particles' log ratios, or 0 if it may be chance."""
+def drift_of(before: np.ndarray, after: np.ndarray) -> float:
+    """Return the mean change of the particles' log densities, or 0 if it may be chance."""
     change = after - before
     noise = _ERRORS_OF_A_DRIFT * change.std() / len(change) ** 0.5
     return float(change.mean()) if abs(change.mean()) > max(noise, _ROUNDING) else 0.0
@@ -125,20 +127,26 @@ def mutate(
     beta: float,
     least_fall: float,
     jumps: bool = True,
+    most_drift: float = np.inf,
 ) -> Mutation:
-    """Step in place while a correlation with the start falls by `least_fall` for each step."""
+    """Step in place while a correlation with the start falls by `least_fall` for each step.
+
+    It also goes on while the log ratios drift, but gives up once they are `most_drift` away.
+    """
     path = swarm.path
     components = swarm.locate(particles, mixture).component
     start = _features(particles, components, mixture)
     correlations, accepted = np.ones(start.shape[1]), np.zeros(len(components))
     done, moves, walks = 0, 0, path.has_gradient or not jumps
-    while done < _MOST_STEPS:
+    first_ratios, drifted = particles.log_ratio, 0.0
+    while done < _MOST_STEPS and drifted <= most_drift:
         steps, log_ratios = max(done // 3, 1), particles.log_ratio
         places, rates = swarm.move(particles, mixture, beta, steps, walks=walks, jumps=jumps)
         has_walked = walks and path.integers < path.dimension
         is_searching = has_walked and _tune(mixture, components, rates[:, 0], path)
         done, moves = done + steps, moves + steps * (has_walked + jumps)
         accepted += steps * rates.sum(axis=1)
+        drifted = abs(drift_of(first_ratios, particles.log_ratio))
         components, before = places.component, correlations
         correlations = np.einsum("ij,ij->j", start, _features(particles, components, mixture))
         goes_on = (correlations > _FORGOTTEN) & (before - correlations > least_fall * steps)
@@ -148,9 +156,11 @@ def mutate(
             walks = True
         elif not (
             goes_on.any()
-            or drift(log_ratios, particles.log_ratio)
+            or drift_of(log_ratios, particles.log_ratio)
             or (is_searching and done < _MOST_SEARCHES)
         ):
             break
     within, between = np.split(correlations, [path.dimension + 1])
-    return Mutation(components, accepted / moves, float(within.max()), float(between.max()))
+    return Mutation(
+        components, accepted / moves, float(within.max()), float(between.max()), drifted
+    )

@@ -104,12 +104,10 @@ def _joined(first: Mixture, second: Mixture) -> Mixture:
 
 def _log_shares(swarm: Swarm, mixture: Mixture, rng: np.random.Generator) -> np.ndarray:
     """Integrate the target over each component's region, by importance sampling."""
-    counts = np.ceil(_COLONY * len(mixture.shares) * mixture.shares).astype(int)
-    pairs = zip(mixture.normals, counts, strict=True)
-    draws = swarm.evaluate(np.vstack([normal.draw(n, rng) for normal, n in pairs]))
+    draws = swarm.evaluate(mixture.draw(_COLONY * len(mixture.shares), rng))
     places = swarm.locate(draws, mixture)
     ratios = draws.heights[:, 1] - places.log_density
-    inside = places.component == np.arange(len(counts))[:, None]
+    inside = places.component == np.arange(len(mixture.shares))[:, None]
     return np.asarray(logsumexp(np.where(inside, ratios, -np.inf), axis=1) - logsumexp(ratios))
 
 

@@ -71,6 +71,10 @@ class Mixture:
     second_normals: Sequence[Normal] = ()
     """What the second half of the particles has in the place of `normals`, if anything."""
 
+    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        pairs = zip(self.normals, rng.multinomial(count, self.shares), strict=True)
+        return rng.permutation(np.vstack([normal.draw(n, rng) for normal, n in pairs]))
+
 
 class Places(NamedTuple):
     """Of particles in a mixture."""

@@ -8,21 +8,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import logsumexp
 
-from samplers.smc.mutation import Mutation, drift, fit_mixture, mutate
+from samplers.smc.mutation import Mutation, drift_of, fit_mixture, mutate
 from samplers.smc.scouts import Discovery, search
-from samplers.smc.swarm import Particles, Swarm
+from samplers.smc.swarm import Mixture, Particles, Swarm
 
 MOST_STAGES = 5000
 _LEAST_INCREASE = 1e-300
 _BISECTIONS = 24
-_MOST_DRIFT = 0.15
+_MOST_REFITS = 50
 _FINAL_PATIENCE = 10
-_COUNTABLE_SHARE = 0.05
 
 
 class StalledError(RuntimeError):
@@ -42,6 +41,9 @@ class Tempered:
     """Each chain's log of the target's mass over that of the source, where the target has any."""
     least_error: float
     """The standard error of their mean, for independent particles that may lag behind beta."""
+    ends: np.ndarray
+    """What bridge sampling needs. For source and target, the log of the density over that of a
+    mixture: at draws of the mixture and at particles, by chain."""
     correlation: float
     """The largest between the particles before and after their last moves."""
 
@@ -82,6 +84,54 @@ def _settle_colonies(particles: Particles, found: Discovery, rng: np.random.Gene
         particles.positions[rows], particles.heights[rows] = settlers
 
 
+def _against(
+    swarm: Swarm, particles: Particles, mixture: Mixture, beta: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Return log(density / mixture) at as many draws of the mixture, and then at the particles."""
+    mixture = replace(mixture, second_normals=())
+    draws = swarm.evaluate(mixture.draw(len(particles.positions), rng))
+    return np.array(
+        [
+            np.where(x.heights[:, 1] > -np.inf, x.heights[:, beta], -np.inf)
+            - swarm.locate(x, mixture).log_density
+            for x in (draws, particles)
+        ]
+    )
+
+
+def _settle_at_source(swarm: Swarm, particles: Particles, least_fall: float) -> Mixture:
+    """Move in place, to make up for draws that follow the source only roughly, or that repeat."""
+    even, mixture = np.ones(len(particles.positions)), None
+    for _ in range(_MOST_REFITS):
+        mixture = fit_mixture(particles.positions, even, mixture, swarm.path)
+        before = particles.heights[:, 0].copy()
+        mutate(swarm, particles, mixture, 0, least_fall)
+        if not drift_of(before, particles.heights[:, 0]):
+            break
+    assert mixture is not None
+    return mixture
+
+
+def _settle(
+    swarm: Swarm, particles: Particles, mixture: Mixture, beta: float, least_fall: float
+) -> tuple[Mixture, Mutation, float]:
+    """Move in place, and fit the mixture anew whenever the particles leave it behind.
+
+    Weights cannot show mass where no particle is, but moves that drift to it can. Also return how
+    far the log ratios drifted while the mixture fitted, or inf if it ceased to.
+    """
+    least_fall /= _FINAL_PATIENCE if beta == 1 else 1
+    for refits in range(_MOST_REFITS):
+        if refits:
+            even = np.ones(len(particles.positions))
+            mixture = fit_mixture(particles.positions, even, mixture, swarm.path)
+        most_drift = particles.log_ratio.std()
+        moved = mutate(swarm, particles, mixture, beta, least_fall, most_drift=most_drift)
+        if moved.drift <= most_drift:
+            break
+    return mixture, moved, np.inf if refits else moved.drift
+
+
 def temper(
     swarm: Swarm,
     particles: Particles,
@@ -93,60 +143,46 @@ def temper(
     report: Callable[[float], object],
 ) -> Tempered:
     """Take draws of the source, at which the target is finite, to draws of the target."""
-    path, count = swarm.path, len(particles.positions)
+    path, count, fall = swarm.path, len(particles.positions), correlation_threshold
     size, even = count // chains, np.ones(count)
-    # Moves at the source make up for draws that follow it only roughly, or that repeat.
-    mixture = fit_mixture(particles.positions, even, None, path)
-
-    def moved_at(beta: float, particles: Particles) -> Mutation:
-        patience = _FINAL_PATIENCE if beta == 1 else 1
-        return mutate(swarm, particles, mixture, beta, correlation_threshold / patience)
-
-    moved, first = moved_at(0, particles), particles.positions
+    first = particles
+    mixture = first_mixture = _settle_at_source(swarm, first, fall)
     betas: list[float] = []
-    beta, acceptance, log_evidence, variance = 0.0, [], np.zeros(chains), 0.0
-
-    room, bias = 1.0, 0.0
+    beta, acceptance, log_evidence, variance, bias = 0.0, [], np.zeros(chains), 0.0, 0.0
     while beta < 1:
         log_ratios = particles.log_ratio.reshape(chains, size)
-        increase = _increase(log_ratios, min(room, 1 - beta), threshold)
+        increase = _increase(log_ratios, 1 - beta, threshold)
         if len(betas) == MOST_STAGES or beta + increase == beta:
             raise StalledError(f"beta is only {beta:.3g} after {len(betas):,} stages")
-        after = 1.0 if increase == 1 - beta else beta + increase
+        beta = 1.0 if increase == 1 - beta else beta + increase
         weights = _weights(log_ratios, increase)
+        log_evidence += logsumexp(increase * log_ratios, axis=1) - math.log(size)
+        variance += max(1 / _effective_share(weights) - 1, 0) / count
         mixture = fit_mixture(particles.positions, weights.reshape(-1), mixture, path)
         rows = [k * size + systematic_rows(own, size, rng) for k, own in enumerate(weights)]
-        trial = particles.take(np.concatenate(rows))
-        resampled = trial.log_ratio
-        moved = moved_at(after, trial)
-        # Weights cannot show mass where no particle is. Moves that drift to it can.
-        if (lag := increase * abs(drift(resampled, trial.log_ratio))) > _MOST_DRIFT:
-            room = increase / 2
-            continue
-        particles, beta, room = trial, after, min(2 * room, 1)
-        log_evidence += logsumexp(increase * log_ratios, axis=1) - math.log(size)
-        variance += (1 / _effective_share(weights) - 1) / count
-        bias += lag
+        particles = particles.take(np.concatenate(rows))
+        mixture, moved, drift = _settle(swarm, particles, mixture, beta, fall)
+        bias += increase * drift
         betas.append(beta)
         acceptance.append(moved.acceptance.reshape(chains, size).mean(axis=1))
         report(beta)
 
-    before, mixture = mixture, fit_mixture(particles.positions, even, mixture, path)
-    known = len(mixture.normals)
-    if known > 1 or len(before.normals) > 1:
-        moved = moved_at(1, particles)
-    if path.has_gradient and (found := search(swarm, particles, mixture, first, rng)):
+    last = fit_mixture(particles.positions, even, mixture, path)
+    if len(last.normals) > 1 or len(mixture.normals) > 1:
+        mixture, moved, drift = _settle(swarm, particles, last, 1, fall)
+        bias += drift
+    correlation = moved.correlation
+    if path.has_gradient and (found := search(swarm, particles, mixture, first.positions, rng)):
         _settle_colonies(particles, found, rng)
-        mixture = found.mixture
-        moved = moved_at(1, particles)
+        mixture, moved, _ = _settle(swarm, particles, found.mixture, 1, fall)
         # Only the jumps can vouch for the new modes' weights.
-        moved = moved._replace(correlation=max(moved.correlation, moved.mode_correlation))
-        # So far the evidence is that of the modes that tempering kept.
-        shares = (moved.components < known).reshape(chains, size).mean(axis=1)
-        is_countable = shares.min() > _COUNTABLE_SHARE
-        log_evidence -= np.log(shares) if is_countable else found.log_shares[0]
-        variance += (1 / max(shares.mean(), _COUNTABLE_SHARE) - 1) / count
+        correlation = max(moved.correlation, moved.mode_correlation)
+        bias -= found.log_shares[0]
 
+    ends = [
+        _against(swarm, first, first_mixture, 0, rng),
+        _against(swarm, particles, mixture, 1, rng),
+    ]
     numbers = np.argsort(np.argsort(-np.bincount(moved.components), kind="stable"))
     return Tempered(
         particles=particles,
@@ -154,6 +190,7 @@ def temper(
         betas=np.array(betas),
         acceptance=np.array(acceptance).T,
         log_evidence=log_evidence,
-        least_error=math.sqrt(max(variance, 0) + bias**2),
-        correlation=moved.correlation,
+        least_error=math.sqrt(variance + bias**2),
+        ends=np.reshape(ends, (2, 2, chains, size)),
+        correlation=correlation,
     )

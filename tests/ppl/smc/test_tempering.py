@@ -183,6 +183,19 @@ def test_priors_that_plain_forward_draws_do_not_follow():
         assert np.mean(statistic(fit.posterior)) == pytest.approx(mean, abs=4 * error)
 
 
+def test_the_evidence_survives_a_collapse_towards_far_data():
+    """Until beta is near 1, a large sigma explains the data better than a mean far in the tail."""
+    y = 100 + 0.1 * np.random.default_rng(0).normal(size=30)
+    with ppl.Model():
+        ppl.Normal("y", ppl.Normal("mu", 0, 10), ppl.HalfCauchy("sigma", 25), observed=y)
+        fit = sample_smc(500, random_seed=1)
+    grid, step = np.linspace(0.03, 0.3, 100, retstep=True)
+    joint = [stats.multivariate_normal(0 * y, 100 + s**2 * np.eye(30)).logpdf(y) for s in grid]
+    expected = special.logsumexp(joint + stats.halfcauchy(0, 25).logpdf(grid), b=step)
+    assert_evidence(fit, expected, 0.05)
+    assert fit.posterior["mu"].std() == pytest.approx(y.std(ddof=1) / 28**0.5, rel=0.1)
+
+
 def test_a_model_that_is_all_summed_out():
     with ppl.Model():
         ppl.Normal("y", ppl.Bernoulli("z", 0.3), 1, observed=1.0)
