@@ -7,8 +7,6 @@ import pytest
 from scipy import stats
 
 import ppl
-from ppl.distributions import Simulator
-from ppl.smc import sample_smc
 from tests.support.bridge import assert_translates, family_of, has_callback
 from tests.support.densities import evaluated_logp
 from tests.support.gallery import MODELS
@@ -256,7 +254,7 @@ def test_a_simulator_is_tempered_like_ppls_own(pm):
     def fit(library):
         with library.Model() as model:
             mu = library.Normal("mu")
-            (Simulator if library is ppl else pm.Simulator)(
+            library.Simulator(
                 "y",
                 lambda rng, mu, size: rng.normal(mu, 0.1, size),
                 mu,
@@ -267,6 +265,6 @@ def test_a_simulator_is_tempered_like_ppls_own(pm):
             )
         with pytest.raises(NotImplementedError, match="sample_smc"):
             ppl.sample(model=model)
-        return sample_smc(500, pm.smc.kernels.MH, model=model, random_seed=1).posterior["mu"]
+        return ppl.sample_smc(500, pm.smc.kernels.MH, model=model, random_seed=1).posterior["mu"]
 
     np.testing.assert_allclose(fit(pm), fit(ppl))
