@@ -43,10 +43,8 @@ def _restore_tail(column: np.ndarray, rng: np.random.Generator) -> None:
     On the unconstrained scale such a tail is exponential, at the rate of the draws beside it.
     """
     lowest = np.fmin.reduce(column)
-    rounded, others = (
-        np.flatnonzero(column == lowest),
-        column[np.isfinite(column) & (column > lowest)],
-    )
+    rounded = np.flatnonzero(column == lowest)
+    others = column[np.isfinite(column) & (column > lowest)]
     near = min(len(rounded), len(others) // 2)
     if near and (len(rounded) > 1 or lowest == -np.inf):
         others.sort()
@@ -59,7 +57,7 @@ def _rows(
 ) -> np.ndarray:
     columns = np.vstack([x.reshape(count, -1).T for x in parts], dtype=float)
     reals = plan.dimension - plan.integers
-    for _ in range(2):
+    for _ in ("upper tail", "lower tail"):
         columns *= -1
         for column in columns[:reals]:
             _restore_tail(column, rng)

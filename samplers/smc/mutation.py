@@ -86,16 +86,14 @@ class Mutation(NamedTuple):
 def _features(particles: Particles, components: np.ndarray, mixture: Mixture) -> np.ndarray:
     """Return unit columns: the place within a mode, the height within it, and then the mode."""
     some = slice(None, None, 1 + len(components) // _MOST_ROWS)
-    components, (positions, heights) = components[some], particles.take(some)
+    components, positions = components[some], particles.positions[some]
     means, scales = np.array([(x.mean, x.scale) for x in mixture.normals]).swapaxes(0, 1)
     scores = (positions - means[components]) / scales[components]
     members = components[:, None] == np.arange(len(mixture.normals))
-    ranks = np.empty(len(components))
+    ranks, levels = np.empty(len(components)), np.rint(particles.log_ratio[some] / _ROUNDING)
     for rows in members.T:
-        order = np.flatnonzero(rows)[np.argsort(heights[rows, 1] - heights[rows, 0])]
-        ranks[order] = (np.arange(len(order)) + 0.5) / max(len(order), 1)
-    if np.ptp(heights[:, 1] - heights[:, 0]) < _ROUNDING:
-        ranks[:] = 0
+        ordered = np.sort(own := levels[rows])
+        ranks[rows] = (ordered.searchsorted(own) + ordered.searchsorted(own, "right")) / len(own)
     table = np.column_stack([scores.clip(-4, 4), ranks, members])
     table -= table.mean(axis=0)
     return table / np.maximum(np.sqrt(np.einsum("ij,ij->j", table, table)), 1e-9)

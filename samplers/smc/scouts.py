@@ -23,6 +23,7 @@ _COLONY, _COLONY_PER_DIMENSION = 1000, 8
 _WAY = (0.05, 0.2, 0.5, 0.8)
 _SHORT_CLIMB, _LONG_CLIMB = 24, 240
 _MOST_REFITS = 20
+_LEAST_FALL = 0.01
 _SETTLED = 0.125
 """A change in a colony's mean log density, in its deviations."""
 _WIDER = 2.0
@@ -88,7 +89,7 @@ def _colony(swarm: Swarm, scout: Particles, like: Mixture) -> tuple[Particles, M
     normal = replace(like.normals[k], mean=scout.positions[0])
     own, level = Mixture([normal], np.ones(1), like.step_sizes[[k]] / 4), np.inf
     for _ in range(_MOST_REFITS):
-        mutate(swarm, colony, own, 1, 0.1, jumps=False)
+        mutate(swarm, colony, own, 1, _LEAST_FALL, jumps=False)
         step_sizes = np.full(1, first_step_size(swarm.path))
         own = Mixture([fit_normal(colony.positions)], np.ones(1), step_sizes)
         before, level = level, colony.heights[:, 1].mean()

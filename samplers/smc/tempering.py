@@ -172,7 +172,8 @@ def temper(
         mixture, moved, drift = _settle(swarm, particles, last, 1, fall)
         bias += drift
     correlation = moved.correlation
-    if path.has_gradient and (found := search(swarm, particles, mixture, first.positions, rng)):
+    may_search = not path.is_noisy and path.integers < path.dimension
+    if may_search and (found := search(swarm, particles, mixture, first.positions, rng)):
         _settle_colonies(particles, found, rng)
         mixture, moved, _ = _settle(swarm, particles, found.mixture, 1, fall)
         # Only the jumps can vouch for the new modes' weights.
