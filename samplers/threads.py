@@ -34,13 +34,14 @@ def run_batch(
     """Return once the chains are finished or stopped. No thread outlives this call."""
     own, others = (library.lead, library.follow) if team else (library.work, library.work)
     batch.run["thread_count"] = threads
-    running = []
+    running, ended = [], set()
 
     def help_out(lock: _thread.LockType, work: int) -> None:
         try:
             with batch.running():  # some BLAS builds keep a limit for each thread
                 others(batch.address, work, math.inf)
         finally:
+            ended.add(lock)
             lock.release()
 
     try:
@@ -62,17 +63,12 @@ def run_batch(
                 polled = now = time.perf_counter()
             started = now
         while running:
-            if _has_ended(running[-1], _POLL_SECONDS):
+            if running[-1].acquire(timeout=_POLL_SECONDS):
                 running.pop()
             else:
                 poll()
     finally:
         batch.run["stop"] = True
         for lock in running:
-            _has_ended(lock, -1)
-
-
-def _has_ended(lock: _thread.LockType, timeout: float) -> bool:
-    if has_ended := lock.acquire(timeout=timeout):
-        lock.release()
-    return has_ended
+            if lock not in ended:  # Ctrl-C may have come just after this thread took the lock
+                lock.acquire()

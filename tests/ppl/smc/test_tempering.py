@@ -129,7 +129,7 @@ def test_ctrl_c_ends_it(regression):
     timer = threading.Timer(0.3, _thread.interrupt_main)
     timer.start()
     with pytest.raises(KeyboardInterrupt):
-        sample_smc(model=regression, threshold=0.9999, cores=1)
+        sample_smc(model=regression, threshold=0.9999)
     timer.join()
 
 
