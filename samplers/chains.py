@@ -173,6 +173,10 @@ class Chains:
                 )
             view[...] = arrays[name]
 
+    @property
+    def is_finished(self) -> bool:
+        return bool(self._runners["is_finished"].all())
+
     def raise_failure(self) -> None:
         """Raise whatever stopped the chains."""
         status = int(self.run["status"])

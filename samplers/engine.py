@@ -81,7 +81,7 @@ class LoadedChains:
         )
         draws = max(settings.draws - min(state.drawn for state in states), 0)
         lengths = min(warmup, transitions) if settings.keep_warmup else 0, min(draws, transitions)
-        self._batch: Chains = engine.new_batch(states, transitions, lengths)
+        self.batch: Chains = engine.new_batch(states, transitions, lengths)
         self._engine, self._first_states = engine, states
         self._given = [(state.tuned * state.is_current, state.drawn) for state in states]
         """The numbers of each chain's first warm-up draw and first draw that no slice has had."""
@@ -94,7 +94,7 @@ class LoadedChains:
         seconds: float | None = None,
     ) -> None:
         """As `Engine.advance`. After `should_stop`, another call goes on from the same gradient."""
-        batch = self._batch
+        batch = self.batch
         deadline = math.inf if seconds is None else time.monotonic() + seconds
 
         def watch() -> None:
@@ -120,9 +120,9 @@ class LoadedChains:
 
     def slices(self) -> list[Slice]:
         """Return each chain's state, and views of its draws since the last call."""
-        warmup, draws = self._batch.trace(warmup=True), self._batch.trace(warmup=False)
+        warmup, draws = self.batch.trace(warmup=True), self.batch.trace(warmup=False)
         slices = []
-        for row, state in enumerate(self._batch.states()):
+        for row, state in enumerate(self.batch.states()):
             first, given = self._first_states[row], self._given[row]
             parts = (
                 warmup.get(row, first.tuned * first.is_current).part(given[0]),
@@ -134,7 +134,7 @@ class LoadedChains:
 
     def result(self, interrupted: bool = False) -> Result:
         """Return the whole run, if its chains were loaded before they had started."""
-        batch, settings = self._batch, self._engine.job.settings
+        batch, settings = self.batch, self._engine.job.settings
         warmup = batch.trace(warmup=True) if settings.keep_warmup else None
         draws = batch.trace(warmup=False)
         return Result(settings.chain_ids, draws, warmup, batch.states(), interrupted)

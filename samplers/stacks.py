@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from ppl_core.kernel import Kernel, stacked
+from samplers.chains import Chains
 from samplers.devices import load
 from samplers.engine import LoadedChains
-from samplers.job import Job, Stream
+from samplers.job import ChainState, Job, Stream
 from samplers.result import STATS, Result, Trace
 
 _VECTORS_OF_A_CHAIN = 700
@@ -70,19 +72,31 @@ def bytes_of(job: Job) -> int:
 class Results:
     """Those of the jobs of a stack, by their place in it."""
 
-    def __init__(self, whole: Result, jobs: Sequence[Job]) -> None:
-        self._whole, self._count, self._ids = whole, len(jobs), jobs[0].settings.chain_ids
+    def __init__(self, batch: Chains, jobs: Sequence[Job]) -> None:
+        self._batch, self._ids = batch, jobs[0].settings.chain_ids
+        self._draws, self._shape = batch.trace(warmup=False), (len(jobs), len(self._ids))
+        self.tuned: list[int] = batch.scalars["tuned"].reshape(self._shape).max(1).tolist()
+        """The longest warm-up of each."""
 
     def values(self) -> list[np.ndarray]:
         """Return each output, shaped (job, chain, draw, ...)."""
-        leading = self._count, len(self._ids)
-        return [x.reshape(*leading, *x.shape[1:]) for x in self._whole.draws.values]
+        return [x.reshape(*self._shape, *x.shape[1:]) for x in self._draws.values]
 
-    def __getitem__(self, place: int) -> Result:
-        rows, draws = slice(place * len(self._ids), (place + 1) * len(self._ids)), self._whole.draws
+    def _rows(self, place: int) -> slice:
+        return slice(place * len(self._ids), (place + 1) * len(self._ids))
+
+    def draws(self, place: int) -> Trace:
+        rows, draws = self._rows(place), self._draws
         stats = {name: x[rows] for name, x in draws.stats.items()}
-        trace = Trace(tuple([x[rows] for x in draws.values]), stats, draws.counts[rows])
-        return Result(self._ids, trace, None, self._whole.states[rows])
+        return Trace(tuple([x[rows] for x in draws.values]), stats, draws.counts[rows])
+
+    @functools.cached_property
+    def _states(self) -> list[ChainState]:
+        return self._batch.states()
+
+    def whole(self, place: int) -> Result:
+        """With the chains' states, which take a while to copy."""
+        return Result(self._ids, self.draws(place), None, self._states[self._rows(place)])
 
 
 def run(jobs: Sequence[Job], cores: int, should_stop: Callable[[], bool]) -> Results | None:
@@ -90,5 +104,4 @@ def run(jobs: Sequence[Job], cores: int, should_stop: Callable[[], bool]) -> Res
     job = stack(jobs)
     chains = LoadedChains(load(job), job.initial_states())
     chains.run(cores, should_stop=should_stop)
-    whole = chains.result()
-    return Results(whole, jobs) if all(x.is_finished(job.settings) for x in whole.states) else None
+    return Results(chains.batch, jobs) if chains.batch.is_finished else None

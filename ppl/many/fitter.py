@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -19,7 +19,7 @@ from ppl.results.fit import build_result
 from ppl.results.layout import layout_of
 from ppl.sampling.extras import POINTWISE, add_extras
 from ppl.sampling.request import Request
-from ppl.sampling.run import check_size, explained
+from ppl.sampling.run import explained
 from ppl_core.cuda.bindings import CudaError
 from ppl_core.native import NoCompilerError
 from samplers import executors, stacks
@@ -56,32 +56,36 @@ class Fitter:
         self, datasets: Sequence[Dataset], cores: int, should_stop: Callable[[], bool]
     ) -> Iterator[Outcome]:
         """Yield an outcome for each, in any order, until it `should_stop`."""
-        waiting: dict[Hashable, list[_Member]] = defaultdict(list)
-        size, room = 0, _STACK_BYTES[self._order.request.device == "cpu"]
-        for dataset in datasets:
-            if should_stop():
-                return
+        waiting = deque(datasets)
+        while waiting and not should_stop():
+            with self._lock:  # for a whole stack, so that threads do not keep trading Python
+                forms, failures = self._take(waiting, should_stop)
+            yield from failures
+            while forms:
+                yield from self._run(forms.popitem()[1], cores, should_stop)
+
+    def _take(
+        self, waiting: deque[Dataset], should_stop: Callable[[], bool]
+    ) -> tuple[dict[Hashable, list[_Member]], list[Outcome]]:
+        """Prepare as many as a stack has room for."""
+        forms: dict[Hashable, list[_Member]] = defaultdict(list)
+        failures, room = [], _STACK_BYTES[self._order.request.device == "cpu"]
+        while waiting and room > 0 and not should_stop():
             try:
-                member = self._prepare(dataset)
+                member = self._prepare(dataset := waiting.popleft())
             except Exception as error:
-                yield _failure(dataset, error)
+                failures.append(_failure(dataset, error))
             else:
-                waiting[stacks.form_of(member.job)].append(member)
-                size += stacks.bytes_of(member.job)
-            if size > room or dataset is datasets[-1]:
-                size = 0
-                while waiting:
-                    yield from self._run(waiting.popitem()[1], cores, should_stop)
+                forms[stacks.form_of(member.job)].append(member)
+                room -= stacks.bytes_of(member.job)
+        return forms, failures
 
     def _prepare(self, dataset: Dataset) -> _Member:
-        request = self._order.request
-        with self._lock:
-            variant = self._variants.holding(dataset)
-            if variant.plan.discrete and not self._has_announced:
-                self._has_announced = True
-                variant.plan.discrete.announce()
-            check_size(variant.model, variant.plan, request, request.settings.draws)
-            return _Member(dataset, variant, variant.job(dataset.key.seed(request.settings.seed)))
+        request, variant = self._order.request, self._variants.holding(dataset)
+        if variant.plan.discrete and not self._has_announced:
+            self._has_announced = True
+            variant.plan.discrete.announce()
+        return _Member(dataset, variant, variant.job(dataset.key.seed(request.settings.seed)))
 
     def _run(
         self, members: list[_Member], cores: int, should_stop: Callable[[], bool]
@@ -101,7 +105,7 @@ class Fitter:
         summaries = [summarise(values) for values in results.values()]
         for row, member in enumerate(members):
             try:
-                yield self._outcome(member, results[row], [x[row] for x in summaries])
+                yield self._outcome(member, results, row, [x[row] for x in summaries])
             except Exception as error:
                 yield _failure(member.dataset, error)
 
@@ -113,24 +117,26 @@ class Fitter:
             return explained(error, member.variant.plan, member.job)
 
     def _outcome(
-        self, member: _Member, result: samplers.Result, summaries: list[np.ndarray]
+        self, member: _Member, results: stacks.Results, row: int, summaries: list[np.ndarray]
     ) -> Outcome:
-        dataset, variant, job = member
-        plan, stats = variant.plan, result.draws.stats
-        with self._lock:
-            variant.take(dataset)
-            plan.check_ends(result.states)
+        dataset, variant, _ = member
+        plan, draws = variant.plan, results.draws(row)
+        stats = draws.stats
+        if plan.arguments.has_matrices:
+            with self._lock:
+                variant.take(dataset)
+                plan.check_ends(results.whole(row).states)
         summary = dict(zip(plan.layout.names, summaries, strict=True))
-        groups = {"posterior": dict(zip(plan.layout.names, result.draws.values, strict=True))}
+        groups = {"posterior": dict(zip(plan.layout.names, draws.values, strict=True))}
         if plan.later or not self._order.request.extras.keys().isdisjoint(POINTWISE):
-            groups = self._completed(member, result)
+            groups = self._completed(member, results.whole(row))
             summary |= {k: summarise(groups["posterior"][k][None])[0] for k in plan.later}
         moved = [summary[k] for k in (*plan.position.values, *plan.stepped) if k in summary]
         at_full_depth = np.mean(stats.get("reached_max_treedepth", [[0]]), 1).max()
         diagnostics = worst_of(moved or list(summary.values())) | {
             "divergences": int(stats["diverging"].sum()),
             "reached_max_treedepth": float(at_full_depth),
-            "tuning_steps": max(state.tuned for state in result.states),
+            "tuning_steps": results.tuned[row],
         }
         groups["sample_stats"] = {name: stats[name].copy() for name in STATS}
         groups = {} if self._order.summaries_only else groups

@@ -15,8 +15,7 @@ from ppl.many.fitter import Fitter, Order
 from ppl.many.outcomes import Outcome
 from samplers import executors
 
-_SECONDS_ON_A_THREAD, _SECONDS_ON_A_WORKER = 0.1, 0.5
-"""How long a batch should take."""
+_SECONDS_FOR_A_BATCH = 0.5
 _BATCH_ON_A_GPU = 1024
 _FEWEST_IN_FLIGHT, _IN_FLIGHT_PER_WORKER = 32, 3
 """An executor does not say how many workers it has, so the number grows as they answer."""
@@ -119,8 +118,7 @@ class Schedule:
 
     def _resize(self, count: int, seconds: float) -> None:
         if not self._is_on_gpu:
-            wanted = _SECONDS_ON_A_THREAD if self._executor == "threads" else _SECONDS_ON_A_WORKER
-            self._size = max(int(count * min(wanted / (seconds + 1e-9), 4)), 1)
+            self._size = max(int(count * min(_SECONDS_FOR_A_BATCH / (seconds + 1e-9), 4)), 1)
 
     def _give_up(self, batch: _Batch, error: BaseException) -> None:
         """Find the data set under which workers die."""

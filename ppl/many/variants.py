@@ -9,6 +9,7 @@ import samplers
 from ppl.many.datasets import Dataset
 from ppl.model.core import Model
 from ppl.sampling.request import Request
+from ppl.sampling.run import check_size
 from ppl_core.graph.guards import Guards, cell
 
 _MOST_FORMS, _MOST_OF_A_FORM = 8, 24
@@ -25,6 +26,7 @@ class Variant:
             self.plan = request.plan(self.model)
             self._settings = request.settings_for(self.plan)
             request.centring(self.plan)
+        check_size(self.model, self.plan, request, request.settings.draws)
 
     def take(self, dataset: Dataset) -> None:
         for name, values in dataset.values.items():

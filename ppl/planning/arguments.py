@@ -87,6 +87,7 @@ class ArgumentCheck:
             if x.varies and known.issuperset(variables_of([x]))
         ]
         self._arguments = [argument for _, argument in checked]
+        self.has_matrices = any(argument.is_matrix for argument in self._arguments)
         self._names = list(lowered.values)
         self._evaluate = Evaluator([x for x, _ in checked], list(lowered.values.values()))
 
@@ -125,7 +126,7 @@ class ArgumentCheck:
 
     def at(self, draws: Iterable[Values]) -> None:
         """Raise for a matrix that is wrong at some draw. The density has seen to the others."""
-        if not any(argument.is_matrix for argument in self._arguments):
+        if not self.has_matrices:
             return
         for values in draws:
             for argument, error in zip(self._arguments, self._errors(values), strict=True):

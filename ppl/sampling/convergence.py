@@ -64,7 +64,9 @@ def _divergences(posterior: Any, diverging: np.ndarray) -> Iterator[str]:
         )
 
 
-def _mixing(posterior: Any, names: Sequence[str], **how: Any) -> Iterator[str]:
+def mixing_problems(
+    posterior: Any, names: Sequence[str], for_modes: str, **how: Any
+) -> Iterator[str]:
     columns = Columns(posterior, names)
     chains = columns.shape[0]
     found = diagnose(columns, **how)
@@ -72,7 +74,7 @@ def _mixing(posterior: Any, names: Sequence[str], **how: Any) -> Iterator[str]:
     if chains > 1 and (high := order[found.rhat[order] > MAX_RHAT]).size:
         yield (
             f"R-hat is above {MAX_RHAT} for {_listed(columns, high, found.rhat, '.3f')}: the "
-            "chains do not agree yet; take more draws, or look for several modes"
+            f"chains do not agree yet; take more draws, or {for_modes}"
         )
     elif (apart := np.flatnonzero(found.stray >= 0)).size:
         yield (
@@ -104,7 +106,8 @@ def problems(fit: Any, names: Sequence[str], **how: Any) -> Iterator[str]:
     if draws < MIN_DRAWS:
         yield f"{draws} draws a chain are too few to check convergence: take at least {MIN_DRAWS}"
     elif names:
-        yield from _mixing(posterior, names, **how)
+        for_modes = "look for several modes, which `ppl.sample_smc` weighs"
+        yield from mixing_problems(posterior, names, for_modes, **how)
 
 
 def warn_of_problems(fit: Any, names: Sequence[str], **how: Any) -> None:

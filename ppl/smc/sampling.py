@@ -21,7 +21,7 @@ from ppl.results import container
 from ppl.results.fit import free_variables
 from ppl.results.layout import layout_of
 from ppl.results.memory import check_memory
-from ppl.sampling.convergence import MIN_DRAWS, _mixing
+from ppl.sampling.convergence import MIN_DRAWS, mixing_problems
 from ppl.sampling.extras import add_extras, extras_from
 from ppl.sampling.tempering_checks import tempering_problems
 from ppl.smc.kernels import IMH, MH
@@ -139,7 +139,9 @@ def sample_smc(
     if compute_convergence_checks:
         problems = [f"{problem}: {remedy}" for problem, remedy in tempering_problems(fit)]
         if not problems and draws >= MIN_DRAWS and plan.names:
-            problems += _mixing(container.group_of(fit, "posterior"), plan.names, cores=cores)
+            problems += mixing_problems(
+                container.group_of(fit, "posterior"), plan.names, "raise `threshold`", cores=cores
+            )
         for message in problems:
             warnings.warn(message, ConvergenceWarning, stacklevel=user_stacklevel())
     return fit

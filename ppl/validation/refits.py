@@ -214,7 +214,7 @@ class Refits:
                     raise explained(error, *members[0][1:]) from None
                 assert results is not None
                 for place, (fold, plan, _) in enumerate(members):
-                    trace = results[place].draws
+                    trace = results.draws(place)
                     values = zip(plan.layout.names, map(np.concatenate, trace.values), strict=True)
                     yield Refit(fold, dict(values), trace.stats)
 

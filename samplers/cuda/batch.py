@@ -144,7 +144,7 @@ class DeviceBatch(Chains):
 
     @property
     def is_over(self) -> bool:
-        return bool(self.run["status"] or self.run["stop"] or self._runners["is_finished"].all())
+        return bool(self.run["status"] or self.run["stop"] or self.is_finished)
 
     def make_room(self) -> None:
         """Take the draws if no chain can go on without that. Chains then move in whole blocks."""

@@ -40,6 +40,7 @@ def test_the_table_has_every_family():
     families = ppl.distributions
     names = {*families.multivariate.__all__, *families.timeseries.__all__}
     names |= set(families.compound.__all__) - {"Censored", "Truncated", "CustomDist", "DensityDist"}
+    names.remove("Simulator")  # which has no density
     assert names == {row.label.split("(")[0] for row in ROWS}
 
 

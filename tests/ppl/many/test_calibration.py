@@ -70,12 +70,11 @@ def test_labels_gaps_and_a_prior_that_follows_the_data():
     with ppl.Model():
         y = ppl.Data("data", [3, np.nan, 1, 5])
         rate = ppl.Gamma("rate", 2, 1 / y[0])
-        doubled = ppl.Bernoulli("doubled", 0.4)
-        ppl.Deterministic("mean", rate * (1 + doubled))
+        mean = ppl.Deterministic("mean", rate + ppl.Bernoulli("raised", 0.4))
         with pytest.warns(ppl.ImputationWarning):
-            ppl.Normal("y", rate * (1 + doubled), 2, observed=y)
-        report = ppl.calibrate(var_names=["doubled", "mean"], **OPTIONS)
-    assert report and report.table.index.tolist() == ["doubled", "mean", "log_likelihood"]
+            ppl.Normal("y", mean, 2, observed=y)
+        report = ppl.calibrate(var_names=["raised", "mean"], **OPTIONS)
+    assert report and report.table.index.tolist() == ["raised", "mean", "log_likelihood"]
 
 
 def test_a_generator_checks_a_potential():

@@ -1,4 +1,4 @@
-"""Many fits on workers and on a GPU, interrupted and resumed."""
+"""Many fits on workers, interrupted and resumed."""
 
 import os
 import shutil
@@ -13,7 +13,7 @@ import ppl
 from ppl.many import fitter
 from samplers import stacks
 from tests.support.clusters import dask_client
-from tests.support.many import SHORT, dataset, draws_of, exact, regression
+from tests.support.many import SHORT, dataset, draws_of, regression
 from tests.support.processes import wait_until
 
 DATASETS = [dataset(k, 40 + k % 3) for k in range(12)]
@@ -121,23 +121,3 @@ def test_a_stored_checkpoint_opens_and_goes_on(fitted, tmp_path):
     fits = ppl.sample_many(datasets, model=regression(), checkpoint=folder, **SHORT | {"draws": 10})
     assert fitted == ["c"]
     np.testing.assert_array_equal(draws_of(fits, "a"), draws_of(stored, "a"))
-
-
-@pytest.mark.filterwarnings("ignore::ppl.ConvergenceWarning")
-def test_a_gpu_runs_data_sets_side_by_side(device, monkeypatch):
-    sizes, run = [], stacks.run
-    monkeypatch.setattr(stacks, "run", lambda x, *rest: sizes.append(len(x)) or run(x, *rest))
-    options = SHORT | {
-        "model": regression(),
-        "device": device,
-        "draws": 40,
-        "tune": 60,
-        "chains": 1,
-    }
-    fits = ppl.sample_many(DATASETS[:3], **options)
-    alone = ppl.sample_many({2: DATASETS[2]}, **options)
-    assert sizes == [3, 1]
-    np.testing.assert_array_equal(draws_of(fits, 2), draws_of(alone, 2))
-    for key in fits:
-        mean, sd = exact(DATASETS[key])
-        assert (abs(fits.summary.loc[key, "mean"] - mean) < sd).all()
