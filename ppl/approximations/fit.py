@@ -18,6 +18,7 @@ from ppl.approximations.problem import START_TRIES, Problem, check_jitter, warn_
 from ppl.approximations.proposals import FEWEST_PROPOSALS, Proposals, no_mass, smoothed_weights
 from ppl.model.core import Model
 from ppl.planning.starts import jittered
+from samplers.smc.tempering import systematic_rows
 
 _VARIATIONAL = {kind.method: kind for kind in (ADVI, FullRankADVI)}
 _METHODS = (*_VARIATIONAL, "laplace", "pathfinder")
@@ -142,7 +143,5 @@ def _choose(
     weights, pareto_k = smoothed_weights(proposals.logp - proposals.logq)
     if method == "laplace":
         return proposals.take(np.resize(inside, draws)), pareto_k
-    # Systematic resampling repeats as few proposals as their weights allow.
-    marks = (rng.random() + np.arange(draws)) / draws
-    rows = inside[np.searchsorted(np.cumsum(weights[inside])[:-1], marks)]
+    rows = inside[systematic_rows(weights[inside], draws, rng)]
     return proposals.take(rng.permutation(rows)), pareto_k

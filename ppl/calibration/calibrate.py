@@ -119,10 +119,12 @@ class _Ranker:
     def fit(
         self, order: Order, datasets: list[Dataset], title: str, stop: executors.StopRequests
     ) -> None:
+        def take(ended: list[Outcome]) -> None:
+            self.outcomes.update({outcome.key: self._ranked(outcome) for outcome in ended})
+            advance(len(ended))
+
         with counting(title, len(datasets), "fits", self._show) as advance:
-            for ended in Schedule(order, datasets, *self._where).outcomes(stop.requested):
-                self.outcomes.update({outcome.key: self._ranked(outcome) for outcome in ended})
-                advance(len(ended))
+            Schedule(order, datasets, *self._where).run(take, stop)
 
     def _ranked(self, outcome: Outcome) -> Outcome:
         if outcome.error is None:

@@ -42,7 +42,7 @@ class Dataset(NamedTuple):
 
 
 def _is_a(value: Any, library: str, kind: str) -> bool:
-    return type(value).__module__.startswith(f"{library}.") and kind in type(value).__name__
+    return type(value).__module__.partition(".")[0] == library and kind in type(value).__name__
 
 
 def _keyed(datasets: Any) -> Iterable[tuple[Any, Any]]:
@@ -63,6 +63,8 @@ def _keyed(datasets: Any) -> Iterable[tuple[Any, Any]]:
 
 def _arguments(model: Model, given: Any, columns: Columns) -> tuple[Mapping[Any, Any], Any]:
     """Return `new_data` and `coords`."""
+    if _is_a(given, "pandas", "Series") and given.name is not None:
+        return columns.read(given.to_frame()), None
     if is_table(given):
         return columns.read(given), None
     if is_xarray(given) and isinstance(given, Mapping):

@@ -26,6 +26,8 @@ class Gathering:
     def __init__(self, keys: Sequence[Key]) -> None:
         self._rows = {key: row for row, key in enumerate(keys)}
         self._shelves: _Shelves = {}
+        self._sizes: dict[tuple[str, str], int] = {}
+        """The largest so far, to which the result pads the others."""
         self.outcomes: dict[Key, Outcome] = {}
 
     def add(self, outcome: Outcome) -> None:
@@ -33,8 +35,9 @@ class Gathering:
         self.outcomes[outcome.key] = outcome
         groups, count = outcome.groups, len(self._rows)
         parts = {(g, name): x for g in groups.keys() - {"labels"} for name, x in groups[g].items()}
-        if not self._shelves:
-            shapes = {f"{group} of {name}": x.shape for (group, name), x in parts.items()}
+        if grown := {k: x.shape for k, x in parts.items() if x.size > self._sizes.get(k, 0)}:
+            self._sizes |= {k: parts[k].size for k in grown}
+            shapes = {f"{group} of {name}": shape for (group, name), shape in grown.items()}
             remedy = "Use `summaries_only=True`, or keep fewer variables with `var_names=`."
             check_memory(shapes, count, remedy, "fits")
         for (group, name), part in parts.items():

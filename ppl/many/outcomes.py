@@ -40,9 +40,9 @@ def summarise(draws: np.ndarray) -> np.ndarray:
     size = math.prod(shape)
     series = np.moveaxis(draws.reshape(count, chains, length, size), -1, 1)
     figures = np.full((count, size, len(FIGURES)), np.nan)
-    width = max(_VALUES_AT_ONCE // max(chains * length, 1), 1)
+    width = max(_VALUES_AT_ONCE // (chains * length), 1)
     step = max(width // max(size, 1), 1)
-    for first in range(0, count * bool(length), step):
+    for first in range(0, count, step):
         for start in range(0, size, width):
             block = np.s_[first : first + step, start : start + width]
             some = np.array(series[block], float, order="C")

@@ -68,7 +68,7 @@ def sample_many(
         For tables: from a `Data` to its column, a list of columns, or None if it is to keep its
         values. By default it takes the column of its name, or those that it was made from.
     summaries_only
-        Keep no draws, so that memory hardly grows with the number of data sets.
+        Keep no draws, which take most of the memory.
     random_seed
         A data set's draws depend on this, its key and its data alone.
     checkpoint
@@ -117,6 +117,7 @@ def order_of(function: str, model: Model, summaries_only: bool, given: Mapping[s
     """Check the keywords of `sample` that many fits can share."""
     options.refuse(function, {k: x for k, x in given.items() if k in _FOR_ONE_FIT}, **_FOR_ONE_FIT)
     request = read_request(function, model, **given)
+    options.check_count("draws", request.settings.draws)
     wanted_names(model, request.var_names)
     if summaries_only and request.extras.keys() - {"include_transformed"}:
         raise ValueError("`summaries_only` keeps no draws for `idata_kwargs` to add to")
@@ -131,14 +132,17 @@ def _collect(
     schedule: Schedule, gathering: Gathering, store: Store | None, advance: Callable[[int], object]
 ) -> None:
     """Gather outcomes until all are there, or Ctrl-C is pressed."""
+
+    def take(ended: list[Outcome]) -> None:
+        if store:
+            store.add(ended)
+        for outcome in ended:
+            gathering.add(outcome)
+        advance(len(ended))
+
     with executors.StopRequests(hear_sigterm=store is not None) as stop:
         try:
-            for ended in schedule.outcomes(stop.requested):
-                if store:
-                    store.add(ended)
-                for outcome in ended:
-                    gathering.add(outcome)
-                advance(len(ended))
+            schedule.run(take, stop)
         finally:
             if store:
                 store.flush()

@@ -76,19 +76,22 @@ class Schedule:
         self._size, self._in_flight = _BATCH_ON_A_GPU if self._is_on_gpu else 1, 0
         self._lost: list[Outcome] = []
 
-    def outcomes(self, should_stop: Callable[[], bool]) -> Iterator[list[Outcome]]:
-        """Yield what has ended, some 20 times a second."""
+    def run(self, take: Callable[[list[Outcome]], object], stop: executors.StopRequests) -> None:
+        """Give `take` what has ended, some 20 times a second, until all has or there is a stop."""
         with self._open() as self._runner:
-            while (self._waiting or self._in_flight) and not should_stop():
-                self._hand_out()
-                for outcomes, seconds in self._runner.collect():
-                    self._in_flight -= 1
-                    self._resize(len(outcomes), seconds)
-                    yield outcomes
-                lost, self._lost = self._lost, []
-                yield lost
-            for outcomes, _ in self._runner.wind_down():
-                yield outcomes
+            try:
+                while (self._waiting or self._in_flight) and not stop.requested():
+                    self._hand_out()
+                    for outcomes, seconds in self._runner.collect():
+                        self._in_flight -= 1
+                        self._resize(len(outcomes), seconds)
+                        take(outcomes)
+                    lost, self._lost = self._lost, []
+                    take(lost)
+                for outcomes, _ in self._runner.wind_down():
+                    take(outcomes)
+            except KeyboardInterrupt:  # a second one, or one that reached a worker
+                stop.interrupted = True
 
     @contextlib.contextmanager
     def _open(self) -> Iterator[_Threads | executors.Pool]:

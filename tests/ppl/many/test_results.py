@@ -98,7 +98,7 @@ def test_a_table_cannot_leave_rows_as_they_were(model):
     groups = pd.DataFrame(dataset(1)).assign(shop=1).rename(columns={"y": "sales"}).groupby("shop")
     with pytest.raises(ValueError, match="no column for 'y'"):
         ppl.sample_many(groups, model=model)
-    kept = ppl.sample_many(groups, model=model, columns={"y": None}, **SHORT)
+    kept = ppl.sample_many(groups["x"], model=model, columns={"y": None}, **SHORT)
     mean, sd = exact(dataset(1) | {"y": dataset(0)["y"]})
     assert (abs(kept.summary["mean"] - mean) < sd / 4).all()
     with ppl.Model():

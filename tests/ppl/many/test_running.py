@@ -89,6 +89,16 @@ def test_ctrl_c_keeps_what_is_finished_and_the_same_call_resumes(
     assert_same(ppl.load(tmp_path), expected)
 
 
+def test_ctrl_c_before_any_fit_gives_an_empty_result(monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(stacks, "run", interrupted)
+    with pytest.warns(UserWarning, match="holds 0 of 12"):
+        fits = ppl.sample_many(DATASETS, model=regression(), **SHORT)
+    assert (len(fits), len(fits.summary)) == (0, 0)
+
+
 def test_tasks_share_a_checkpoint_and_other_runs_are_refused(expected, fitted, tmp_path):
     options = SHORT | {"model": regression(), "checkpoint": tmp_path}
     for task in (1, 0):
