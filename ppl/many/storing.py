@@ -105,6 +105,18 @@ def _stored(folder: Path) -> Iterator[tuple[dict[str, Any], Outcome]]:
             yield entry, Outcome(Key.from_json(entry["key"]), groups, entry["diagnostics"], dims)
 
 
+def _first_usable(order: Order, datasets: Sequence[Dataset]) -> Dataset:
+    errors = []
+    for dataset in datasets:
+        try:
+            Variant(order.model, order.request, dataset)
+        except Exception as error:
+            errors.append(error)
+        else:
+            return dataset
+    raise errors[0]
+
+
 class Store:
     """Begins a checkpoint, or joins one of the same run. Its `order` has the run's seed."""
 
@@ -115,18 +127,20 @@ class Store:
         self._folder = self.folder / _FOLDER
         if files.read(self.folder / RUN_FILE):
             raise CheckpointError(f"{self.folder} has a run of `sample`: give another folder")
-        self._datasets = {dataset.key: dataset for dataset in datasets}
-        saved = self._join(order, self._example(order), seeded)
+        saved = self._join(order, example := self._example(order, datasets), seeded)
+        # The example hides the model's own values of what it replaces, which others may keep.
+        own = {name: order.model.written[name].node.eval() for name in example.values}
+        self._datasets = {x.key: x._replace(values=own | x.values) for x in datasets}
         settings = dataclasses.replace(order.request.settings, seed=saved.seed)
         self.order = order._replace(request=dataclasses.replace(order.request, settings=settings))
         self._is_exact = saved.began_here
         self._pending: list[Outcome] = []
         self._bytes, self._saved_at = 0, time.monotonic()
 
-    def _example(self, order: Order) -> Dataset:
+    def _example(self, order: Order, datasets: Sequence[Dataset]) -> Dataset:
         path, asked = self._folder / _EXAMPLE, _asked(order)
         if not (record := files.read(path)):
-            (places,), pools = _packed([_tree_of(self._first_usable(order))])
+            (places,), pools = _packed([_tree_of(_first_usable(order, datasets))])
             files.publish(path, {"asked": asked, "arrays": places}, pools)
             record = files.await_file(path)  # It may be another task's.
         for name, before in record.header["asked"].items():
@@ -138,17 +152,6 @@ class Store:
         tree = _unpacked(record.header["arrays"], record.arrays)
         resizing = {k: (int(n), tree["labels"].get(k)) for k, n in tree["lengths"].items()}
         return Dataset(Key(0), tree["values"], resizing)
-
-    def _first_usable(self, order: Order) -> Dataset:
-        errors = []
-        for dataset in self._datasets.values():
-            try:
-                Variant(order.model, order.request, dataset)
-            except Exception as error:
-                errors.append(error)
-            else:
-                return dataset
-        raise errors[0]
 
     def _join(self, order: Order, example: Dataset, seeded: bool) -> Checkpoint:
         try:

@@ -120,6 +120,15 @@ def test_tasks_share_a_checkpoint_and_other_runs_are_refused(expected, fitted, t
     assert 0 < len(fitted) <= 6
 
 
+def test_a_checkpoint_knows_the_values_that_a_data_set_kept(tmp_path):
+    datasets = [dataset(1), {"y": dataset(2)["y"]}]
+    with regression():
+        ppl.sample_many(datasets, checkpoint=tmp_path, **SHORT)
+        ppl.set_data({"x": dataset(3)["x"]})
+        with pytest.raises(ppl.CheckpointError, match="a fit of '1' to other data"):
+            ppl.sample_many(datasets, checkpoint=tmp_path, **SHORT)
+
+
 @pytest.mark.filterwarnings("ignore::ppl.ConvergenceWarning")
 def test_a_stored_checkpoint_opens_and_goes_on(fitted, tmp_path):
     stored = ppl.load(STORED)
