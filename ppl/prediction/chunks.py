@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from ppl.results.memory import check_memory
 from ppl_core.blas_threads import single_threaded_blas
 from ppl_core.native import system
 from ppl_core.ops import random
+from samplers.pieces import run_pieces
 from samplers.progress import counting
 
 CHUNK_ELEMENTS = 2**17
@@ -67,11 +67,6 @@ def run_in_chunks(
         work(0)
         return results
 
-    pool = ThreadPoolExecutor(system.available_cores(), "ppl-predict")
     with single_threaded_blas(), counting(title, count, "draws", progressbar) as advance:
-        try:
-            for done in pool.map(work, starts):
-                advance(done)
-        finally:
-            pool.shutdown(cancel_futures=True)
+        run_pieces(work, starts, system.available_cores(), advance)
     return results

@@ -6,7 +6,6 @@ import bisect
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ import numpy as np
 from ppl.results.container import uses_trees
 from ppl_core.native import NoCompilerError, system
 from samplers.diagnostics import UNDECIDED, Screen
+from samplers.pieces import run_pieces
 from samplers.progress import counting
 
 FEW_CHAINS = 16
@@ -117,13 +117,8 @@ def diagnose(columns: Columns, cores: int | None = None, progressbar: bool = Fal
     firsts = range(0, len(columns), columns.block_width)
     threads = min(len(firsts), len(columns) // _COLUMNS_PER_THREAD)
     threads = min(threads, cores or system.available_cores()) if threads > 1 else 1
-    pool = ThreadPoolExecutor(threads, "ppl-check")
     with counting("Checking convergence", len(columns), "elements", progressbar) as advance:
-        try:
-            for done in pool.map(work, firsts) if threads > 1 else map(work, firsts):
-                advance(done)
-        finally:
-            pool.shutdown(cancel_futures=True)
+        run_pieces(work, firsts, threads, advance)
     return Diagnostics(figures[0], figures[1], figures[2], stray)
 
 

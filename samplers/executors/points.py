@@ -6,7 +6,6 @@ import functools
 import itertools
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ import numpy as np
 from ppl_core.kernel import Kernel, address_of
 from ppl_core.native import system
 from samplers.library import load_unit
+from samplers.pieces import run_pieces
 
 _COST_OF_PIECE = 2e7
 """Of the points between two chances for Ctrl-C and progress, which is some milliseconds."""
@@ -74,12 +74,5 @@ class LogDensities:
 
         pieces = itertools.product(range(len(cases)), range(0, count, self._piece))
         cores = 1 if self._has_callbacks else cores or system.available_cores()
-        is_shared = cores > 1 and logps.size > self._piece
-        pool = ThreadPoolExecutor(cores, "ppl-density") if is_shared else None
-        try:
-            for done in pool.map(work, pieces) if pool else map(work, pieces):
-                advance(done)
-        finally:
-            if pool:
-                pool.shutdown(cancel_futures=True)
+        run_pieces(work, pieces, cores if logps.size > self._piece else 1, advance)
         return np.where(np.isfinite(logps), logps, -np.inf)
