@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import difflib
 import importlib.util
 from collections.abc import Callable, Collection
 from typing import Any
 
 from ppl.arviz_names import from_arviz
+from ppl.spelling import nearest
 
 _ADVICE = {
     "SVGD ASVGD MeanField FullRank Empirical Group variational": (
@@ -47,7 +47,8 @@ def with_advice(find: Callable[[str], Any], known: Collection[str]) -> Callable[
         if name in known:
             return find(name)
         if (function := from_arviz(name)) is None:
-            raise AttributeError(f"module 'ppl' has no attribute {name!r}{_advice(name, known)}")
+            message = f"module 'ppl' has no attribute {name!r}{_advice(name, known)}"
+            raise AttributeError(message, name=None)  # with a name, Python adds a guess of its own
         return function
 
     return look_up
@@ -60,5 +61,5 @@ def _advice(name: str, known: Collection[str]) -> str:
     # `from ppl import options` asks here before it looks for a module.
     if name.startswith("_") or not name.isidentifier() or importlib.util.find_spec(f"ppl.{name}"):
         return ""
-    close = difflib.get_close_matches(name, known, 1, cutoff=0.5)
-    return f"; the nearest is `ppl.{close[0]}`" if close else ""
+    meant = nearest(name, known)
+    return f"; did you mean `ppl.{meant}`?" if meant else ""

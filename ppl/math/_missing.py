@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Callable
 from typing import NoReturn
 
 from ppl.math import _aliases, _inputs, _pymc
+from ppl.spelling import nearest
 from ppl_core import tensor
 
 FUNCTIONS = [*tensor.dispatch.FUNCTIONS, *_aliases.__all__, *_inputs.__all__, *_pymc.__all__]
@@ -37,7 +37,7 @@ def explainer(module: str) -> Callable[[str], NoReturn]:
 
     def explain(name: str) -> NoReturn:
         advice = "" if name.startswith("_") else f": {_advice(name)}"
-        raise AttributeError(f"{module} has no {name!r}{advice}")
+        raise AttributeError(f"{module} has no {name!r}{advice}", name=None)  # as in `ppl.absent`
 
     return explain
 
@@ -48,7 +48,6 @@ def _advice(name: str) -> str:
             return alternative
     paths = {known: f"ppl.math.linalg.{known}" for known in tensor.linalg.__all__}
     paths |= {known: f"ppl.math.{known}" for known in FUNCTIONS}
-    nearest = difflib.get_close_matches(name, paths, n=1, cutoff=0.7)
-    if nearest:
-        return f"the nearest is `{paths[nearest[0]]}`"
+    if meant := nearest(name, paths):
+        return f"did you mean `{paths[meant]}`?"
     return "compose it from other functions, or use `ppl.math.wrap_python`"
