@@ -8,6 +8,7 @@ import functools
 import itertools
 import math
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -46,7 +47,17 @@ def available_cores() -> int:
 
 
 def available_memory() -> int:
-    """Return how many more bytes this process can expect to get, within its cgroup's limit."""
+    """Return how many more bytes this process can expect to get, within its `ulimit` too."""
+    available, limits = physical_memory_left(), _read(_PROC / "self/limits")
+    for name, counter in (("address space", "VmSize:"), ("data size", "VmData:")):
+        if limit := re.search(rf"^Max {name} +(\d+)", limits, re.MULTILINE):
+            used = 1024 * _counters(_PROC / "self/status").get(counter, 0)
+            available = min(available, int(limit[1]) - used)
+    return max(available, 0)
+
+
+def physical_memory_left() -> int:
+    """Return how many more bytes this process and its children can get, within their cgroup."""
     available = _machine_memory()
     for folder in _cgroup_folders("memory"):
         for limit_file, usage_file, prefix in (

@@ -1,5 +1,6 @@
 import os
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -77,6 +78,21 @@ def test_limits_follow_the_cgroup(machine, layout):
     files, cores, gibibytes = LAYOUTS[layout]
     machine(files)
     assert (system.available_cores(), system.available_memory()) == (cores, gibibytes * GIB)
+
+
+@linux
+@pytest.mark.parametrize(("limit", "counter"), [("RLIMIT_AS", "VmSize"), ("RLIMIT_DATA", "VmData")])
+def test_memory_follows_the_ulimit(limit, counter):
+    import resource
+
+    kind, status = getattr(resource, limit), Path("/proc/self/status").read_text()
+    used, before = 1024 * int(status.split(f"{counter}:")[1].split()[0]), resource.getrlimit(kind)
+    try:
+        resource.setrlimit(kind, (used + GIB // 4, before[1]))
+        available, with_children = system.available_memory(), system.physical_memory_left()
+    finally:
+        resource.setrlimit(kind, before)
+    assert GIB // 8 < available < GIB // 3 < with_children
 
 
 @linux
