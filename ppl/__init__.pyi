@@ -1,7 +1,7 @@
 from . import (
     distributions as distributions, exceptions as exceptions, gp as gp, math as math,
     model as model, ode as ode, plots as plots, pytensorf as pytensorf, smc as smc,
-    statespace as statespace, stats as stats,
+    splines as splines, statespace as statespace, stats as stats,
 )
 from .approximations import callbacks as callbacks
 from .approximations.advi import ADVI as ADVI, FullRankADVI as FullRankADVI

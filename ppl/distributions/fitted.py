@@ -1,4 +1,4 @@
-"""Data to which the draws of a fit are tied, so that a prediction cannot swap it."""
+"""Data to which the draws of a fit are tied, so that a prediction keeps it or refuses another."""
 
 from __future__ import annotations
 
@@ -17,3 +17,12 @@ class AsFitted(Slot):
 def as_fitted(x: Node, advice: str) -> Node:
     """Return `x`. A prediction that needs it, after its data has changed, raises with `advice`."""
     return LABEL(x, attr=AsFitted(advice)) if x.varies else x
+
+
+class Kept(Slot):
+    """The slot of a label to which a prediction gives the value that it had in the fit."""
+
+
+def kept(x: Node) -> Node:
+    """Declare `x` a statistic of the fit's rows, as `x.mean()` in `x - x.mean()` is found to be."""
+    return LABEL(x, attr=Kept())

@@ -2,7 +2,8 @@
 
 A statistic is a mean, an extreme or a quantile over rows, or a function of such alone. It
 standardises if it meets rows again, as in `x - x.mean()`, and the result is used. Totals, running
-sums and lags are no statistics, and one that is only reported is left alone.
+sums and lags are no statistics, and one that is only reported is left alone. What is marked as
+`Kept`, as the knots of a spline are, counts without any search.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ from typing import NamedTuple
 
 from ppl.definition.ancestry import is_named
 from ppl.definition.entries import Computed, Factor, Free
+from ppl.distributions.fitted import Kept
 from ppl.distributions.leaves import Rewriter, distribution_of, is_random, known_value, reached
 from ppl.prediction.fitted import Fitted
 from ppl.prediction.matching import known_in, moved
@@ -70,7 +72,8 @@ class _Search:
         self._sorted: set[Node] = set()
 
     def is_leaf(self, node: Node) -> bool:
-        return node.op is VARIABLE or node in self._sources or node in self._volatile
+        is_given = node.op is VARIABLE or isinstance(node.attr, Kept)
+        return is_given or node in self._sources or node in self._volatile
 
     def visit(self, node: Node) -> None:
         self.flows[node] = self._leaf(node) if self.is_leaf(node) else self._inner(node)
@@ -226,7 +229,8 @@ def _statistics(fitted: Fitted, search: _Search) -> set[Node]:
         is_setting = not flows[root].has_unknown
         found += [x for x in of_data if is_setting or flows[x].summarised <= predictors]
     lengths = toposort({n for x in nodes for n in x.shape if isinstance(n, Node)})
-    return search.statistics_in(found).difference(lengths)
+    marked = {x for x in nodes if isinstance(x.attr, Kept)}
+    return search.statistics_in(found).difference(lengths) | marked
 
 
 def keep_statistics(

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from ppl.distributions.fitted import AsFitted
+from ppl.distributions.fitted import AsFitted, Kept
 from ppl.distributions.multivariate.matrices import Mark
 from ppl.gp.hsgp_approx import Box
 from ppl.ode.solving import checked_options
+from ppl.splines import knots, penalty, pieces  # noqa: F401
+from ppl.splines.bases import Argument
 from ppl.storage import forms
 from ppl.storage.domains import SQUARE
 from ppl.storage.forms import (
@@ -107,6 +109,8 @@ _LABEL = by_class(
     {
         "name": (Slot, record(attributes("name", "dtype"), Slot, name=optional(TEXT), dtype=DTYPE)),
         "as_fitted": (AsFitted, record(attributes("advice"), AsFitted, advice=TEXT)),
+        "kept": (Kept, record(lambda _: (), Kept)),
+        "spline_argument": (Argument, record(lambda _: (), Argument)),
         "box": (Box, record(attributes("half_widths"), Box, half_widths=ARRAY)),
         "matrix": (Mark, record(attributes("domain"), lambda x: x.mark, domain=SQUARE)),
     }
@@ -134,6 +138,16 @@ ATTRIBUTES: dict[str, Form] = {
     "convolve": field(method=one_of("direct", "auto", "fft")),
     "minibatch": field(batch_size=COUNT),
     "may_fail": field(failures=listed(_FAILURE)),
+    "piecewise": field(transposed=FLAG),
+    "spline_knots": record(tuple, knots.Placement, inner=COUNT, distinct=COUNT, repeats=COUNT),
+    "spline_table": record(
+        tuple,
+        pieces.Kind,
+        degree=COUNT,
+        ends=one_of(*pieces.ENDS),
+        extrapolate=one_of(*pieces.EXTRAPOLATIONS),
+    ),
+    "spline_modes": field(cyclic=FLAG),
     "label": _LABEL,
 }
 OPS = {name: Op.table[name] for name in ATTRIBUTES}

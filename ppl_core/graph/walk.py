@@ -84,7 +84,7 @@ def describe(node: Node) -> str:
     """Name an expression, for an error message, after the named things nearest to it."""
 
     def is_named(x: Node) -> bool:
-        return isinstance(x.attr, Slot)
+        return isinstance(x.attr, Slot) and x.name is not None
 
     if node.name:
         return repr(node.name)

@@ -27,7 +27,7 @@ def _like_first(_: object, x: Node, *others: Node) -> tuple[Shape, str]:
     return x.shape, x.dtype
 
 
-def _marker(name: str, **properties: Any) -> Op:
+def marker(name: str, **properties: Any) -> Op:
     return Op(
         name,
         _like_first,
@@ -46,9 +46,9 @@ def _mark_after_wrapping(op: Op, inputs: Sequence[Node], _: object) -> Node | No
     return batch.with_inputs([op(batch.inputs[0], *inputs[1:])])
 
 
-MAY_FAIL = _marker("may_fail")
-OFFERS = _marker("offers")
-MINIBATCH: Op = _marker("minibatch", picks=True, diverts=_mark_after_wrapping)
+MAY_FAIL = marker("may_fail")
+OFFERS = marker("offers")
+MINIBATCH: Op = marker("minibatch", picks=True, diverts=_mark_after_wrapping)
 """Data whose rows may be subsampled. Its attribute is how many make a batch."""
 
 

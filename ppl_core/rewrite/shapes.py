@@ -12,6 +12,7 @@ from ppl_core.ops.fourier import CONVOLVE
 from ppl_core.ops.indexing import GATHER
 from ppl_core.ops.loop import FINAL, HISTORY, LOOP, Equations
 from ppl_core.ops.markers import MAY_FAIL, MINIBATCH
+from ppl_core.ops.piecewise import PIECEWISE
 from ppl_core.ops.reduction import MAX, MIN, SUM, SUM_TO, Reduction, reduce
 from ppl_core.ops.shape import BROADCAST, CONCATENATE, EMBED, RESHAPE, SLICE
 from ppl_core.ops.trimmed import TRIM
@@ -176,6 +177,7 @@ RULES: Rules = [
     (LABEL, lambda node: node.inputs[0]),
     (MAY_FAIL, lambda node: node.inputs[0]),
     (MINIBATCH, lambda node: node.inputs[0]),
+    (PIECEWISE, lambda node: node.inputs[0]),
     (HISTORY, lambda x: None if isinstance(x.inputs[0].attr, Equations) else without_steps(x)),
     (FINAL, without_steps),
     (ops.Elementwise, _elementwise_first),

@@ -116,6 +116,14 @@ def processes():
 
 
 @construct
+def splines():
+    x = ppl.Data("x", Y)
+    B = ppl.splines.basis(x, knots=[1.0], degree=2, extrapolate="constant")
+    f = ppl.splines.smooth("f", x, 3) + ppl.splines.smooth("g", x, 3, period=2, by=Y > 1)
+    ppl.Normal("y", f + (B.T * ppl.Normal("w", shape=(3, 1))).sum(0), observed=Y)
+
+
+@construct
 def areas():
     ppl.CAR("sparse", np.zeros(4), sparse.csr_array(RING), ppl.Uniform("alpha", 0, 1), 2.0)
     ppl.ICAR("given", W=ppl.Data("W", RING))

@@ -1,0 +1,18 @@
+"""Steps that NumPy and SciPy take on data, before a kernel runs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ppl_core.graph.node import Op
+
+
+class DataOp(Op):
+    """It has no gradient and no C. Its module holds it under its name in capitals."""
+
+    def __reduce__(self) -> Any:
+        return _defined_beside, (self.numpy, self.name)  # Unpickling then imports that module.
+
+
+def _defined_beside(_: object, name: str) -> Op:
+    return Op.table[name]
