@@ -6,16 +6,25 @@ Chains already fill the cores, and a threaded product's bits depend on the numbe
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import functools
 import sys
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-_lock = threading.Lock()
-_users: Counter[str] = Counter()
-_original_limits: dict[str, int] = {}
+from ppl_core import forks
+
+_ACCELERATE = "/System/Library/Frameworks/Accelerate.framework/Accelerate"
+_SINGLE_THREADED = 1
+"""Of `enum BLAS_THREADING`, in vecLib/thread_api.h."""
+
+_lock = forks.awaited_lock()
+_users: defaultdict[str, Counter[int]] = defaultdict(Counter)
+"""For each library's file, how often each thread holds it."""
+_originals: dict[str, tuple[Any, int]] = {}
+"""Each library that is limited now, and the limit that it had."""
 
 
 @functools.cache
@@ -26,6 +35,13 @@ def _libraries(has_scipy: bool) -> list[Any]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
+@functools.cache
+def accelerate() -> ctypes.CDLL | None:
+    """Return Apple's BLAS if its threads can be set: from macOS 15, and not by threadpoolctl."""
+    library = ctypes.CDLL(_ACCELERATE) if sys.platform == "darwin" else None
+    return library if hasattr(library, "BLASSetThreading") else None
+
+
 def _set_limit(library: Any, count: int) -> None:
     # From 3.8, threadpoolctl silently ignores all threads but the first that set OpenBLAS's limit.
     free_control = getattr(library, "clear_controlling_thread", lambda force: None)
@@ -34,22 +50,43 @@ def _set_limit(library: Any, count: int) -> None:
     free_control(force=True)
 
 
+def _lift_unused() -> None:
+    for path in [path for path in _originals if not _users[path]]:
+        _set_limit(*_originals.pop(path))
+
+
 @contextlib.contextmanager
 def single_threaded_blas() -> Iterator[None]:
     """Hold this on every thread that calls BLAS. The last user lifts the limit."""
+    this_thread = Counter([threading.get_ident()])
     with _lock:
         # An extension is listed only once it is loaded; its package is listed before that.
-        libraries = _libraries("scipy.linalg._fblas" in sys.modules)
+        has_scipy = any(f"scipy.linalg._fblas{x}" in sys.modules for x in ("", "_64"))
+        libraries = _libraries(has_scipy)
         for library in libraries:
-            if not _users[library.filepath]:
-                _original_limits[library.filepath] = library.num_threads
+            if library.filepath not in _originals:
+                _originals[library.filepath] = library, library.num_threads
             _set_limit(library, 1)  # by every user, since MKL and OpenMP keep a limit per thread
-            _users[library.filepath] += 1
+            _users[library.filepath] += this_thread
+    if apple := accelerate():  # whose setting is this thread's alone
+        before = apple.BLASGetThreading()
+        apple.BLASSetThreading(_SINGLE_THREADED)
     try:
         yield
     finally:
+        if apple:
+            apple.BLASSetThreading(before)
         with _lock:
             for library in libraries:
-                _users[library.filepath] -= 1
-                if not _users[library.filepath]:
-                    _set_limit(library, _original_limits[library.filepath])
+                _users[library.filepath] -= this_thread
+            _lift_unused()
+
+
+def _forget_other_threads() -> None:
+    for threads in _users.values():
+        for thread in set(threads) - {threading.get_ident()}:
+            del threads[thread]
+    _lift_unused()
+
+
+forks.after_fork(_forget_other_threads)

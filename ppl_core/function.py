@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
-from ppl_core import cuda, ops
+from ppl_core import cuda, forks, ops
 from ppl_core.compile import compile_graph
 from ppl_core.graph.evaluate import Evaluator, evaluate
 from ppl_core.graph.extents import specialise
@@ -66,7 +65,7 @@ class Function:
         self._computed += [x.inputs[1] for x in self._trimmed.values()]
         self._deciders = _shape_deciders(self._computed)
         self._kernels: OrderedDict[Hashable, Runner] = OrderedDict()
-        self._lock = threading.Lock()
+        self._lock = forks.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         outputs = self._outputs[0] if self._is_single else self._outputs

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -19,19 +17,15 @@ from ppl.bridge.sparse import Sparse
 from ppl.distributions import density
 from ppl.distributions.leaves import is_random, known_value
 from ppl.distributions.shapes import now
-from ppl_core import ops, tensor
+from ppl_core import forks, ops, tensor
 from ppl_core.graph.node import FLOAT, Node, Shape
 from ppl_core.graph.walk import substitute, variables_of
 from ppl_core.tensor.convert import as_extents, product
 
 NO_GRADIENT = NotImplementedError, NullTypeGradError, MethodNotDefined
 """What PyTensor raises for an op that has none."""
-_turn = threading.RLock()
+_turn = forks.awaited_lock()
 """PyMC gives each chain a process, so an op may keep state that threads must not share."""
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_turn.acquire, after_in_parent=_turn.release, after_in_child=_turn.release
-    )
 
 
 def call(site: Site, *values: Any) -> list[Any]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -20,6 +19,7 @@ from ppl.results.layout import layout_of
 from ppl.sampling.extras import POINTWISE, add_extras
 from ppl.sampling.request import Request
 from ppl.sampling.run import explained
+from ppl_core import forks
 from ppl_core.cuda.bindings import CudaError
 from ppl_core.native import NoCompilerError
 from samplers import executors, stacks
@@ -49,7 +49,7 @@ class Fitter:
 
     def __init__(self, order: Order) -> None:
         self._order, self._variants = order, Variants(order.model, order.request)
-        self._lock = threading.Lock()
+        self._lock = forks.Lock()
         self._has_announced = False
 
     def fit(

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
-import threading
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -22,6 +21,7 @@ from ppl.validation.folds import Fold
 from ppl.validation.refits import Refit, Refits
 from ppl.validation.rows import Table
 from ppl.validation.scores import ByDensity, ByRows, Scores
+from ppl_core import forks
 from ppl_core.blas_threads import single_threaded_blas
 from samplers.progress import counting
 
@@ -72,7 +72,7 @@ class HeldOut:
         self._model, self.table, self._is_joint = model, table, is_joint
         self.refits = Refits(model, table, request, is_joint)
         self._dimension = request.plan(model).position.size
-        self._lock = threading.Lock()
+        self._lock = forks.Lock()
 
     @functools.cached_property
     def by_rows(self) -> ByRows:

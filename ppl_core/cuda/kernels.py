@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from ppl_core import forks
 from ppl_core.cuda.device import open_device
 from ppl_core.cuda.launching import MOST_WARPS, Module
 from ppl_core.cuda.memory import DeviceArray
@@ -58,7 +58,7 @@ class DeviceFunction:
             module.launch("ppl_launch", chunks, self._call.address, phase, block=MOST_WARPS)
             for phase, chunks in enumerate(kernel.chunk_counts)
         ]
-        self._lock = threading.Lock()
+        self._lock = forks.Lock()
 
     def __call__(self, *values: Any) -> Sequence[np.ndarray]:
         kernel, status = self._loaded.kernel, np.zeros(1, np.int64)

@@ -5,13 +5,14 @@ from __future__ import annotations
 import functools
 import math
 import operator
-import threading
 import weakref
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Union
 
 import numpy as np
+
+from ppl_core import forks
 
 FLOAT, INT, BOOL = "float64", "int64", "bool"
 
@@ -219,24 +220,25 @@ class _Entry(weakref.ref[Node]):
 
 
 _interned: dict[Hashable, _Entry] = {}
-_interning = threading.RLock()
+_interning = forks.Lock()
 
 
 def _forget(
     entry: _Entry, table: dict[Hashable, _Entry] = _interned, lock: Any = _interning
 ) -> None:
-    with lock:  # Bound as defaults, since nodes also die while the module is torn down.
+    with lock.current:  # Bound as defaults, since nodes also die while the module is torn down.
         if table.get(entry.key) is entry:
             del table[entry.key]
 
 
 def _intern(key: Hashable, node: Node) -> Node:
-    with _interning:
+    with _interning.current:  # which spares two calls of Python
         entry = _interned.get(key)
         if entry is not None and (earlier := entry()) is not None:
             return earlier
-        entry = _interned[key] = _Entry(node, _forget)
+        entry = _Entry(node, _forget)
         entry.key = key
+        _interned[key] = entry
         return node
 
 

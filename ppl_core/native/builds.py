@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import atexit
 import contextlib
-import threading
 import warnings
 from collections import Counter, OrderedDict
 from collections.abc import Generator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from ppl_core import forks
 from ppl_core.native import system
 from ppl_core.native.cache import PREBUILT, Cache
 from ppl_core.native.compiler import (
@@ -201,18 +201,18 @@ class _Build:
 
     def __init__(self, request: Request) -> None:
         self._request = request
-        self._lock = threading.Lock()
+        self._lock = forks.Lock()
         self._steps: _Steps | None = None
         self._library: Library | None = None
 
     def start(self) -> None:
-        if self._lock.acquire(blocking=False):
+        if self._lock.current.acquire(blocking=False):
             try:
                 if self._library is None and self._steps is None:
                     with contextlib.suppress(CompileError, NoCompilerError):
                         self._advance()
             finally:
-                self._lock.release()
+                self._lock.current.release()
 
     def finish(self) -> Library:
         with self._lock:
@@ -222,17 +222,16 @@ class _Build:
 
     def cancel(self) -> None:
         """End the compiler, unless another thread is waiting for it."""
-        if self._lock.acquire(blocking=False):
+        if self._lock.current.acquire(blocking=False):
             try:
                 steps, self._steps = self._steps, None
                 if steps is not None:
                     steps.close()
             finally:
-                self._lock.release()
+                self._lock.current.release()
 
     def after_fork(self) -> None:
-        self._lock = threading.Lock()
-        self._steps = None
+        self._steps = None  # its compiler is the parent's
 
     def _advance(self) -> None:
         # After an error `_steps` stays None, so the next caller starts afresh.
@@ -251,7 +250,7 @@ class _Builds:
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
         self.unusable: dict[Compiler, str] = {}
-        self._lock = threading.Lock()
+        self._lock = forks.Lock()
         self._latest: OrderedDict[Request, _Build] = OrderedDict()
 
     def find(self, request: Request) -> _Build:
@@ -272,11 +271,10 @@ class _Builds:
                 build.cancel()
 
     def after_fork(self) -> None:
-        self._lock = threading.Lock()
         for build in self._latest.values():
             build.after_fork()
 
 
 _builds = _Builds()
 atexit.register(_builds.cancel_all)
-system.after_fork(_builds.after_fork)
+forks.after_fork(_builds.after_fork)

@@ -15,10 +15,13 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+
+from ppl_core import forks
 
 LIBRARY_SUFFIX = {"win32": ".dll", "darwin": ".dylib"}.get(sys.platform, ".so")
 EXECUTABLE_SUFFIX = ".exe" if sys.platform == "win32" else ""
@@ -240,19 +243,28 @@ def split_command(command: str) -> list[str]:
     return shlex.split(command.replace("\\", "/") if sys.platform == "win32" else command)
 
 
+_starting = forks.awaited_lock()
+"""A fork would copy the new process's ends of the pipes, and their reader would see no end."""
+
+
+def start_process(command: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
+    """Start a command in a session of its own, which a terminal's Ctrl-C does not reach."""
+    no_window = getattr(subprocess, "CREATE_NO_WINDOW", 0)
+    with _starting:
+        return subprocess.Popen(command, start_new_session=True, creationflags=no_window, **options)
+
+
 def start_process_tree(
     command: Sequence[str], folder: str, environment: Mapping[str, str]
 ) -> subprocess.Popen[bytes]:
     """Start a command whose descendants `kill_process_tree` can reach."""
-    return subprocess.Popen(
+    return start_process(
         command,
         cwd=folder,
         env=environment,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
-        start_new_session=True,
-        creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
     )
 
 
@@ -304,9 +316,3 @@ def crash_name(exit_status: int) -> str | None:
     if exit_status < 0:
         return {s.value: s.name for s in signal.Signals}.get(-exit_status, f"signal {-exit_status}")
     return _WINDOWS_CRASHES.get(exit_status)
-
-
-def after_fork(reset: Callable[[], None]) -> None:
-    """Call `reset` in every forked child."""
-    if sys.platform != "win32":
-        os.register_at_fork(after_in_child=reset)

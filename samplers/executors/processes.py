@@ -19,6 +19,7 @@ from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from typing import IO, Any
 
+from ppl_core import forks
 from ppl_core.native import system
 
 _READY = b"ppl worker ready\n"
@@ -45,7 +46,7 @@ class WorkerProcesses(Executor):
     def __init__(self, count: int) -> None:
         self._calls: queue.SimpleQueue[_Call | None] = queue.SimpleQueue()
         self._processes: set[subprocess.Popen[bytes]] = set()
-        self._lock = threading.Lock()
+        self._lock = forks.Lock()
         self._closed = False
         self._threads = [threading.Thread(target=self._feed, daemon=True) for _ in range(count)]
         for thread in self._threads:
@@ -100,15 +101,12 @@ class WorkerProcesses(Executor):
         with self._lock:
             if self._closed:
                 raise RuntimeError("the workers have been shut down")
-            # In a session of its own, a terminal's Ctrl-C reaches the parent alone. With -P, no
-            # file in the current folder can stand in for a module before the path is set.
-            process = subprocess.Popen(
+            # With -P, no file in the current folder stands in for a module before the path is set.
+            process = system.start_process(
                 [sys.executable, "-P", "-c", _BOOT],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 env=os.environ | _ONE_THREAD,
-                start_new_session=True,
-                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
             )
             self._processes.add(process)
         return process

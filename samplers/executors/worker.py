@@ -6,7 +6,6 @@ import contextlib
 import os
 import pickle
 import socket
-import threading
 import time
 import traceback
 import warnings
@@ -16,7 +15,7 @@ from typing import Any, NamedTuple, Protocol
 
 import cloudpickle
 
-from ppl_core.native import system
+from ppl_core import forks
 from samplers.checkpoint.environment import release
 
 _IDLE_SECONDS = 600
@@ -104,7 +103,7 @@ class _HeldJob:
     def __init__(self, pickled: bytes) -> None:
         self.last_used = time.monotonic()
         self._job: Any = pickled
-        self._lock = threading.Lock()
+        self._lock = forks.Lock()
 
     def load(self, request: Request) -> Any:
         with self._lock:
@@ -119,7 +118,7 @@ class _Jobs:
     def __init__(self) -> None:
         self.name = f"{socket.gethostname()}:{os.getpid()}:{os.urandom(3).hex()}"
         self._held: dict[RunId, _HeldJob] = {}
-        self._lock = threading.Lock()
+        self._lock = forks.Lock()
 
     def find(self, task: Task, pickled: bytes | None) -> _HeldJob | None:
         now = time.monotonic()
@@ -147,7 +146,7 @@ class _Warnings:
     """Catches warnings while any task runs, since `catch_warnings` is not thread-safe."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = forks.Lock()
         self._tasks = 0
         self._catcher = contextlib.ExitStack()
         self._caught: list[warnings.WarningMessage] = []
@@ -188,4 +187,4 @@ def _start_afresh() -> None:
 
 _NOTHING = contextlib.nullcontext()
 _jobs, _warnings = _Jobs(), _Warnings()
-system.after_fork(_start_afresh)
+forks.after_fork(_start_afresh)
