@@ -43,6 +43,7 @@ from .distributions import (
     HalfStudentT as HalfStudentT, HiddenMarkov as HiddenMarkov, HurdleGamma as HurdleGamma,
     HurdleLogNormal as HurdleLogNormal, HurdleNegativeBinomial as HurdleNegativeBinomial,
     HurdlePoisson as HurdlePoisson, HyperGeometric as HyperGeometric, ICAR as ICAR,
+    IntervalCensored as IntervalCensored,
     Interpolated as Interpolated, InverseGamma as InverseGamma, KroneckerNormal as KroneckerNormal,
     Kumaraswamy as Kumaraswamy, LKJCholeskyCov as LKJCholeskyCov, LKJCorr as LKJCorr,
     Laplace as Laplace, LinearGaussianStateSpace as LinearGaussianStateSpace,

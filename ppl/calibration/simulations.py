@@ -17,7 +17,7 @@ from ppl.definition.entries import Entry, Given, Observed, Random
 from ppl.definition.rewrites import Change, copied
 from ppl.distributions import density
 from ppl.distributions.forward import ForwardSampler
-from ppl.distributions.leaves import Rewriter
+from ppl.distributions.leaves import Rewriter, known_value
 from ppl.distributions.shapes import now
 from ppl.errors import about
 from ppl.many.datasets import Dataset
@@ -46,6 +46,20 @@ def _observing(values: np.ndarray, entry: Entry, model: Definition, rewrite: Rew
     return dataclasses.replace(own, observations=model.written[name].node)
 
 
+def _check_can_simulate(entry: Observed, has_generator: bool) -> None:
+    if entry.bounds is not None:
+        raise NotImplementedError(
+            "the model does not say how its outcomes became intervals, so those cannot be "
+            "simulated: put the bounds in `Data`, and fit your own simulations with `sample_many`"
+        )
+    weights = 1 if entry.weights is None else known_value(entry.weights)
+    if not (has_generator or np.isin(weights, (0, 1)).all()):  # type: ignore[arg-type]
+        raise NotImplementedError(
+            "the model draws one outcome for each row, which `weights` other than 0 and 1 would "
+            "count too often or too little: repeat the rows, or simulate a survey in a `generator=`"
+        )
+
+
 class Simulations:
     """`model` can take each of the `datasets`, and has their joint log-likelihood as a variable."""
 
@@ -56,6 +70,9 @@ class Simulations:
         observed = [x for x in random if isinstance(x, Observed)]
         if not observed:
             raise ValueError("calibration simulates observations, and the model has none")
+        for entry in observed:
+            with about(entry.name, entry.origin):
+                _check_can_simulate(entry, has_generator=generator is not None)
         self._count, self._values = (
             count,
             _simulate(model if generator is None else generator, random, count, seed),

@@ -9,8 +9,10 @@ import numpy as np
 
 from ppl.definition import imputation
 from ppl.definition.entries import Entry, Factor, Observed, Random
+from ppl.definition.weights import check_weights, or_dropped
 from ppl.distributions.base import Distribution
-from ppl.distributions.domains import Component, Range, first_failure
+from ppl.distributions.compound import interval
+from ppl.distributions.domains import TRUE, Component, Range, first_failure
 from ppl.distributions.leaves import Rewriter, distribution_of, is_known
 from ppl.distributions.shapes import fits, now
 from ppl_core import ops
@@ -107,14 +109,24 @@ def check_observed_shape(entry: Observed) -> None:
 
 def check_observations(entry: Observed) -> None:
     """Raise unless the observations have the variable's shape and lie in its support."""
+    if entry.bounds is not None:
+        entry.bounds.check_shapes()
     check_observed_shape(entry)
+    check_weights(entry)
     values, distribution = entry.observations, entry.distribution
     if not is_known(values):
         return
+    if entry.bounds is not None:
+        ends = entry.bounds.ends()
+        for rule, holds in interval.requirements(distribution, entry.bounds):
+            if is_known(holds):
+                ask(functools.partial(_require_of_bounds, rule), or_dropped(entry, holds), *ends)
+        return
 
     def require(condition: Node, what: str) -> None:
-        if is_known(condition):  # one bound may be known while the other is a parameter
-            ask(functools.partial(_require_of_seen, what), condition, values)
+        # One bound may be known while the other is a parameter.
+        if condition is not TRUE and is_known(condition):
+            ask(functools.partial(_require_of_seen, what), or_dropped(entry, condition), values)
 
     support = distribution.support_of_observations()
     if not support.allows_infinity and values.dtype == FLOAT:
@@ -123,6 +135,12 @@ def check_observations(entry: Observed) -> None:
         require(ops.equal(values, ops.floor(values)) & (abs(values) < 2.0**63), "a whole number")
     for part in support.sides() if isinstance(support, Range) else [support]:
         require(part.contains(values), support.description)
+
+
+def _require_of_bounds(rule: str, holds: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> None:
+    if not holds.all():
+        found = first_failure(holds, np.stack([lower, upper], -1), 1)
+        raise ValueError(f"{rule}, but the bounds are {found}")
 
 
 def _require_of_seen(what: str, holds: np.ndarray, array: np.ndarray) -> None:

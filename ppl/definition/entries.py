@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ppl.distributions.base import Distribution
+from ppl.distributions.compound.interval import Bounds, IntervalCensored
 from ppl.distributions.constraints import UNSET, Constraint, Unset, region_of
 from ppl.distributions.leaves import distribution_of
 from ppl.distributions.timeseries.hidden import HiddenSeries
@@ -113,10 +114,25 @@ class Observed(Random):
 
     role = "observed"
     observations: Node
+    weights: Node | None = None
+    """Data that broadcasts to its batch shape, and multiplies the log density of each row."""
+    bounds: Bounds | None = None
+    """What was seen of an `IntervalCensored`. Its `observations` are then only for plots."""
+    surplus: Node | None = None
+    """What weights add to the log density of rows that have both seen and imputed elements."""
     reported: Node | None = None
     """What a result shows as its data, where `observations` has unknowns for those missing."""
     split: tuple[bytes, list[Entry]] | None = field(default=None, init=False, repr=False)
     """The last pattern of missing values, with the entries that stand for this one under it."""
+
+    def __post_init__(self) -> None:
+        if self.bounds is None and isinstance(self.distribution, IntervalCensored):
+            self.bounds = Bounds(self.observations, self.observations)  # as `observe` gives them
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether each value is exact, and counts once."""
+        return self.weights is None and self.bounds is None
 
 
 @dataclass(eq=False, kw_only=True)

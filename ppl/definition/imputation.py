@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -24,7 +25,7 @@ from ppl.distributions.multivariate.totals import (
 )
 from ppl.distributions.numerics.axes import sum_last
 from ppl.distributions.regions import Region, is_shared
-from ppl.distributions.shapes import now
+from ppl.distributions.shapes import fits, now
 from ppl.distributions.timeseries.hidden import HiddenSeries
 from ppl.distributions.transforms.base import Interval, Transform
 from ppl_core import ops
@@ -75,9 +76,11 @@ def events_seen(entry: Observed) -> np.ndarray:
     return np.asarray(is_seen.any(tuple(range(-ndim, 0))))
 
 
-def places_seen(entry: Observed, labels: Mapping[str, np.ndarray]) -> list[np.ndarray]:
-    """Return, for each batch axis, the labels or else the positions of the `events_seen`."""
-    indices = np.nonzero(events_seen(entry))
+def places_of(
+    entry: Observed, events: np.ndarray, labels: Mapping[str, np.ndarray]
+) -> list[np.ndarray]:
+    """Return, for each batch axis, the labels or else the positions of the events flagged."""
+    indices = np.nonzero(events)
     pairs = zip(entry.dims or (None,) * len(indices), indices, strict=False)
     return [labels[dim][index] if dim and dim in labels else index for dim, index in pairs]
 
@@ -200,6 +203,38 @@ def _transform_of_missing(given: Any, whole: Distribution, absent: Distribution,
     return given
 
 
+def weights_under(entry: Observed, rows: np.ndarray) -> Node | None:
+    weights = entry.weights
+    return weights if weights is None or not weights.ndim else take(_spread(weights, rows), rows)
+
+
+def _spread(weights: Node, rows: np.ndarray) -> Node:
+    return ops.broadcast_to(weights, rows.shape)
+
+
+def _weighing_the_seen(entry: Observed, missing: np.ndarray) -> dict[str, Any]:
+    """A weight repeats what was seen of a vector, but not the elements that are imputed."""
+    if entry.weights is None:
+        return {}
+    whole, is_seen = entry.distribution, events_seen(entry)
+    has_gaps = np.asarray(missing.reshape(*is_seen.shape, -1).any(-1))
+    is_partial = has_gaps & is_seen
+    partial, more = cases(whole, is_partial), take(_spread(entry.weights, is_seen), is_partial) - 1
+    if not hasattr(partial, "marginal_logp"):
+        raise NotImplementedError(
+            f"`weights` need the density of what was seen of each {type(whole).__name__}, and it "
+            f"lacks only some elements{first_failure(~is_partial)}: fill those in, or mark the "
+            "whole row as missing"
+        )
+    seen = take(zero_filled(entry, missing), is_partial)
+    extra = ops.mul0(more, partial.marginal_logp(seen, missing[is_partial]))
+    extra = ops.where(density.validity(random_variable(partial)), extra, -np.inf)
+    return {
+        "weights": ops.where(constant(has_gaps), 1.0, entry.weights),
+        "surplus": join(ops.zeros([int((~is_partial).sum())]), extra, is_partial),
+    }
+
+
 def zero_filled(entry: Observed, missing: np.ndarray) -> Node:
     return ops.cast(ops.where(constant(missing), 0.0, entry.observations), entry.node.dtype)
 
@@ -235,12 +270,15 @@ def _parts(entry: Observed, missing: np.ndarray) -> list[Entry]:
         own_dims = entry.dims and (None, *entry.dims[events.ndim :])
         observed = Observed(**named("observed", cases(whole, ~mask)), observations=data)
         observed.dims = own_dims if whole.event_ndim else None
+        observed.weights = weights_under(entry, ~mask)
     elif isinstance(absent, MissingCounts):
         seen = distribution_of(SeenCounts.dist(random_variable(whole), missing))
         values = zero_filled(entry, missing)
         observed = Observed(**named("observed", seen), observations=values, reported=data)
+        observed.weights = entry.weights
     else:
-        observed = Observed(**named("observed", whole), observations=joined, reported=data)
+        fields = named("observed", whole) | _weighing_the_seen(entry, missing)
+        observed = Observed(**fields, observations=joined, reported=data)
     same = {key: getattr(entry, key) for key in ("name", "node", "dims", "origin", "aliases")}
     return [free, observed, Computed(**same, expression=joined)]
 
@@ -252,9 +290,13 @@ def split(entry: Entry) -> Sequence[Entry]:
         return [entry]
     if now(entry.node.shape) != missing.shape:  # set for prediction; a fit will refuse it
         return [entry]
-    pattern = np.array(missing.shape).tobytes() + np.packbits(missing).tobytes()
+    is_stale = entry.weights is not None and not fits(
+        entry.weights.shape, entry.distribution.batch_shape
+    )  # The weights are those of the fit's rows, and a prediction needs none.
+    pattern = np.array([is_stale, *missing.shape]).tobytes() + np.packbits(missing).tobytes()
     if entry.split is None or entry.split[0] != pattern:
-        entry.split = pattern, _parts(entry, missing)
+        whole = dataclasses.replace(entry, weights=None) if is_stale else entry
+        entry.split = pattern, _parts(whole, missing)
     return entry.split[1]
 
 
@@ -269,7 +311,9 @@ def row_labels(entry: Entry, labels: Mapping[str, np.ndarray]) -> dict[str, np.n
     if observed is entry or not (isinstance(entry, Observed) and isinstance(observed, Observed)):
         return {}
     is_rows = observed.reported is None and len(entry.distribution.batch_shape) == 1
-    return {f"{observed.name}_dim_0": places_seen(entry, labels)[0]} if is_rows else {}
+    if not is_rows:
+        return {}
+    return {f"{observed.name}_dim_0": places_of(entry, events_seen(entry), labels)[0]}
 
 
 def split_all(written: Mapping[str, Entry]) -> dict[str, Entry]:

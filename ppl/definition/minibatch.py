@@ -40,6 +40,5 @@ def check_total_size(total_size: Any, observations: Node | None) -> None:
     ):
         raise NotImplementedError(
             f"`total_size` must be the size of all the observations, which have shape {shape}: "
-            "give `ppl.Minibatch` the whole data. To weight a likelihood, add a multiple of "
-            "`ppl.logp` as a `Potential`"
+            "give `ppl.Minibatch` the whole data. To weight a likelihood, use `weights=`"
         )

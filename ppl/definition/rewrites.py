@@ -50,7 +50,10 @@ def bounds_of(transform: Any) -> list[Node]:
 
 def _held_by(entry: Entry) -> list[Node]:
     held = [bound for transform in _transforms(entry).values() for bound in bounds_of(transform)]
-    return [*held, entry.observations] if isinstance(entry, Observed) else held
+    if isinstance(entry, Observed):
+        held += [entry.observations, *(entry.bounds or ())]
+        held += [] if entry.weights is None else [entry.weights]
+    return held
 
 
 def needs_of(entry: Entry) -> list[str]:
@@ -73,6 +76,8 @@ def copied(entry: Entry, model: Definition, rewrite: Rewriter) -> Entry:
         fields |= {field: x.rewritten(rewrite) for field, x in _transforms(entry).items()}
         if isinstance(entry, Observed):
             fields["observations"] = rewrite(entry.observations)
+            fields["weights"] = None if entry.weights is None else rewrite(entry.weights)
+            fields["bounds"] = entry.bounds and entry.bounds.map(rewrite)
     elif isinstance(entry, Computed):
         fields["expression"] = rewrite(entry.expression)
         node = ops.label(fields["expression"], entry.name)

@@ -14,7 +14,9 @@ from ppl.definition.core import Definition
 from ppl.definition.entries import UNSET, Computed, Dims, Factor, Free, Observed
 from ppl.definition.initvals import check_initval, snapshot_of
 from ppl.definition.minibatch import check_total_size
+from ppl.definition.weights import as_weights
 from ppl.distributions.base import Distribution
+from ppl.distributions.compound.interval import Bounds, typical_values
 from ppl.distributions.constraints import constrained
 from ppl.distributions.expressions import as_random
 from ppl.distributions.leaves import distribution_of, known_value, random_leaves, random_variable
@@ -26,6 +28,10 @@ from ppl_core.ops.trimmed import has_varying_steps, refuse_varying
 from ppl_core.tensor import as_tensor
 
 _MODEL_KEYWORDS = ("observed", "dims", "initval", "transform", "default_transform")
+_WEIGHTS_NEED_OBSERVATIONS = (
+    "`weights` are for the rows of a variable with `observed`; those of a mixture's components "
+    "are its `w`"
+)
 
 
 def to_dims(dims: Any) -> Dims | None:
@@ -95,20 +101,31 @@ def define_variable(
     options = {key: kwargs.pop(key) for key in _MODEL_KEYWORDS if key in kwargs}
     total_size = kwargs.pop("total_size", None)
     dims = to_dims(options.get("dims"))
+    # A user's family may have a parameter of this name.
+    is_weighted = "weights" in kwargs and "weights" not in inspect.signature(dist).parameters
+    weights = kwargs.pop("weights") if is_weighted else None
     observed = options.get("observed")
+    if weights is not None and observed is None:
+        raise TypeError(_WEIGHTS_NEED_OBSERVATIONS)
+    if isinstance(bounds := observed, Bounds):
+        observed = next((x for x in bounds if is_xarray(x)), bounds.lower)
     labels: Labels = model.labels_of(dims)
     named = [x for x in (*args, *kwargs.values()) if is_xarray(x)]
     axes = dims
     if dims is None and (is_xarray(observed) or named):  # Its widest value then names its axes.
         found = axes_of(observed if is_xarray(observed) else max(named, key=lambda x: x.ndim))
         axes, labels = tuple(found), {dim: x for dim, x in found.items() if x is not None}
-    if observed is not None:
-        options["observed"] = as_tensor(in_step(observed, dims, model.labels_of(dims), True))
+    observations = None
+    if isinstance(bounds, Bounds):
+        options["observed"] = bounds = bounds.map(lambda x: _as_bound(x, axes, labels))
+        observations = bounds.ends()[0]
+    elif observed is not None:
+        observations = as_tensor(in_step(observed, dims, model.labels_of(dims), True))
+        options["observed"] = observations
     if dims is not None:
         own, is_sample = [labels.get(dim) for dim in dims], observed is not None
         args = [x if is_xarray(x) else by_label(x, own, is_sample) for x in args]
         kwargs = {k: x if is_xarray(x) else by_label(x, own, is_sample) for k, x in kwargs.items()}
-    observations = options.get("observed")
     for x in (*args, *kwargs.values(), observations):
         refuse_varying(x.shape if isinstance(x, Node) else ())
     if total_size is not None:
@@ -130,7 +147,20 @@ def define_variable(
             f"the model has no dimension {unknown[0]!r}, only {list(model.dimensions)}: "
             "add it with `Model(coords=...)` or `model.add_coord`"
         )
+    if weights is not None:
+        ndim = len(distribution_of(as_random(rv)).batch_shape)
+        options["weights"] = as_weights(weights, ndim, axes, labels)
     return register(model, rv, name, **options)
+
+
+def _as_bound(value: Any, dims: Dims | None, labels: Labels) -> Node:
+    node = as_tensor(in_step(value, dims, labels, is_sample=True))
+    if known_value(node) is None:
+        raise TypeError(
+            "its bounds must be data, but one depends on an unknown: move that into its "
+            "distribution, as a shift or a scale"
+        )
+    return node
 
 
 def register(
@@ -139,6 +169,7 @@ def register(
     name: str,
     *,
     observed: Any = None,
+    weights: Any = None,
     dims: Any = None,
     initval: Any = None,
     transform: Any = UNSET,
@@ -164,11 +195,19 @@ def register(
         }
         entry: Free | Observed
         if observed is None:
+            if weights is not None:
+                raise TypeError(_WEIGHTS_NEED_OBSERVATIONS)
             entry = Free(**fields)
             check_initval(entry, entry.initval)
         else:
-            observed = aligned(model, name, observed, fields["dims"], is_sample=True)
-            entry = Observed(**fields, observations=as_observations(observed))
+            dims, ndim = fields["dims"], len(distribution.batch_shape)
+            if isinstance(observed, Bounds):
+                fields["bounds"], observed = observed, typical_values(distribution, observed)
+            entry = Observed(
+                **fields,
+                observations=as_observations(aligned(model, name, observed, dims, is_sample=True)),
+                weights=as_weights(weights, ndim, dims, model.labels_of(dims)),
+            )
         model.root.checker.check(entry)
         model.add(entry)
     if isinstance(entry, Observed):

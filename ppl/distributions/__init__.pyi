@@ -7,6 +7,7 @@ from .compound import (
     Censored as Censored, CustomDist as CustomDist, DensityDist as DensityDist,
     HurdleGamma as HurdleGamma, HurdleLogNormal as HurdleLogNormal,
     HurdleNegativeBinomial as HurdleNegativeBinomial, HurdlePoisson as HurdlePoisson,
+    IntervalCensored as IntervalCensored,
     Mixture as Mixture, NormalMixture as NormalMixture, Simulator as Simulator,
     Truncated as Truncated,
     ZeroInflatedBinomial as ZeroInflatedBinomial,

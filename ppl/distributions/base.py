@@ -22,6 +22,9 @@ if TYPE_CHECKING:
     from ppl.distributions.constraints import Constraint
 
 Size = tuple[int, ...]
+_OF_NAMED_VARIABLES = (
+    "observed", "weights", "dims", "initval", "transform", "default_transform", "total_size",
+)  # fmt: skip
 
 
 class Distribution:
@@ -261,7 +264,7 @@ def _blank(family: type[Distribution]) -> Distribution:
 
 
 def _unknown_argument(family: type[Distribution], name: str) -> str:
-    if name in ("observed", "dims", "initval", "transform", "default_transform", "total_size"):
+    if name in _OF_NAMED_VARIABLES:
         return f"`{name}` is for a named variable, not for `{family.__name__}.dist`"
     hints = {
         "sd": "use `sigma`",

@@ -36,6 +36,8 @@ class NormalTerm(NamedTuple):
     residual: Node
     """The value less its mean."""
     scale: Node
+    rest: Node = ZERO
+    """What the log density has beyond that of the residual at that scale, as weights give it."""
 
 
 def _ranks(keys: np.ndarray) -> np.ndarray:
@@ -229,6 +231,8 @@ class Block:
         for term, parts in zip(self.terms.values(), self._parts, strict=True):
             is_apart = np.all([part.positions < 0 for part in parts], axis=0)
             found.append(_only(is_apart, self._at_zero(term.log_density)))
+            if term.rest is not ZERO:
+                found.append(_only(~is_apart, ops.broadcast_to(term.rest, is_apart.shape)))
         return found
 
     def draws(self, noise: Noise) -> dict[Node, Node]:

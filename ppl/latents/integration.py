@@ -6,8 +6,10 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from ppl.definition.entries import UNSET, Free, Observed, Random
+from ppl.definition.entries import UNSET, Free, Observed
+from ppl.definition.weights import weighted
 from ppl.distributions import density
+from ppl.distributions.numerics.tails import LOG_SQRT_2PI
 from ppl.latents.affine import Unsuitable
 from ppl.latents.blocks import MAX_READINGS, MAX_STATE, Block, NormalTerm
 from ppl.latents.missing import exact_draw
@@ -79,9 +81,12 @@ class Integration:
         return [user for user, leaves in self._uses.items() if leaf in leaves and user != name]
 
     def _replace(self, name: str) -> None:
-        is_valid = self._lowered.rewrite(density.validity(self._lowered.entries[name].node))
-        self.replaced[name] = ops.where(is_valid, 0.0, -np.inf)
-        self._uses[name] = set(variables_of([is_valid]))
+        entry = self._lowered.entries[name]
+        check = ops.where(density.validity(entry.node), 0.0, -np.inf)
+        if isinstance(entry, Observed) and entry.weights is not None:
+            check = weighted(entry, ops.broadcast_to(check, entry.node.shape))
+        self.replaced[name] = self._lowered.rewrite(check)
+        self._uses[name] = set(variables_of([self.replaced[name]]))
 
     def _add_draws(self, draws: dict[Node, Node]) -> None:
         """Unknowns go children first, so the draws so far may depend on these."""
@@ -107,9 +112,19 @@ class Integration:
 
     def _normal_term(self, name: str) -> NormalTerm:
         lowered, entry = self._lowered, self._lowered.entries[name]
-        assert isinstance(entry, Random)
+        assert isinstance(entry, Observed)
         mu, sigma = [lowered.rewrite(entry.distribution.params[k]) for k in ("mu", "sigma")]
-        return NormalTerm(lowered.terms[name], lowered.natural(name) - mu, sigma)
+        term = NormalTerm(lowered.terms[name], lowered.natural(name) - mu, sigma)
+        if entry.weights is None:
+            return term
+        # A weight acts on the latents as a precision, and a row without any reads none of them.
+        weights = lowered.rewrite(entry.weights)
+        has_weight = weights > 0
+        return term._replace(
+            residual=ops.where(has_weight, term.residual, 0.0),
+            scale=ops.where(has_weight, sigma / ops.sqrt(weights), 1.0),
+            rest=(1 - weights) * (ops.log(sigma) + LOG_SQRT_2PI) - 0.5 * ops.log(weights),
+        )
 
     def _normal_latents(self, terms: Sequence[str]) -> dict[str, Process]:
         """List those worth a closer look, series first and then the largest."""

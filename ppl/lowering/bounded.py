@@ -147,7 +147,7 @@ class BoundedPosition(Position):
         self._lowered = lowered
         walls: dict[Node, bool] = {}
         for name in lowered.terms:
-            walls |= walls_of_data(lowered, name)
+            walls |= walls_of_data(lowered.for_walls, name)
         self.bounds = _Search(lowered, self.values, walls).found if walls else {}
         self._jacobians = {name: variable(None, ()) for name in self.bounds}
         """Leaves that stand for those of the new coordinates, until `in_coordinates` is called."""

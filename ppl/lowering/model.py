@@ -6,6 +6,7 @@ from ppl.definition.alignment import check_lengths
 from ppl.definition.core import Definition
 from ppl.definition.rewrites import tensors_of
 from ppl.lowering.terms import Lowered
+from ppl.lowering.uses import check_uses
 
 
 class LoweredModel(Definition):
@@ -16,6 +17,7 @@ class LoweredModel(Definition):
 
     def _lower(self) -> Lowered:
         check_lengths(self.written.values(), self.dimensions)
+        check_uses(self)
         lowered = Lowered(self.entries.values())
         # A user's density may use tensors that are none of its parameters.
         self.follow(lowered.rewrite.replacements)

@@ -10,8 +10,8 @@ import numpy as np
 
 from ppl.definition.ancestry import ancestors
 from ppl.definition.entries import Factor, Free, Given, Observed, Random
+from ppl.definition.weights import weights_of
 from ppl.distributions import CustomDist
-from ppl.distributions.base import Distribution
 from ppl.distributions.constraints import region_of
 from ppl.distributions.leaves import distribution_of, known_value
 from ppl.distributions.multivariate.covariance import LKJCholeskyCov
@@ -28,18 +28,19 @@ _ROLES = ("likelihood", "prior")
 _SPARSE_PROCESS = "marginalapprox_loglik_"
 
 
-def _constant_of(member: Distribution) -> float:
+def _constant_of(entry: Random) -> float:
     """Return what the density of an areal family leaves out, as PyMC's does, over all cases."""
-    if not isinstance(member, CAR | ICAR):
+    if not isinstance(member := entry.distribution, CAR | ICAR):
         return 0.0
-    areas, shape = member.areas, now(member.batch_shape)
-    cases, count = math.prod(shape), areas.count  # type: ignore[arg-type]
+    areas, shape = member.areas, np.array(now(member.batch_shape), int)
+    weights = weights_of(entry, tuple(shape)) if isinstance(entry, Observed) else np.ones(shape)
+    cases, count = weights.sum(), areas.count
     if isinstance(member, CAR):
         return cases * 0.5 * (np.log(areas.degrees).sum() - count * math.log(math.tau))
     pivots = factorise(areas.precision(1.0).tocsr()[1:, 1:]).U.diagonal()
     each = 0.5 * (np.log(pivots).sum() - (count - 1) * math.log(math.tau)) + math.log(count)
     sigma = known_value(member.params["sigma"])
-    logs = 0.0 if sigma is None else np.broadcast_to(np.log(sigma), shape).sum()  # type: ignore[arg-type]
+    logs = 0.0 if sigma is None else (weights * np.log(sigma)).sum()
     return cases * each - (count - 1) * logs
 
 
@@ -55,7 +56,7 @@ def omitted_constant(model: Model) -> float:
                 )
             if isinstance(own, ICAR) and own.areas.islands > 1:
                 raise ValueError("an ICAR on separate parts has no finite mass")
-        total += _constant_of(own)
+        total += _constant_of(entry)
     return float(total)
 
 

@@ -11,6 +11,7 @@ from ppl.definition.core import Definition
 from ppl.definition.entries import UNSET, Computed, Entry, Factor, Free, Observed, Random
 from ppl.definition.rewrites import Change, copied, written_entry
 from ppl.definition.variables import aligned, as_observations, warn_of_missing_values
+from ppl.definition.weights import as_weights
 from ppl.distributions.compound.maps import Mapped, NoDensityError, derive
 from ppl.distributions.compound.running import RunningSum
 from ppl.distributions.constraints import constrained
@@ -151,7 +152,18 @@ def _made_random(model: Model, entry: Computed, shape: Shape) -> Model:
     return new
 
 
-def _observation(value: Node) -> Change:
+def _weights(model: Model, name: str, given: Mapping[str, Any]) -> Node | None:
+    """A variable that had weights keeps them, as it does its predictors."""
+    entry = model.written[name]
+    assert isinstance(entry, Random)
+    if name not in given:
+        return entry.weights if isinstance(entry, Observed) else None
+    ndim = entry.node.ndim - entry.distribution.event_ndim
+    with about(name):
+        return as_weights(given[name], ndim, entry.dims, model.labels_of(entry.dims))
+
+
+def _observation(value: Node, weights: Node | None) -> Change:
     def make(entry: Entry, model: Definition, rewrite: Rewriter) -> Entry:
         own = copied(entry, model, rewrite)
         assert isinstance(own, Random)
@@ -169,20 +181,30 @@ def _observation(value: Node) -> Change:
             default_transform=own.default_transform,
             extra_transform=own.extra_transform,
             observations=observations,
+            weights=None if weights is None else rewrite(weights),
         )
         model.checker.check(made)
         warn_of_missing_values(made)
         return made
 
-    return Change(make, [value])
+    return Change(make, [value] if weights is None else [value, weights])
 
 
-def observe(model: Model, vars_to_observations: Mapping[Any, Any]) -> Model:
+def observe(
+    model: Model,
+    vars_to_observations: Mapping[Any, Any],
+    *,
+    weights: Mapping[Any, Any] | None = None,
+) -> Model:
     """Return a model in which random variables or deterministics have these observations.
 
     A deterministic must be an elementwise function, or a running sum, of one random value.
+    `weights` gives some of those variables the weights of their rows, or None to have none.
     """
     model = modelcontext(model)
+    if not isinstance(weights, Mapping | None):
+        raise TypeError('`weights` must be a dict by variable, as in `weights={"y": counts}`')
+    given = {written_entry(model, key).name: x for key, x in (weights or {}).items()}
     values = {}
     for key, value in vars_to_observations.items():
         entry = written_entry(model, key)
@@ -191,8 +213,12 @@ def observe(model: Model, vars_to_observations: Mapping[Any, Any]) -> Model:
                 raise TypeError("only a random variable or a Deterministic can be observed")
             value = aligned(model, entry.name, value, entry.dims, is_sample=True)
             values[entry.name] = as_observations(value)
+    if others := sorted(given.keys() - values.keys()):
+        raise ValueError(f"`weights` has {others}, which get no observations here")
     changes = {
-        k: _observation(x) for k, x in values.items() if isinstance(model.written[k], Random)
+        name: _observation(x, _weights(model, name, given))
+        for name, x in values.items()
+        if isinstance(model.written[name], Random)
     }
     model = model.rewritten(changes)
     for name in [name for name in model.written if name in values and name not in changes]:
@@ -200,5 +226,5 @@ def observe(model: Model, vars_to_observations: Mapping[Any, Any]) -> Model:
         assert isinstance(entry, Computed)
         with about(name):
             model = _made_random(model, entry, values[name].shape)
-        model = model.rewritten({name: _observation(values[name])})
+        model = model.rewritten({name: _observation(values[name], _weights(model, name, given))})
     return model

@@ -115,7 +115,7 @@ class Draws:
 
     def data(self, name: str, entry: Entry, labels: Labels) -> np.ndarray | None:
         """Return the data or observations that the result holds under a name."""
-        for group in (self.constant_data, self.observed_data):
+        for group in (self.observed_data, self.constant_data):
             if group is not None and name in group.data_vars:
                 values = to_array(self._arranged(group[name], entry.dims, labels).values, name)
                 return values.reshape(()) if values.size == 1 and not entry.node.ndim else values

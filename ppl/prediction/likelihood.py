@@ -9,7 +9,10 @@ from typing import Any
 import numpy as np
 
 from ppl.definition import imputation
+from ppl.definition.checks import check_observations
+from ppl.definition.counted import counted, only_counted
 from ppl.definition.entries import Entry, Factor, Free, Observed
+from ppl.definition.weights import weighted
 from ppl.discrete.scoring import without_labels
 from ppl.discrete.sites import unknowns_of
 from ppl.distributions import density
@@ -32,14 +35,24 @@ class NothingToScoreError(ValueError):
     """A log-likelihood was asked of a model in which nothing was seen."""
 
 
+def _has_rows(entry: Observed, whole: Observed) -> bool:
+    if whole.is_plain:
+        return 0 not in now(entry.observations.shape)
+    with about(whole.name, whole.origin):
+        check_observations(whole)
+    return bool(counted(whole).any())
+
+
 def scored(model: Model, var_names: Any) -> list[Observed]:
     """List the observed variables, or those of `var_names`, of which something was seen."""
-    observed = model.of_kind(Observed, var_names)
-    entries = [entry for entry in observed if 0 not in now(entry.observations.shape)]
+    observed, wholes = model.of_kind(Observed, var_names), _wholes(model)
+    entries = [entry for entry in observed if _has_rows(entry, wholes.get(entry, entry))]
     if entries:
         return entries
     if observed:
-        reason = f"{[entry.name for entry in observed]} have no values that were seen"
+        reason = (
+            f"{[entry.name for entry in observed]} have no values that were seen, with any weight"
+        )
     elif var_names is not None:
         reason = "`var_names` is empty"
     else:
@@ -76,6 +89,7 @@ def _scores_by_time(entry: Observed, series: HiddenSeries) -> Node:
     is_seen, is_valid = imputation.events_seen(entry), density.validity(entry.node)
     scores = series.logp_by_time(ops.as_float(seen_values(entry)), **series.params)
     scores = ops.broadcast_to(ops.where(is_valid[..., None], scores, -np.inf), is_seen.shape)
+    scores = weighted(entry, scores)
     return scores if is_seen.all() else imputation.take(scores, is_seen)
 
 
@@ -103,7 +117,17 @@ def _other_terms(model: Model, scores: Mapping[str, Node], rewrite: Rewriter) ->
 def log_likelihoods(
     model: Model, entries: Sequence[Observed], rewrite: Rewriter
 ) -> dict[str, Node]:
-    """Return the scores of `entries` under `rewrite`, with the labels of rows marginalized."""
+    """Return the scores of the rows of `entries` that count, under `rewrite`.
+
+    One that does not count would have the same score under all draws, on which ArviZ's LOO fails.
+    """
+    scores, wholes = _without_labels(model, entries, rewrite), _wholes(model)
+    return {x.name: only_counted(wholes.get(x, x), scores[x.name]) for x in entries}
+
+
+def _without_labels(
+    model: Model, entries: Sequence[Observed], rewrite: Rewriter
+) -> dict[str, Node]:
     scores = {name: rewrite(x) for name, x in scores_of(model, entries).items()}
     used = {leaf.attr for leaf in random_leaves(scores.values())}
     discrete = [e for e in model.of_kind(Free) if e.node.dtype != FLOAT and e.transform is None]
@@ -114,22 +138,24 @@ def log_likelihoods(
             with contextlib.suppress(NoMarginalError):
                 scores[entry.name] = rewrite(scores_of(model, [entry])[entry.name])
     unknowns = unknowns_of({entry: rewrite(entry.node) for entry in discrete}, rewrite)
-    scores = without_labels(scores, _other_terms(model, scores, rewrite), unknowns)
-    return {entry.name: scores[entry.name] for entry in entries}
+    return without_labels(scores, _other_terms(model, scores, rewrite), unknowns)
 
 
 def labelled(model: Model, draws: Draws, arrays: Mapping[str, np.ndarray]) -> Any:
-    """Make the dataset of scores, in which the rows that were seen keep their labels."""
+    """Make the dataset of scores, in which the rows that count keep their labels."""
     dims, coords, places = {}, {}, {}
-    series = {entry: entry for entry in model.of_kind(Observed) if entry.states is not None}
-    for part, whole in (_wholes(model) | series).items():
-        is_seen = imputation.events_seen(whole)
+    wholes = _wholes(model)
+    for part in [entry for entry in model.of_kind(Observed) if entry.name in arrays]:
+        whole = wholes.get(part, part)
+        if whole is part and part.is_plain and part.states is None:
+            continue
+        is_seen = counted(whole)
         own = (whole.dims or (None,) * is_seen.ndim)[: is_seen.ndim]
-        if part.name not in arrays or is_seen.all():
+        if is_seen.all():
             dims[part.name] = own
             continue
         flat = f"{part.name}_dim_0"
-        seen = imputation.places_seen(whole, model.labels_of(whole.dims))
+        seen = imputation.places_of(whole, is_seen, model.labels_of(whole.dims))
         for axis, (dim, labels) in enumerate(zip(own, seen, strict=True)):
             if is_seen.ndim == 1:
                 coords[flat] = labels

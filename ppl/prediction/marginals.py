@@ -9,6 +9,7 @@ import numpy as np
 
 from ppl.definition import imputation
 from ppl.definition.entries import Observed
+from ppl.definition.weights import weighted
 from ppl.distributions import density
 from ppl.distributions.base import Distribution
 from ppl.distributions.compound import CustomDist, Mixture
@@ -186,13 +187,16 @@ def marginal_scores(entry: Observed) -> Node:
     is_scored = imputation.events_seen(entry)
     is_partial = is_scored & missing.reshape(*is_scored.shape, -1).any(-1)
     if is_partial.all():
-        return marginal(whole, value, missing)
+        return weighted(entry, marginal(whole, value, missing))
     partial, complete = [
         (imputation.cases(whole, mask), imputation.take(value, mask))
         for mask in (is_partial, is_scored & ~is_partial)
     ]
-    return imputation.join(
+    scores = imputation.join(
         density.logp(random_variable(complete[0]), complete[1]),
         marginal(*partial, missing[is_partial]),
         is_partial if is_scored.all() else is_partial[is_scored],
     )
+    if is_scored.all() or (weights := imputation.weights_under(entry, is_scored)) is None:
+        return weighted(entry, scores)
+    return ops.mul0(weights, scores)

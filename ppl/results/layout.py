@@ -12,8 +12,11 @@ from ppl.definition.coords import to_labels
 from ppl.definition.entries import Given, Observed
 from ppl.definition.variables import to_dims
 from ppl.distributions.leaves import known_value
+from ppl.distributions.shapes import now
 from ppl.model.core import Model
 from ppl.results.fit import Layout
+from ppl_core import ops
+from ppl_core.graph.node import INT
 
 
 def layout_of(
@@ -46,4 +49,8 @@ def layout_of(
         for entry in model.of_kind(Given)
         if entry.node not in used
     }
+    for entry in model.of_kind(Observed):
+        if entry.bounds is not None and observed[entry.name].shape == now(entry.node.shape):
+            # ArviZ's survival curves look here for the rows that had an event.
+            data[entry.name] = known_value(ops.cast(entry.bounds.ends()[1] < np.inf, INT))
     return Layout(tuple(names), dims, coords, observed, data)

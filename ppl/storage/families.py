@@ -46,6 +46,7 @@ _PUBLIC = """
     DiscreteWeibull EulerMaruyama ExGaussian Exponential Flat GARCH11 Gamma GaussianRandomWalk
     Geometric Gumbel HalfCauchy HalfFlat HalfNormal HalfStudentT HiddenMarkov HurdleGamma
     HurdleLogNormal HurdleNegativeBinomial HurdlePoisson HyperGeometric ICAR Interpolated
+    IntervalCensored
     InverseGamma KroneckerNormal Kumaraswamy LKJCholeskyCov LKJCorr Laplace LinearGaussianStateSpace
     LogNormal Logistic LogitNormal MatrixNormal Mixture Moyal Multinomial MvGaussianRandomWalk
     MvNormal MvStudentT MvStudentTRandomWalk NegativeBinomial Normal NormalMixture OrderedLogistic

@@ -7,6 +7,7 @@ from typing import Any
 from ppl.definition.coords import Dimension, check_name
 from ppl.definition.data import DataSlot, data_leaf
 from ppl.definition.entries import Computed, Entry, Factor, Free, Given, Observed, Random
+from ppl.distributions.compound.interval import Bounds
 from ppl.distributions.leaves import known_value
 from ppl.errors import Origin, about
 from ppl.model.core import Model
@@ -55,14 +56,26 @@ _ANY: Fields = {
     "replaces": ("replaces", optional(TEXT)),
 }
 _RANDOM: Fields = _ANY | {"initval": ("initval", _INITVAL)}
+_OBSERVED: Fields = _RANDOM | {"observed": ("observations", NODE)}
+_WEIGHTED: Fields = _OBSERVED | {"weights": ("weights", optional(NODE))}
+_BOUNDS = record(tuple, Bounds, lower=NODE, upper=NODE)
 KINDS: dict[str, tuple[type[Entry], Fields]] = {
     "data": (Given, _ANY | {"columns": ("columns", _LABELS), "axes": ("axes", VALUE)}),
     "free": (Free, _RANDOM),
-    "observed": (Observed, _RANDOM | {"observed": ("observations", NODE)}),
+    # These are kinds of their own, so that a release that would overlook their fields refuses them.
+    "weighted": (Observed, _WEIGHTED),
+    "censored": (Observed, _WEIGHTED | {"bounds": ("bounds", _BOUNDS)}),
+    "observed": (Observed, _OBSERVED),
     "deterministic": (Computed, _ANY),
     "potential": (Factor, _ANY),
 }
 _KIND_NAMES = {kind: name for name, (kind, _) in KINDS.items()}
+
+
+def _kind_of(entry: Entry) -> str:
+    if not isinstance(entry, Observed):
+        return _KIND_NAMES[type(entry)]
+    return "censored" if entry.bounds else "observed" if entry.weights is None else "weighted"
 
 
 def _write_earlier(writer: GraphWriter, entry: Entry) -> list[Any]:
@@ -87,7 +100,7 @@ def _read_earlier(reader: GraphReader, model: Model, name: str, stored: Any) -> 
 
 
 def _write_entry(writer: GraphWriter, entry: Entry) -> dict[str, Any]:
-    kind = _KIND_NAMES[type(entry)]
+    kind = _kind_of(entry)
     stored: dict[str, Any] = {"kind": kind}
     for key, (attribute, form) in KINDS[kind][1].items():
         stored[key] = form.write(writer, vars(entry)[attribute])

@@ -15,6 +15,7 @@ import numpy as np
 
 from ppl.context import model_to_read
 from ppl.definition import imputation
+from ppl.definition.counted import counted
 from ppl.definition.entries import Free, Observed
 from ppl.distributions.forward import ForwardSampler
 from ppl.distributions.leaves import Rewriter
@@ -169,7 +170,7 @@ class _Refits:
         """ArviZ gives positions along one axis, or else the labels or indices of one element."""
         scores = container.group_of(self.idata_orig, "log_likelihood")[self.entry.name]
         scores = scores.isel(chain=0, draw=0, drop=True)
-        if scores.size != imputation.events_seen(self.entry).sum() and self.entry.reported is None:
+        if self.entry.reported is None and scores.size != counted(self.entry).sum():
             raise NotImplementedError(f"the scores of {self.entry.name!r} are not one for each row")
         places = scores.copy(data=np.arange(scores.size).reshape(scores.shape))
         if isinstance(idx, dict):
@@ -178,7 +179,7 @@ class _Refits:
             places = places[tuple(idx) if scores.ndim > 1 else idx]
         written = self.model.written.values()
         (whole,) = [x for x in written if imputation.observed_part(x) is self.entry]
-        is_seen, chosen = imputation.events_seen(whole), places.values.ravel()  # type: ignore[arg-type]
+        is_seen, chosen = counted(whole), places.values.ravel()  # type: ignore[arg-type]
         is_out = np.zeros_like(is_seen)
         is_out.flat[np.flatnonzero(is_seen)[chosen]] = True
         return without(self.model, {whole.name: is_out}), chosen

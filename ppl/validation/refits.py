@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ from ppl.sampling.run import check_size, explained
 from ppl.sampling.staged import kernels_of
 from ppl.validation.folds import Fold
 from ppl.validation.rows import Table
+from ppl_core import ops
 from ppl_core.graph.guards import Guards, cell
 from ppl_core.graph.node import Node, constant
 from samplers import stacks
@@ -48,7 +50,10 @@ def without(model: Model, left_out: Mapping[str, np.ndarray]) -> Model:
         assert isinstance(entry, Observed)
         values = np.array(known_value(entry.observations), float)
         values[is_out] = np.nan
-        entries[name] = dataclasses.replace(entry, observations=constant(values))
+        bounds = entry.bounds and entry.bounds.map(
+            functools.partial(ops.where, constant(is_out), np.nan)
+        )
+        entries[name] = dataclasses.replace(entry, observations=constant(values), bounds=bounds)
     return model_from(model, entries.values())
 
 

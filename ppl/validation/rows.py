@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from ppl.definition import imputation
+from ppl.definition.counted import counted, on_rows
 from ppl.definition.entries import Entry, Factor, Observed
+from ppl.definition.weights import weighted
 from ppl.distributions import density
 from ppl.distributions.leaves import known_value, random_variable
 from ppl.distributions.multivariate import MvNormal, matrices
@@ -34,7 +36,7 @@ _WIDE = 1e12
 
 
 class Rows:
-    """Events that are independent given the unknowns. `seen` says which have a value."""
+    """Events that are independent given the unknowns. `seen` says which of them count."""
 
     are_independent = True
     time_axis = 0
@@ -50,9 +52,17 @@ class Rows:
     def _elements_seen(self) -> np.ndarray:
         return ~np.isnan(known_value(self.entry.observations))  # type: ignore[arg-type]
 
-    def _seen(self) -> np.ndarray:
+    def _events_seen(self) -> np.ndarray:
         events = range(-self.entry.distribution.event_ndim, 0)
         return np.asarray(self._elements_seen().any(tuple(events)))
+
+    def _seen(self) -> np.ndarray:
+        return counted(self.entry, self._events_seen())
+
+    def _seen_of_part(self) -> np.ndarray:
+        """The same for the rows of `part`, which lack those that are wholly imputed."""
+        is_seen = self._events_seen()
+        return self.seen if self.part is self.entry or is_seen.all() else self.seen[is_seen]
 
     @functools.cached_property
     def part(self) -> Observed:
@@ -61,11 +71,9 @@ class Rows:
     @functools.cached_property
     def scores(self) -> Node:
         """The log density of each row. If some were not seen, it is flat."""
-        if self.part.reported is not None:
-            return marginal_scores(self.entry)
-        term = term_of(self.part)
-        has_gaps = self.part is self.entry and not self.seen.all()
-        return imputation.take(term, self.seen) if has_gaps else term
+        is_plain, seen = self.part.reported is None, self._seen_of_part()
+        term = term_of(self.part) if is_plain else marginal_scores(self.entry)
+        return term if seen.all() else imputation.take(term, seen)
 
     @property
     def mask_shape(self) -> tuple[int, ...]:
@@ -95,13 +103,15 @@ class Rows:
                 [self._term(held)], lambda x, _: x.inputs[0] if x.op is MINIBATCH else x
             )
             return [Factor(name=self.name, node=term, origin=origin)]
+        part = on_rows(part, self._seen_of_part())
         wide = _WIDE * (1 + np.abs(known_value(part.observations)).max())  # type: ignore[arg-type]
         params = part.distribution.params
         params = params | {"sigma": ops.where(held, wide, params["sigma"])}
         node = random_variable(part.distribution.replace(params=params), self.name)
-        refund = ops.where(held, math.log(wide) + LOG_SQRT_2PI, 0.0)
+        refund = weighted(part, ops.where(held, math.log(wide) + LOG_SQRT_2PI, 0.0))
+        data: dict[str, Any] = {"observations": part.observations, "weights": part.weights}
         return [
-            Observed(name=self.name, node=node, observations=part.observations, origin=origin),
+            Observed(name=self.name, node=node, origin=origin, **data),
             Factor(name=f"{self.name}_held_out_scales__", node=refund, origin=origin),
         ]
 
@@ -139,7 +149,7 @@ class _Correlated(_Dependent):
         cov = ops.where(absent[:, None] | absent, constant(np.eye(size)), cov)
         deviations = ops.where(absent, 0.0, imputation.zero_filled(self.entry, ~self.seen) - mu)
         term = density.logp(MvNormal.dist(np.zeros(size), cov), deviations)
-        return term + ops.sum(ops.where(absent, LOG_SQRT_2PI, 0.0))
+        return weighted(self.entry, term + ops.sum(ops.where(absent, LOG_SQRT_2PI, 0.0)))
 
 
 class _Hidden(_Dependent):
@@ -148,7 +158,8 @@ class _Hidden(_Dependent):
     def _term(self, held: Node) -> Node:
         values = ops.as_float(self.entry.observations)
         held = ops.insert_axes(held, held.ndim, values.ndim - held.ndim)
-        return density.logp(self.entry.node, ops.where(held, np.nan, values), in_support=True)
+        term = density.logp(self.entry.node, ops.where(held, np.nan, values), in_support=True)
+        return weighted(self.entry, term)
 
 
 def _summands(x: Node) -> Iterator[Node]:
@@ -184,7 +195,7 @@ class _Sequential(_Dependent):
         late = held[..., self.seen.shape[-1] - self._steps.shape[-1] :]
         term = ops.sum(ops.where(late, 0.0, self._steps), [self.time_axis])
         term = functools.reduce(ops.add, self._start, term)
-        return ops.where(density.validity(self.entry.node), term, -np.inf)
+        return weighted(self.entry, ops.where(density.validity(self.entry.node), term, -np.inf))
 
 
 def _refusal(entry: Observed, reason: str) -> NotImplementedError:

@@ -1,5 +1,6 @@
 from .censored import Censored as Censored
 from .custom import CustomDist as CustomDist, DensityDist as DensityDist
+from .interval import IntervalCensored as IntervalCensored
 from .mixture import Mixture as Mixture, NormalMixture as NormalMixture
 from .simulator import Simulator as Simulator
 from .truncated import Truncated as Truncated

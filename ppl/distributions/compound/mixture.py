@@ -10,6 +10,7 @@ import numpy as np
 
 from ppl.distributions import density, shapes, transforms
 from ppl.distributions.base import Distribution, Size
+from ppl.distributions.compound.bounded import log_mass_within
 from ppl.distributions.compound.components import (
     component_is_point_mass,
     component_logp,
@@ -186,6 +187,11 @@ class Mixture(Distribution):
 
     def logccdf(self, value: Node, w: Node, **components: Node) -> Node:
         return self._weighted_sum(w, self._terms(density.logccdf, value, *components.values()))
+
+    def log_mass_within(self, lower: Node, upper: Node, w: Node, **components: Node) -> Node:
+        """Between two modes both tails of the whole are large, and their difference cancels."""
+        ends = [x[..., None] if len(components) == 1 else x for x in (lower, upper)]
+        return self._weighted_sum(w, [log_mass_within(x, *ends) for x in components.values()])
 
     def support_point(self, w: Node, **components: Node) -> Node:
         points = [ops.as_float(density.support_point(x)) for x in components.values()]

@@ -9,15 +9,14 @@ import numpy as np
 
 from ppl.distributions import density
 from ppl.distributions.base import Distribution, Size
-from ppl.distributions.compound.bounded import just_below, scalar_component, whole_shape
+from ppl.distributions.compound.bounded import just_below, log_mass, scalar_component, whole_shape
 from ppl.distributions.compound.components import component_is_point_mass
 from ppl.distributions.compound.truncated_draws import drawn_between
 from ppl.distributions.continuous import Normal, TruncatedNormal
 from ppl.distributions.domains import Domain, Range, component, extended_real
 from ppl.distributions.leaves import distribution_of
 from ppl.distributions.noise import Noise
-from ppl.distributions.numerics.bounds import bounds_from, is_always, point_between
-from ppl.distributions.numerics.tails import LOG_2, logdiffexp
+from ppl.distributions.numerics.bounds import bounds_from, point_between
 from ppl.distributions.regions import Region
 from ppl_core import ops
 from ppl_core.graph.node import Node
@@ -25,23 +24,9 @@ from ppl_core.graph.node import Node
 _IMPLAUSIBLE = 4
 
 
-def _log_mass(dist: Node, above: Node, up_to: Node) -> Node:
-    """log P(above < X <= up_to), from whichever tail is the smaller at `above`."""
-    if is_always(up_to, np.inf):
-        return density.logccdf(dist, above)
-    if is_always(above, -np.inf):
-        return density.logcdf(dist, up_to)
-    start = density.logcdf(dist, above)
-    from_left = start < -LOG_2
-    return logdiffexp(
-        ops.where(from_left, density.logcdf(dist, up_to), density.logccdf(dist, above)),
-        ops.where(from_left, start, density.logccdf(dist, up_to)),
-    )
-
-
-def _given_bounds(log_joint: Node, dist: Node, lower: Node, upper: Node) -> Node:
-    log_mass = _log_mass(dist, just_below(dist, lower), upper)
-    return ops.where(log_mass > -np.inf, log_joint - log_mass, -np.inf)
+def given_bounds(log_joint: Node, dist: Node, lower: Node, upper: Node) -> Node:
+    total = log_mass(dist, just_below(dist, lower), upper)
+    return ops.where(total > -np.inf, log_joint - total, -np.inf)
 
 
 def _plausible_point(dist: Node, lower: Node, upper: Node, unbounded: Node) -> Node:
@@ -101,13 +86,13 @@ class Truncated(Distribution):
         return component_is_point_mass(dist, value) & (lower <= value) & (value <= upper)
 
     def logp(self, value: Node, dist: Node, lower: Node, upper: Node) -> Node:
-        return _given_bounds(density.logp(dist, value), dist, lower, upper)
+        return given_bounds(density.logp(dist, value), dist, lower, upper)
 
     def logcdf(self, value: Node, dist: Node, lower: Node, upper: Node) -> Node:
-        return _given_bounds(_log_mass(dist, just_below(dist, lower), value), dist, lower, upper)
+        return given_bounds(log_mass(dist, just_below(dist, lower), value), dist, lower, upper)
 
     def logccdf(self, value: Node, dist: Node, lower: Node, upper: Node) -> Node:
-        return _given_bounds(_log_mass(dist, value, upper), dist, lower, upper)
+        return given_bounds(log_mass(dist, value, upper), dist, lower, upper)
 
     def icdf(self, value: Node, dist: Node, lower: Node, upper: Node) -> Node:
         start = ops.exp(density.logcdf(dist, just_below(dist, lower)))

@@ -41,6 +41,7 @@ def test_the_table_has_every_family():
     names = {*families.multivariate.__all__, *families.timeseries.__all__}
     names |= set(families.compound.__all__) - {"Censored", "Truncated", "CustomDist", "DensityDist"}
     names.remove("Simulator")  # which has no density
+    names.remove("IntervalCensored")  # whose bounds are observations, and which has its own tests
     assert names == {row.label.split("(")[0] for row in ROWS}
 
 
