@@ -17,6 +17,14 @@ def _draw_ahead(_: RandomSlot, body: Any, again: list[Node]) -> Any:
     return pkgutil.resolve_name("ppl.distributions.timeseries.scanned:draw_ahead")(body, again)
 
 
+def _locate(x: Node, axis: int, labels: Any) -> Any:
+    return pkgutil.resolve_name("ppl.definition.selection:locate")(x, axis, labels)
+
+
+def _select_labels(x: Node, indexers: Mapping[str, Any]) -> Any:
+    return pkgutil.resolve_name("ppl.definition.selection:select_labels")(x, indexers)
+
+
 def _adopt(model: Any, check: bool) -> Any:
     return pkgutil.resolve_name("ppl.bridge.trust:adopt")(model, check)
 
@@ -24,3 +32,4 @@ def _adopt(model: Any, check: bool) -> Any:
 def install() -> None:
     Context.adopt = _adopt
     RandomSlot.draw, RandomSlot.draw_ahead = _draw, _draw_ahead
+    Node.locate, Node.select_labels = _locate, _select_labels

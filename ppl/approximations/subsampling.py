@@ -7,7 +7,6 @@ moves down its graph towards the data, which changes no value and leaves only th
 from __future__ import annotations
 
 import copy
-import math
 from typing import NamedTuple
 
 from ppl.definition.entries import Observed
@@ -17,14 +16,10 @@ from ppl_core.compile import Program
 from ppl_core.graph.node import INT, Node
 from ppl_core.graph.variables import variable
 from ppl_core.graph.walk import toposort
-from ppl_core.ops.axes import LABEL
-from ppl_core.ops.cumulative import CUMSUM
 from ppl_core.ops.indexing import GATHER
-from ppl_core.ops.linalg import CHOLESKY, SOLVE, SOLVE_LOWER
 from ppl_core.ops.markers import MINIBATCH
-from ppl_core.ops.reduction import MATMUL
-from ppl_core.ops.shape import BROADCAST, EMBED, RESHAPE, with_extent
-from ppl_core.staging.rowwise import Axes, operand_axes
+from ppl_core.ops.shape import BROADCAST, RESHAPE, with_extent
+from ppl_core.staging.rowwise import axes_behind
 
 
 class Subsampled(NamedTuple):
@@ -43,34 +38,10 @@ class _Rows(NamedTuple):
     rows: Node
 
 
-def _axes_of_operands(node: Node, axis: int) -> Axes | None:
-    """Add to `operand_axes` the ops that the data stage has no need to see through."""
-    op, shape, behind = node.op, node.static_shape, node.ndim - axis
-    others: Axes = [None] * (len(node.inputs) - 1)
-    if op is LABEL or (op in (CUMSUM, EMBED) and node.attr[0] != axis):
-        return [axis, *others]
-    if op is RESHAPE:
-        old, wanted = node.inputs[0].static_shape, (math.prod(shape[:axis]), shape[axis])
-        same = [a for a in range(len(old)) if (math.prod(old[:a]), old[a]) == wanted]
-        return [same[0], *others] if same else None
-    if op in (MATMUL, CHOLESKY, SOLVE, SOLVE_LOWER) and behind > 2:
-        fits = [x.ndim >= behind and x.shape[-behind] != 1 for x in node.inputs]
-        return [x.ndim - behind if fit else None for x, fit in zip(node.inputs, fits, strict=True)]
-    if op in (MATMUL, SOLVE, SOLVE_LOWER) and behind == 1:
-        return [None, node.inputs[1].ndim - 1]
-    if op is MATMUL:
-        return [node.inputs[0].ndim - 2, None]
-    if op is GATHER and axis < node.attr:
-        return [axis, *others]
-    if op is GATHER and behind <= node.inputs[0].ndim - node.attr - len(others):
-        return [node.inputs[0].ndim - behind, *others]
-    return operand_axes(node, axis)
-
-
 def _operands(wanted: _Rows) -> list[Node | _Rows] | None:
     """Return what the node's op takes to give those rows, or None if they depend on other rows."""
     node, axis, rows = wanted
-    if node.is_data or (axes := _axes_of_operands(node, axis)) is None:
+    if node.is_data or (axes := axes_behind(node, axis)) is None:
         return None
     pairs = list(zip(node.inputs, axes, strict=True))
     operands: list[Node | _Rows] = [x if a is None else _Rows(x, a, rows) for x, a in pairs]

@@ -284,6 +284,6 @@ def _differences(before: np.ndarray, now: np.ndarray, tolerance: float) -> np.nd
     if "f" in kinds and kinds <= set("fiub"):
         scale = np.abs(before[np.isfinite(before)].astype(float)).max(initial=0)
         return np.asarray(~np.isclose(before, now, 0, tolerance * scale, equal_nan=True))
-    if kinds <= set("iub") or len(kinds) == 1:
+    if kinds <= set("iub") or kinds == set("OU") or len(kinds) == 1:
         return np.asarray((before != now) & ((before == before) | (now == now)))  # NaT is a label
     return np.ones(before.shape, bool)

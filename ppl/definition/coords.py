@@ -125,6 +125,10 @@ class Dimension:
     is_own: bool = True
     first_labels: np.ndarray | None = None
     """What its labels were before it was first given others."""
+    keys: Node | None = None
+    """Its labels as a tensor, once something is indexed by them."""
+    added: int = 0
+    """How many of its last labels `set_data` has added, because new data had them."""
 
     @classmethod
     def of(cls, name: str, length: Extent, labels: np.ndarray | None = None) -> Dimension:
@@ -139,10 +143,14 @@ class Dimension:
     def length(self) -> int | None:
         return current(self.extent)
 
-    def resize(self, length: int, labels: np.ndarray | None) -> None:
+    @property
+    def declared(self) -> np.ndarray | None:
+        return None if self.labels is None else self.labels[: len(self.labels) - self.added]
+
+    def resize(self, length: int, labels: np.ndarray | None, added: int = 0) -> None:
         if self.first_labels is None:
             self.first_labels = self.labels
-        self.labels = labels
+        self.labels, self.added = labels, added
         if self.is_own:
             self.extent.attr.value = constant(length)
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import difflib
 import math
+import re
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, TypeVar
 
@@ -17,12 +17,20 @@ from ppl.definition.entries import UNSET, Dims, Entry, Given, Hidden, Observed, 
 from ppl.definition.shared import SharedExtent, SharedSlot
 from ppl.distributions.leaves import reached
 from ppl.distributions.shapes import MAX_ELEMENTS, now
+from ppl.spelling import hint, slips
 from ppl_core.graph.node import Node, ShapeError, Slot
 
 T = TypeVar("T")
 E = TypeVar("E", bound=Entry)
 _MOST_KEPT = 8
 _MOST_AXES = 24
+_NUMBERING = re.compile(r"[0-9]+|_+$|_.$")
+"""What tells twin dimensions apart: `site2`, `site_` and `site_b` are meant."""
+
+
+def _has_labels(entry: Entry) -> bool:
+    """Such data is named after its column, and so is the dimension that it indexes."""
+    return isinstance(entry, Given) and entry.node.attr.vocabulary is not None
 
 
 class Definition(context.Context):
@@ -97,6 +105,12 @@ class Definition(context.Context):
                 entry.node.attr.belong_to(self)
         self._forget()
 
+    def name_axes(self, entries: Iterable[Entry]) -> None:
+        """Let tensors know their dimensions, so that labels can index them anywhere."""
+        for entry in entries:
+            named = [(axis, dim) for axis, dim in enumerate(entry.dims or ()) if dim is not None]
+            entry.node.attr.axes = {axis: (dim, self.dimensions[dim]) for axis, dim in named}
+
     @property
     def entries(self) -> dict[str, Entry]:
         """What is `written`, with each variable that has missing values split into its parts."""
@@ -138,9 +152,7 @@ class Definition(context.Context):
         hidden = self.hidden
         if states := hidden.get(name) or hidden.get(self.name_for(name)):
             return states
-        close = difflib.get_close_matches(name, [*self.entries, *hidden], 3)
-        hint = f"; did you mean {' or '.join(map(repr, close))}?" if close else ""
-        raise KeyError(f"the model has no variable {name!r}{hint}")
+        raise KeyError(f"the model has no variable {name!r}{hint(name, [*self.entries, *hidden])}")
 
     def select(self, keys: str | Node | Iterable[str | Node]) -> list[Entry]:
         """Find one variable or several, each once."""
@@ -159,7 +171,8 @@ class Definition(context.Context):
         if entry.name in self.root.written:
             first = self.root.written[entry.name].origin
             raise ValueError(f"a variable of this name already exists in the model, from {first}")
-        if entry.name in self.dimensions or entry.name in (entry.dims or ()):
+        is_dimension = entry.name in self.dimensions and not _has_labels(entry)
+        if is_dimension or entry.name in (entry.dims or ()):
             raise ValueError("a dimension has this name too, and results cannot hold both")
         shape = now(entry.node.shape)
         if len(shape) > _MOST_AXES or math.prod(n or 1 for n in shape) > MAX_ELEMENTS:
@@ -171,13 +184,28 @@ class Definition(context.Context):
             self._check_dims(entry.dims, entry.node)
             for dim, extent in zip(entry.dims, entry.node.shape, strict=True):
                 if dim is not None and dim not in self.dimensions:
-                    self.add_coord(dim, length=extent)
+                    self.imply_dimension(dim, extent, entry.dims)
             entry.dims = without_repeats(entry.name, entry.dims)
         model: Definition | None = self
         while model is not None:
             model.written[entry.name] = entry
             model = model.parent
+        self.name_axes([entry])
         self.changed()
+
+    def imply_dimension(self, dim: str, length: Any, beside: Dims) -> None:
+        """Add a dimension that a variable names without its being declared."""
+        self.refuse_typo(dim, beside)
+        self.add_coord(dim, length=length)
+
+    def refuse_typo(self, dim: str, beside: Dims) -> None:
+        for known in [x for x in self.dimensions if x not in beside and len(x) > 2]:
+            is_twin = _NUMBERING.sub("", dim) == _NUMBERING.sub("", known)
+            if not is_twin and slips(dim.casefold(), known.casefold()) < 2:
+                raise ValueError(
+                    f"the model has no dimension {dim!r}; did you mean {known!r}? If it is another "
+                    "one, add it with `Model(coords=...)` or `model.add_coord`"
+                )
 
     def _check_dims(self, dims: Dims, node: Node) -> None:
         shape = now(node.shape)
@@ -195,7 +223,7 @@ class Definition(context.Context):
     def add_coord(self, name: str, values: Any = None, *, length: Any = None) -> None:
         """Add a dimension, with labels or only a length."""
         check_name(name, "dimension")
-        if name in self.root.written:
+        if name in self.root.written and not _has_labels(self.root.written[name]):
             raise ValueError(f"the dimension {name!r} cannot have the name of a variable")
         if values is None and length is None:
             raise ValueError(f"the dimension {name!r} needs labels or a length")
@@ -214,6 +242,18 @@ class Definition(context.Context):
     ) -> None:
         for name, values in coords.items():
             self.add_coord(name, values, length=(lengths or {}).get(name))
+
+    @property
+    def label_keys(self) -> dict[str, Node]:
+        """The `keys` of each dimension that something is indexed along by label."""
+        return {dim: x.keys for dim, x in self.dimensions.items() if x.keys is not None}
+
+    def stored_name(self, entry: Entry) -> str:
+        """Return its name in a result, where a variable cannot have that of a dimension."""
+        name = entry.name
+        while name in self.dimensions or (name != entry.name and name in self.root.written):
+            name += "_labels"
+        return name
 
     def labels_of(self, dims: Dims | None) -> dict[str, np.ndarray]:
         """Return the labels of those of `dims` that have any."""

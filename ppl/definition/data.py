@@ -9,20 +9,17 @@ from typing import Any
 import numpy as np
 
 from ppl.context import modelcontext
-from ppl.definition.alignment import axes_of, by_label, by_name, columns_of, in_step, is_xarray
-from ppl.definition.coords import are_positions, places_of, reordering, to_labels
+from ppl.definition.alignment import axes_of, columns_of, in_step
+from ppl.definition.coords import reordering, to_labels
 from ppl.definition.core import Definition
 from ppl.definition.entries import Dims, Given
+from ppl.definition.labels import Vocabulary, as_data, as_data_like
 from ppl.definition.shared import as_constant, like
 from ppl.definition.variables import to_dims
-from ppl.distributions.shapes import to_extent
 from ppl.errors import about, user_origin
 from ppl.options import refuse
-from ppl_core.graph.node import Node, Slot, constant
+from ppl_core.graph.node import Node, Slot
 from ppl_core.graph.variables import VARIABLE, set_value, variable
-
-Values = dict[str, Node]
-Resizing = dict[str, tuple[int, np.ndarray | None]]
 
 
 class DataSlot(Slot):
@@ -36,23 +33,27 @@ class DataSlot(Slot):
 
     def belong_to(self, model: Definition) -> None:
         # The table of nodes holds the slot, which would then keep the model and its node for good.
-        self._model: weakref.ref[Definition] | None = weakref.ref(model.root)
+        self._model: weakref.ref[Any] | None = weakref.ref(model.root)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_model": None}
 
     def assign(self, leaf: Node, value: Any) -> None:
         if (model := self._model() if self._model else None) is None:
+            value, vocabulary = as_data_like(leaf, value)
             set_value(leaf, like(leaf, value))
+            self.vocabulary = vocabulary
         else:
-            set_data({str(self.name): value}, model)
+            model.set_data(self.name, value)
 
 
-def data_leaf(model: Definition, name: str, value: Node) -> Node:
+def data_leaf(
+    model: Definition, name: str, value: Node, vocabulary: Vocabulary | None = None
+) -> Node:
     symbols = variable(name, [None] * value.ndim).inputs
     leaf = VARIABLE(*symbols, attr=DataSlot(model, name, value.dtype))
     set_value(leaf, value)
-    leaf.attr.first_value = value
+    leaf.attr.first_value, leaf.attr.vocabulary = value, vocabulary
     return leaf
 
 
@@ -87,7 +88,8 @@ def Data(
 ) -> Node:
     """Add data that `set_data` can replace, by values of another length too.
 
-    The values are copied. Integers stay integers.
+    The values are copied. Integers stay integers. Labels, such as strings and dates, can index a
+    variable whose dimension has them, and can be compared.
     """
     refuse("Data", removed, mutable="leave it out: all data can be replaced")
     with about(name):
@@ -105,157 +107,16 @@ def Data(
             coords = {**found, **(coords or {})}
         model.add_coords(coords or {})
         value = in_step(value, dims, model.labels_of(dims), is_sample=True)
-        snapshot = as_constant(value)
+        tensor, vocabulary = as_data(value)
+        snapshot = as_constant(tensor)
         if dims is not None and len(dims) == snapshot.ndim:
             for dim, length in zip(dims, snapshot.shape, strict=True):
                 if dim is not None and dim not in model.dimensions and dim != name:
-                    model.add_coord(dim, length=length)
-        leaf, columns, axes = data_leaf(model, name, snapshot), columns_of(value), axes_of(value)
+                    model.imply_dimension(dim, length, dims)
+        leaf = data_leaf(model, name, snapshot, vocabulary)
+        columns, axes = columns_of(value), axes_of(value)
+        if vocabulary is not None and isinstance(column := getattr(value, "name", None), str):
+            columns = np.array([column])
         origin = user_origin()
         model.add(Given(name=name, node=leaf, dims=dims, origin=origin, columns=columns, axes=axes))
     return leaf
-
-
-def _resizing(
-    model: Definition, dim: str, length: int, labels: Any, needs_labels: bool = True
-) -> tuple[int, np.ndarray | None]:
-    if dim not in model.dimensions:
-        raise ValueError(f"the model has no dimension {dim!r}, only {list(model.dimensions)}")
-    old = model.dimensions[dim]
-    if labels is not None:
-        labels = to_labels(dim, labels)
-        if len(labels) != length:
-            raise ValueError(f"{dim!r} is to have length {length}, but has {len(labels)} labels")
-        return length, labels
-    if old.labels is None or length == len(old.labels):
-        return length, old.labels
-    if needs_labels:
-        raise ValueError(
-            f"the dimension {dim!r} goes from length {len(old.labels)} to {length}, "
-            f"so it needs new labels: pass `coords={{{dim!r}: ...}}`"
-        )
-    return length, None
-
-
-def resize_dimension(model: Definition, dim: str, length: int, labels: Any) -> None:
-    resizing = {dim: _resizing(model, dim, int(to_extent(length)), labels)}  # type: ignore[arg-type]
-    assign(model, _with_followers(model, {}, resizing), resizing)
-
-
-def _brought_labels(model: Definition, entry: Given, value: Any) -> dict[str, np.ndarray]:
-    """Return the labels of an xarray object that are to replace those of its dimensions."""
-    found, current = {}, model.labels_of(entry.dims)
-    for dim, labels in axes_of(value).items():
-        if labels is None or dim not in current:
-            continue
-        first = model.dimensions[dim].first_labels
-        first, own = current[dim] if first is None else first, (entry.axes or {}).get(dim)
-        is_alike = (labels.dtype.kind == "U") == (first.dtype.kind == "U")
-        is_foreign = not is_alike or (own is not None and (places_of(first, own) < 0).all())
-        if len(labels) != len(current[dim]) or not (
-            is_foreign or reordering(labels, current[dim]) is not None
-        ):
-            found[dim] = labels
-    return found
-
-
-def _matched(entry: Given, value: Any, labels: Mapping[Any, np.ndarray]) -> Any:
-    """Match new values to the dimensions of data, or else to the values that it was made from."""
-    dims = entry.dims or (None,) * entry.node.ndim
-    if not is_xarray(value):
-        wanted = [labels.get(dim) for dim in dims]
-        if wanted and wanted[-1] is None and columns_of(value) is not None:
-            wanted[-1] = entry.columns
-        return by_label(value, wanted, is_sample=True)
-    own, first = axes_of(value), list((entry.axes or {}).items())
-    names, wanted_by_name = list(dims), {}
-    for axis, dim in enumerate(dims):
-        name, old = first[axis] if first else (dim, None)
-        names[axis] = name = dim if dim in own else name
-        if name == dim and dim in labels:
-            wanted_by_name[name] = labels[dim]
-        elif old is not None and (new := own.get(name)) is not None:
-            are_rows = not axis and old.dtype.kind != "U"
-            if not are_rows and reordering(new, old) is not None:
-                wanted_by_name[name] = old
-    return by_name(value, names, wanted_by_name)
-
-
-def _following(entry: Given, model: Definition, resizing: Resizing) -> Node:
-    """Return data that was given no new values, in the new order of its labels."""
-    array = entry.node.attr.value.attr.array
-    for axis, dim in enumerate(entry.dims or ()):
-        if dim is None or dim not in resizing:
-            continue
-        old, new = model.dimensions[dim].labels, resizing[dim][1]
-        if old is None or new is None or len(old) != array.shape[axis] or new is old:
-            continue
-        places = places_of(old, new)
-        if (places >= 0).all() and not (are_positions(old) and are_positions(new)):
-            array = array.take(places, axis)
-    return entry.node.attr.value if array is entry.node.attr.value.attr.array else constant(array)
-
-
-def _with_followers(model: Definition, values: Values, resizing: Resizing) -> Values:
-    others = [x for x in model.root.written.values() if isinstance(x, Given)]
-    moved = {x: _following(x, model, resizing) for x in others if x.name not in values}
-    return values | {x.name: new for x, new in moved.items() if new is not x.node.attr.value}
-
-
-def assign(model: Definition, values: Values, resizing: Resizing) -> None:
-    for name, value in values.items():
-        set_value(model.root.written[name].node, value)
-    for dim, (length, labels) in resizing.items():
-        model.dimensions[dim].resize(length, labels)
-    model.changed(data=True)
-
-
-def set_data(
-    new_data: Mapping[Any, Any],
-    model: Definition | None = None,
-    *,
-    coords: Mapping[str, Any] | None = None,
-) -> None:
-    """Replace the values of `Data` variables, and the labels of dimensions.
-
-    An xarray object is matched by name, and brings its labels if they are new. Data that gets no
-    new values follows its labels. If anything is wrong, nothing changes.
-    """
-    model = modelcontext(model)
-    assign(model, *read_data(model, new_data, coords))
-
-
-def read_data(
-    model: Definition,
-    new_data: Mapping[Any, Any],
-    coords: Mapping[str, Any] | None,
-    needs_labels: bool = True,
-) -> tuple[Values, Resizing]:
-    """Return what `set_data` would change. Unless it `needs_labels`, a dimension may lose them."""
-    coords = {dim: to_labels(dim, labels) for dim, labels in (coords or {}).items()}
-    resizing: Resizing = {}
-    values = {}
-    given: list[tuple[Given, Any]] = []
-    for key, value in new_data.items():
-        entry = model.entry(key)
-        with about(entry.name):
-            if not isinstance(entry, Given):
-                raise TypeError("only a variable made by `ppl.Data` can be given other values")
-            coords = _brought_labels(model, entry, value) | coords
-        given.append((entry, value))
-    for entry, value in given:
-        with about(entry.name):
-            value = _matched(entry, value, model.labels_of(entry.dims) | coords)
-            new = values[entry.name] = like(entry.node, value)
-            for dim, length in zip(entry.dims or (), new.static_shape, strict=False):
-                if dim is None:
-                    continue
-                if dim in resizing and resizing[dim][0] != length:
-                    raise ValueError(
-                        f"it has length {length} along {dim!r}, "
-                        f"where other new data has length {resizing[dim][0]}"
-                    )
-                resizing[dim] = _resizing(model, dim, length, coords.get(dim), needs_labels)
-    for dim in coords.keys() - resizing.keys():
-        resizing[dim] = _resizing(model, dim, len(coords[dim]), coords[dim])
-    return _with_followers(model, values, resizing), resizing

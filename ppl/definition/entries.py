@@ -166,6 +166,6 @@ class Given(Entry):
 
     role = "data"
     columns: Any = None
-    """The names of the columns, if it was made from a table."""
+    """The names of the columns, if it was made from a table, or from a column of labels."""
     axes: Any = None
     """The names and labels of the axes, if it was made from an xarray object."""

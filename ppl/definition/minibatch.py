@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
+from ppl.definition.labels import as_labels
 from ppl.distributions.leaves import known_value
 from ppl.distributions.shapes import now, to_shape
 from ppl.options import check_count
 from ppl_core.graph.node import Node, ShapeError
 from ppl_core.ops.markers import MINIBATCH
 from ppl_core.tensor import as_tensor
+from ppl_core.tensor.convert import are_labels
+from ppl_core.tensor.labels import holds_keys
 
 
 def Minibatch(variable: Any, *variables: Any, batch_size: int) -> Any:
@@ -18,7 +21,10 @@ def Minibatch(variable: Any, *variables: Any, batch_size: int) -> Any:
     The tensors that it returns have all the rows, so the model is that of the whole data.
     """
     batch_size = check_count("batch_size", batch_size)
-    tensors = [as_tensor(x) for x in (variable, *variables)]
+    tensors = [
+        as_labels(x) if are_labels(x) or holds_keys(x) else as_tensor(x)
+        for x in (variable, *variables)
+    ]
     if any(known_value(x) is None for x in tensors):
         raise ValueError("`Minibatch` takes only data: index an unknown with a batch of indices")
     shapes = [now(x.shape) for x in tensors]

@@ -16,6 +16,7 @@ from ppl.distributions.transforms.base import Transform
 from ppl.errors import about
 from ppl_core import ops
 from ppl_core.graph.node import Node
+from ppl_core.graph.variables import data_variable
 from ppl_core.tensor import as_tensor
 from ppl_core.tensor.convert import holds_tensor
 
@@ -84,7 +85,7 @@ def copied(entry: Entry, model: Definition, rewrite: Rewriter) -> Entry:
     elif isinstance(entry, Factor):
         node = ops.label(rewrite(entry.node.inputs[0]), entry.name)
     else:
-        node = data_leaf(model, entry.name, entry.node.attr.value)
+        node = data_leaf(model, entry.name, entry.node.attr.value, entry.node.attr.vocabulary)
         for old in (entry.node, *entry.aliases):
             if old.op is node.op and not is_random(old):
                 rewrite.replacements.update(zip(old.inputs, node.inputs, strict=True))
@@ -122,6 +123,8 @@ def rebuild(model: Definition, changes: Mapping[str, Change], new: Definition) -
         if dimension.is_own:
             new.dimensions[name] = Dimension.of(name, dimension.length or 0, dimension.labels)
             rewrite.replacements[dimension.extent] = new.dimensions[name].extent
+    keys = {name: data_variable(None, x.attr.value) for name, x in model.label_keys.items()}
+    rewrite.replacements |= {model.label_keys[name]: x for name, x in keys.items()}
     for entry in _ordered(model, changes):
         with about(entry.name):
             make = changes[entry.name].make if entry.name in changes else copied
@@ -135,6 +138,9 @@ def rebuild(model: Definition, changes: Mapping[str, Change], new: Definition) -
     for name, dimension in model.dimensions.items():
         if not dimension.is_own:
             new.dimensions[name] = Dimension.of(name, rewrite(dimension.extent), dimension.labels)
+    for name, x in keys.items():
+        new.dimensions[name].keys, new.dimensions[name].added = x, model.dimensions[name].added
+    new.name_axes(new.written.values())
     new.changed()
 
 

@@ -131,6 +131,8 @@ def define_variable(
     if total_size is not None:
         check_total_size(total_size, observations)
     unknown = [dim for dim in dims or () if dim not in model.dimensions]
+    for dim in filter(None, unknown):
+        model.refuse_typo(dim, dims or ())
     if kwargs.get("shape") is None and kwargs.get("size") is None:
         if dims is not None and not unknown:
             shape = tuple([model.dimensions[str(dim)].extent for dim in dims])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ppl.definition.alignment import check_lengths
 from ppl.definition.core import Definition
+from ppl.definition.new_groups import refuse_new_groups
 from ppl.definition.rewrites import tensors_of
 from ppl.lowering.terms import Lowered
 from ppl.lowering.uses import check_uses
@@ -16,6 +17,7 @@ class LoweredModel(Definition):
         return self.kept("lowered", self._lower)
 
     def _lower(self) -> Lowered:
+        refuse_new_groups(self)
         check_lengths(self.written.values(), self.dimensions)
         check_uses(self)
         lowered = Lowered(self.entries.values())

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ppl.definition.alignment import is_xarray
-from ppl.definition.data import Resizing, assign, read_data
+from ppl.definition.tables import Columns, is_table
+from ppl.definition.updates import Resizing, Update, assign, read_data
 from ppl.many.keys import Key
 from ppl.many.outcomes import Outcome
-from ppl.many.tables import Columns, is_table
 from ppl.model.core import Model
 from ppl_core.graph.node import Node, constant
 
@@ -35,9 +35,9 @@ class Dataset(NamedTuple):
         return tuple(shapes), tuple(sorted([(k, x[0]) for k, x in self.resizing.items()]))
 
     def copy_of(self, model: Model, hold: Callable[[np.ndarray], Node] = constant) -> Model:
-        """Return a model with this data."""
-        model = model.copy()
-        assign(model, {name: hold(x) for name, x in self.values.items()}, self.resizing)
+        """Return a model with this data, in which labels are only their keys."""
+        model, values = model.copy(), {name: hold(x) for name, x in self.values.items()}
+        assign(model, Update(values, self.resizing, dict.fromkeys(values)), hold)
         return model
 
 
@@ -88,10 +88,10 @@ def read_datasets(
         if len(seen) > MOST_DATASETS:
             raise ValueError(f"one call takes at most {MOST_DATASETS:,} data sets")
         try:
-            values, resizing = read_data(model, *_arguments(model, given, matcher), False)
+            new = read_data(model, *_arguments(model, given, matcher), to_fit=True)
         except (ValueError, TypeError, KeyError, OverflowError) as error:
             yield Outcome(key, error=error)
         else:
-            yield Dataset(key, {k: x.attr.array for k, x in values.items()}, resizing)
+            yield Dataset(key, {k: x.attr.array for k, x in new.values.items()}, new.resizing)
     if not seen:
         raise ValueError("`datasets` is empty")

@@ -129,7 +129,7 @@ class Store:
             raise CheckpointError(f"{self.folder} has a run of `sample`: give another folder")
         saved = self._join(order, example := self._example(order, datasets), seeded)
         # The example hides the model's own values of what it replaces, which others may keep.
-        own = {name: order.model.written[name].node.eval() for name in example.values}
+        own = {name: order.model.written[name].node.attr.value.eval() for name in example.values}
         self._datasets = {x.key: x._replace(values=own | x.values) for x in datasets}
         settings = dataclasses.replace(order.request.settings, seed=saved.seed)
         self.order = order._replace(request=dataclasses.replace(order.request, settings=settings))

@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Hashable
 
 import samplers
+from ppl.definition.labels import keys_of
 from ppl.many.datasets import Dataset
 from ppl.model.core import Model
 from ppl.sampling.request import Request
@@ -22,6 +23,8 @@ class Variant:
     def __init__(self, model: Model, request: Request, dataset: Dataset) -> None:
         self.model, self._request, self._guards = dataset.copy_of(model, cell), request, Guards()
         self._cells = {k: self.model.written[k].node.attr.value.attr for k in dataset.values}
+        keys = self.model.label_keys
+        self._keys = {k: keys[k].attr.value.attr for k in keys.keys() & dataset.resizing.keys()}
         with self._guards.recording():
             self.plan = request.plan(self.model)
             self._settings = request.settings_for(self.plan)
@@ -33,6 +36,8 @@ class Variant:
             self._cells[name].array = values
         for dim, (length, labels) in dataset.resizing.items():
             self.model.dimensions[dim].resize(length, labels)
+            if dim in self._keys and labels is not None:
+                self._keys[dim].array = keys_of(labels)
 
     def suits(self, dataset: Dataset) -> bool:
         self.take(dataset)

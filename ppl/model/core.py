@@ -13,10 +13,10 @@ import numpy as np
 from ppl import context, lowering
 from ppl.context import modelcontext as modelcontext
 from ppl.definition.data import Data as Data
-from ppl.definition.data import resize_dimension, set_data
 from ppl.definition.entries import UNSET, Free, Unset
 from ppl.definition.initvals import snapshot_of
 from ppl.definition.rewrites import Change, rebuild
+from ppl.definition.updates import resize_dimension, set_data
 from ppl.definition.variables import Deterministic, aligned, define_variable, register
 from ppl.definition.variables import Potential as Potential
 from ppl.errors import SamplingError

@@ -12,16 +12,19 @@ from ppl.definition.ancestry import named_in
 from ppl.definition.core import Definition
 from ppl.definition.data import data_leaf
 from ppl.definition.entries import Computed, Entry, Factor, Given, Observed, Random
+from ppl.definition.labels import Vocabulary, as_data_like
 from ppl.definition.rewrites import Change, copied, needs_of, written_entry
 from ppl.definition.shared import as_constant
+from ppl.definition.updates import set_data
 from ppl.definition.variables import aligned
 from ppl.distributions.leaves import Rewriter, known_value
 from ppl.distributions.shapes import fits, now
-from ppl.errors import user_origin, user_stacklevel
+from ppl.errors import about, user_origin, user_stacklevel
 from ppl.model.core import Model
 from ppl_core import ops
 from ppl_core.graph.node import FLOAT, Node, ShapeError
 from ppl_core.tensor import as_tensor
+from ppl_core.tensor.labels import holds_keys
 
 
 def _fitted_to(entry: Entry, new: Node, rewrite: Rewriter) -> Node:
@@ -38,7 +41,9 @@ def _fitted_to(entry: Entry, new: Node, rewrite: Rewriter) -> Node:
     return new
 
 
-def _intervention(name: str, value: Node, as_data: bool, keeps_original: bool) -> Change:
+def _intervention(
+    name: str, value: Node, as_data: bool, keeps_original: bool, vocabulary: Vocabulary | None
+) -> Change:
     def make(entry: Entry, model: Definition, rewrite: Rewriter) -> Entry:
         inside = rewrite
         if keeps_original:
@@ -50,8 +55,8 @@ def _intervention(name: str, value: Node, as_data: bool, keeps_original: bool) -
         new = _fitted_to(entry, inside(value), inside)
         common: dict[str, Any] = {"name": name, "dims": entry.dims, "origin": user_origin()}
         made: Entry
-        if as_data and value.is_data:
-            made = Given(node=data_leaf(model, name, as_constant(new)), **common)
+        if (as_data or vocabulary) and value.is_data:
+            made = Given(node=data_leaf(model, name, as_constant(new), vocabulary), **common)
         else:
             made = Computed(node=ops.label(new, name), expression=new, **common)
         made.replaces = entry.name
@@ -109,12 +114,20 @@ def do(
     changes, names = {}, []
     for key, value in vars_to_interventions.items():
         entry = written_entry(model, key)
-        value = as_tensor(aligned(model, entry.name, value, entry.dims), entry.name)
+        value, vocabulary = aligned(model, entry.name, value, entry.dims), None
+        if isinstance(entry, Given) and holds_keys(entry.node):
+            with about(entry.name):
+                value, vocabulary = as_data_like(entry.node, value)
+        value = as_tensor(value, entry.name)
         uses_itself = entry.name in named_in([value])
         name = _name_beside(model, entry.name) if uses_itself else entry.name
-        changes[entry.name] = _intervention(name, value, make_interventions_shared, uses_itself)
+        changes[entry.name] = _intervention(
+            name, value, make_interventions_shared, uses_itself, vocabulary
+        )
         names.append(name)
     new = model.rewritten(changes)
+    if any(holds_keys(new[name]) for name in names):
+        set_data({}, new)  # which adds any new groups
     if prune_vars:
         _prune(new, names)
     return new

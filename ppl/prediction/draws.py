@@ -11,6 +11,7 @@ import numpy as np
 
 from ppl.definition.coords import SAMPLE_DIMS, reordering, to_labels
 from ppl.definition.entries import Dims, Entry
+from ppl.definition.labels import as_numbers
 from ppl.results.container import group_of, is_container
 from ppl_core.tensor.convert import to_array
 
@@ -117,7 +118,7 @@ class Draws:
         """Return the data or observations that the result holds under a name."""
         for group in (self.observed_data, self.constant_data):
             if group is not None and name in group.data_vars:
-                values = to_array(self._arranged(group[name], entry.dims, labels).values, name)
+                values = as_numbers(self._arranged(group[name], entry.dims, labels).values, name)
                 return values.reshape(()) if values.size == 1 and not entry.node.ndim else values
         return None
 

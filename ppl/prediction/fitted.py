@@ -12,6 +12,7 @@ import numpy as np
 from ppl.definition import imputation
 from ppl.definition.coords import are_positions, places_of, reordering
 from ppl.definition.entries import Computed, Entry, Free, Given, Observed
+from ppl.definition.labels import keys_of
 from ppl.distributions.leaves import Rewriter, known_value
 from ppl.distributions.stacks import StackEvaluator, Stacks
 from ppl.errors import user_stacklevel
@@ -35,7 +36,9 @@ class NotRecordedError(ValueError):
 def agree(a: np.ndarray, b: np.ndarray) -> bool:
     if a.shape != b.shape:
         return False
-    return np.array_equal(a, b) or np.allclose(a, b, _ROUNDING, 0, equal_nan=True)
+    if np.array_equal(a, b):
+        return True
+    return "f" in (a.dtype.kind, b.dtype.kind) and np.allclose(a, b, _ROUNDING, 0, equal_nan=True)
 
 
 class Fitted:
@@ -62,6 +65,9 @@ class Fitted:
         self.labels = {
             dim: labels for dim in model.dimensions if (labels := self._labels(dim)) is not None
         }
+        for dim, keys in model.label_keys.items():
+            if dim in self.labels:
+                self.then.replacements[keys] = constant(keys_of(self.labels[dim]))
         for entry in model.written.values():
             self._add(entry)
         for dim, dimension in model.dimensions.items():
@@ -118,7 +124,7 @@ class Fitted:
                 self._set(entry, first[0])
 
     def _add_data(self, entry: Given) -> None:
-        draws, name = self.draws, entry.name
+        draws, name = self.draws, self.model.stored_name(entry)
         user = self._observed_by.get(entry.node)
         if user is not None and not draws.has_data(name):
             name = user.name

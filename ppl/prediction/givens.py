@@ -7,14 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from ppl.definition.labels import read_labels
 from ppl.distributions.leaves import Rewriter, is_random, known_value, random_variable, reached
 from ppl.distributions.shapes import fits, now
 from ppl_core import ops
-from ppl_core.graph.node import FLOAT, Node, ShapeError
+from ppl_core.graph.node import FLOAT, Node, ShapeError, constant
 from ppl_core.graph.variables import VARIABLE
 from ppl_core.graph.walk import describe
 from ppl_core.ops.axes import LABEL
 from ppl_core.tensor import as_tensor
+from ppl_core.tensor.labels import holds_keys
 
 
 def _find(key: Any, outputs: Sequence[Node]) -> Node:
@@ -30,7 +32,7 @@ def _find(key: Any, outputs: Sequence[Node]) -> Node:
 
 def _replacements(node: Node, value: Any) -> dict[Node, Node]:
     """Fit a value to a tensor. Data and inputs may take other lengths, which others follow."""
-    new = as_tensor(value, node.name)
+    new = constant(read_labels(value)[0]) if holds_keys(node) else as_tensor(value, node.name)
     if node.dtype != FLOAT and new.dtype != node.dtype:
         array = known_value(new)
         if array is None or not np.array_equal(array, array.astype(node.dtype)):

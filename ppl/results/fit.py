@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ppl.definition.labels import as_numbers
 from ppl.errors import user_stacklevel
 from ppl.results import container
 from ppl.results.datasets import Labeller
@@ -51,7 +52,8 @@ def digest_of(array: np.ndarray) -> str:
 
 def data_digests(layout: Layout) -> dict[str, str]:
     """Return the attribute by which a posterior on its own knows its data and labels."""
-    data = layout.coords | layout.constant_data | layout.observed_data
+    given = {name: as_numbers(x) for name, x in layout.constant_data.items()}
+    data = layout.coords | given | layout.observed_data
     return {"data_digests": json.dumps({name: digest_of(x) for name, x in data.items()})}
 
 

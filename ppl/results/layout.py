@@ -17,6 +17,7 @@ from ppl.model.core import Model
 from ppl.results.fit import Layout
 from ppl_core import ops
 from ppl_core.graph.node import INT
+from ppl_core.tensor.labels import shown
 
 
 def layout_of(
@@ -45,7 +46,7 @@ def layout_of(
         observed[entry.name] = array if has_missing else array.astype(entry.node.dtype, copy=False)
     used = {e.observations for e in model.written.values() if isinstance(e, Observed)}
     data: dict[str, Any] = {
-        entry.name: known_value(entry.node)
+        model.stored_name(entry): shown(entry.node, np.asarray(known_value(entry.node)))
         for entry in model.of_kind(Given)
         if entry.node not in used
     }
@@ -53,4 +54,6 @@ def layout_of(
         if entry.bounds is not None and observed[entry.name].shape == now(entry.node.shape):
             # ArviZ's survival curves look here for the rows that had an event.
             data[entry.name] = known_value(ops.cast(entry.bounds.ends()[1] < np.inf, INT))
+    for name in model.dimensions.keys() & model.named_vars_to_dims.keys():
+        dims[model.stored_name(model.entry(name))] = dims.pop(name)
     return Layout(tuple(names), dims, coords, observed, data)

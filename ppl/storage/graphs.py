@@ -9,6 +9,7 @@ from typing import Any
 from ppl.definition.core import Definition
 from ppl.definition.data import DataSlot
 from ppl.definition.entries import Observed
+from ppl.definition.labels import Vocabulary
 from ppl.definition.shared import SharedExtent, SharedSlot
 from ppl.distributions.base import Distribution
 from ppl.distributions.leaves import RandomSlot, random_variable
@@ -104,6 +105,8 @@ class GraphWriter(ArrayWriter):
         if isinstance(slot, ExtentSlot):
             return stored
         stored |= {"op": "input", "dtype": slot.dtype, "shape": _NODES.write(self, x.inputs)}
+        if slot.vocabulary is not None:
+            stored["labels"] = self.array(slot.vocabulary.labels)
         if isinstance(slot, DataSlot) and entry is not None:
             stored |= {"op": "data", "first_value": _HELD.write(self, slot.first_value)}
         return stored
@@ -186,6 +189,8 @@ class GraphReader(ArrayReader):
         elif kind == "data":
             slot = DataSlot(self._model, name, DTYPE.read(self, stored["dtype"]))
             slot.first_value = _HELD.read(self, stored["first_value"])
+        if "labels" in stored:
+            slot.vocabulary = Vocabulary.of(self.array(stored["labels"]))
         if value is not None:
             is_like = (value.op, value.dtype, value.ndim) == (CONSTANT, slot.dtype, len(shape))
             expect(is_like, stored["value"], "a constant of the type of its leaf")

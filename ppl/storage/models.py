@@ -13,7 +13,18 @@ from ppl.errors import Origin, about
 from ppl.model.core import Model
 from ppl.storage import forms
 from ppl.storage.domains import TRANSFORM, write_transform
-from ppl.storage.forms import ARRAY, FLAG, NODE, TEXT, VALUE, by_name, listed, optional, record
+from ppl.storage.forms import (
+    ARRAY,
+    COUNT,
+    FLAG,
+    NODE,
+    TEXT,
+    VALUE,
+    by_name,
+    listed,
+    optional,
+    record,
+)
 from ppl.storage.graphs import GraphReader, GraphWriter
 from ppl_core import ops
 from ppl_core.graph.node import Node, constant
@@ -34,6 +45,8 @@ DIMENSIONS = by_name(
         first_labels=_LABELS,
     )
 )
+LOOKUPS = by_name(record(forms.attributes("keys", "added"), lambda *x: x, keys=NODE, added=COUNT))
+"""Of the dimensions that are indexed by label."""
 _INITVAL = forms.union(
     lambda x: "tensor" if holds_tensor(x) else "value",
     {
@@ -135,6 +148,7 @@ def write_model(writer: GraphWriter, model: Model) -> dict[str, Any]:
         "check_bounds": bool(model.check_bounds),
         "variables": variables,
         "dimensions": DIMENSIONS.write(writer, model.dimensions),
+        "lookups": LOOKUPS.write(writer, {dim: model.dimensions[dim] for dim in model.label_keys}),
         **writer.tables,
     }
 
@@ -147,5 +161,8 @@ def read_model(stored: Any, content: Any) -> Model:
         entry = _read_entry(reader, model, variable_)
         model.written[entry.name] = entry
     model.dimensions.update(DIMENSIONS.read(reader, stored["dimensions"]))
+    for dim, (keys, added) in LOOKUPS.read(reader, stored.get("lookups", {})).items():
+        model.dimensions[dim].keys, model.dimensions[dim].added = keys, added
+    model.name_axes(model.written.values())
     reader.set_data()
     return model

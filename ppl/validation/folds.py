@@ -17,6 +17,7 @@ from ppl.options import check_count
 from ppl.validation.rows import Rows, Table
 from ppl_core.graph.extents import current
 from ppl_core.ops.indexing import GATHER
+from ppl_core.tensor.labels import shown
 
 
 class Fold(NamedTuple):
@@ -83,7 +84,7 @@ def _named(model: Model, rows: Rows, name: str, are_times: bool) -> np.ndarray:
             f"{name!r} is none of the model's dimensions {list(model.dimensions)} or its data "
             f'{data}; the other words for `folds` are "loo" and "future"'
         )
-    return _given(rows, values, entry.dims or ())
+    return _given(rows, shown(entry.node, values), entry.dims or ())
 
 
 def _as_labels(given: Any) -> np.ndarray:

@@ -87,6 +87,11 @@ class Node:
     is_length: bool
     """Whether it has been read as a length, so that shapes may compare it with literals."""
 
+    # Only a model knows labels, and so supplies these.
+    locate: ClassVar[Callable[[Node, int, Any], Any]]
+    """`(axis, labels)` to their positions."""
+    select_labels: ClassVar[Callable[[Node, Mapping[str, Any]], Node]]
+
     @property
     def ndim(self) -> int:
         return len(self.shape)
@@ -332,6 +337,11 @@ def scalar_of(node: Node) -> Any:
 
 class Slot:
     """The identity of a variable or label, with the current value of a variable that is data."""
+
+    vocabulary: Any = None
+    """If its value stands for labels, what they are: see `tensor/labels.py`."""
+    axes: Mapping[int, Any] = {}
+    """What a model knows of those of its axes that have names."""
 
     def __init__(self, name: str | None = None, dtype: str = FLOAT) -> None:
         self.name = name

@@ -10,6 +10,7 @@ import numpy as np
 from ppl_core.graph.node import Node, Op, Shape
 from ppl_core.graph.walk import is_data, toposort
 from ppl_core.ops.indexing import wrap_index
+from ppl_core.ops.lookup import LOOKUP
 from ppl_core.ops.shape import fill_batches
 
 
@@ -38,12 +39,12 @@ def marker(name: str, **properties: Any) -> Op:
     )
 
 
-def _mark_after_wrapping(op: Op, inputs: Sequence[Node], _: object) -> Node | None:
-    """Checks of an index look for it right under `wrap_index`."""
+def _mark_after_wrapping(op: Op, inputs: Sequence[Node], attr: Any) -> Node | None:
+    """Checks of an index look for it right under `wrap_index`, and a lookup needs plain data."""
     batch = inputs[0]
-    if op is not wrap_index or batch.op is not MINIBATCH:
+    if op not in (wrap_index, LOOKUP) or batch.op is not MINIBATCH:
         return None
-    return batch.with_inputs([op(batch.inputs[0], *inputs[1:])])
+    return batch.with_inputs([op(batch.inputs[0], *inputs[1:], attr=attr)])
 
 
 MAY_FAIL = marker("may_fail")

@@ -7,12 +7,15 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from ppl_core import ops
+from ppl_core.graph.extents import has_literal_shape
 from ppl_core.graph.node import Node
 from ppl_core.graph.walk import is_data, toposort
-from ppl_core.ops.axes import REARRANGE
+from ppl_core.ops.axes import LABEL, REARRANGE
+from ppl_core.ops.cumulative import CUMSUM
 from ppl_core.ops.indexing import GATHER
+from ppl_core.ops.linalg import CHOLESKY, SOLVE, SOLVE_LOWER
 from ppl_core.ops.reduction import MATMUL, Reduction
-from ppl_core.ops.shape import BROADCAST, CONCATENATE, SLICE, with_extent
+from ppl_core.ops.shape import BROADCAST, CONCATENATE, EMBED, RESHAPE, SLICE, with_extent
 from ppl_core.rewrite.lanes import lane_axis
 
 Axes = list[int | None]
@@ -46,6 +49,30 @@ def operand_axes(node: Node, axis: int) -> Axes | None:
         if node.attr <= axis < node.attr + rank:
             return [None, *[_broadcast_axis(x, axis - node.attr, rank) for x in inputs[1:]]]
     return None
+
+
+def axes_behind(node: Node, axis: int) -> Axes | None:
+    """Add to `operand_axes` the ops that the data stage has no need to see through."""
+    op, shape, behind = node.op, node.static_shape, node.ndim - axis
+    others: Axes = [None] * (len(node.inputs) - 1)
+    if op is LABEL or (op in (CUMSUM, EMBED) and node.attr[0] != axis):
+        return [axis, *others]
+    if op is RESHAPE and has_literal_shape(node) and has_literal_shape(node.inputs[0]):
+        old, wanted = node.inputs[0].static_shape, (math.prod(shape[:axis]), shape[axis])
+        same = [a for a in range(len(old)) if (math.prod(old[:a]), old[a]) == wanted]
+        return [same[0], *others] if same else None
+    if op in (MATMUL, CHOLESKY, SOLVE, SOLVE_LOWER) and behind > 2:
+        fits = [x.ndim >= behind and x.shape[-behind] != 1 for x in node.inputs]
+        return [x.ndim - behind if fit else None for x, fit in zip(node.inputs, fits, strict=True)]
+    if op in (MATMUL, SOLVE, SOLVE_LOWER) and behind == 1:
+        return [None, node.inputs[1].ndim - 1]
+    if op is MATMUL:
+        return [node.inputs[0].ndim - 2, None]
+    if op is GATHER and axis < node.attr:
+        return [axis, *others]
+    if op is GATHER and behind <= node.inputs[0].ndim - node.attr - len(others):
+        return [node.inputs[0].ndim - behind, *others]
+    return operand_axes(node, axis)
 
 
 class RowGraph:

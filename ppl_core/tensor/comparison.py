@@ -13,7 +13,9 @@ from ppl_core import ops
 from ppl_core.graph.extents import current
 from ppl_core.graph.node import INT, Length, Node, Slot
 from ppl_core.graph.walk import describe, toposort
-from ppl_core.tensor.convert import as_tensor, is_sparse
+from ppl_core.tensor.convert import is_sparse
+from ppl_core.tensor.elementwise import comparable
+from ppl_core.tensor.labels import holds_keys
 
 _FIELDS = frozenset(["attr", "dtype", "inputs", "is_length", "loops", "op", "shape", "varies"])
 _DATA = (numbers.Number, np.generic, Collection, datetime.date, datetime.timedelta)
@@ -25,15 +27,15 @@ def compare(x: Node, other: Any, is_equal: bool) -> Any:
         isinstance(other, int | np.integer) and x.dtype == INT and not x.shape
     ):
         return _Comparison(x, other, is_equal)
-    if isinstance(other, str | bytes):
+    if isinstance(other, str | bytes) and not holds_keys(x):
         raise TypeError(
             f"{describe(x)} holds numbers, so it cannot be compared with the string {other!r}: "
-            "compare it with that label's code, or compare the labels before they become a tensor"
+            "put the labels themselves in a `ppl.Data`"
         )
     if getattr(type(other), "__array_ufunc__", True) is None:  # It asks to go first.
         return NotImplemented
     if isinstance(other, _DATA) or hasattr(type(other), "__array__") or is_sparse(other):
-        return (ops.equal if is_equal else ops.not_equal)(x, as_tensor(other))
+        return (ops.equal if is_equal else ops.not_equal)(*comparable(x, other))
     return NotImplemented
 
 
@@ -54,7 +56,9 @@ class _Comparison(Node):
             raise AttributeError(f"a tensor has no attribute {field!r}")
         if self._was_tested:  # `and`, `or` and `a == b == c` hand on the operand that they tested.
             Node.__bool__(self)
-        node = (ops.equal if self._is_equal else ops.not_equal)(self._left, self._right)
+        node = (ops.equal if self._is_equal else ops.not_equal)(
+            *comparable(self._left, self._right)
+        )
         for name in _FIELDS:
             setattr(self, name, getattr(node, name))
         return getattr(node, field)

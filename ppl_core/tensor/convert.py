@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 import numbers
 import operator
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Sequence
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.extents import as_extent
 from ppl_core.graph.node import BOOL, FLOAT, INT, Extent, Length, Node, UnboundError, constant
 from ppl_core.graph.walk import describe
+from ppl_core.tensor.labels import holds_keys, shown
 from ppl_core.tensor.tables import let_tables_give_way
 
 TensorLike = Any
@@ -60,9 +61,38 @@ def to_array(value: TensorLike, name: str | None = None) -> np.ndarray:
     return array.astype(_DTYPE_OF_KIND[array.dtype.kind], copy=False)
 
 
+def to_objects(value: TensorLike) -> np.ndarray:
+    """Return values by position, whether they are numbers or not."""
+    return _unwrap(value, "an array")
+
+
+def are_labels(value: Any) -> bool:
+    """Whether it is one or more strings, dates or the like, and no tensor or table."""
+    if holds_tensor(value) or is_sparse(value) or hasattr(type(value), "columns"):
+        return False
+    array = to_objects(value)
+    if array.dtype != object:
+        return array.dtype.kind in "USTMm"
+    return any(map(_is_label, array.flat))
+
+
+def _is_label(item: Any) -> bool:
+    is_number = isinstance(item, numbers.Number | np.bool_) or type(item).__name__ in _GAP_TYPES
+    return isinstance(item, Hashable) and not is_number and not callable(item)
+
+
+def _refuse_labels(node: Node) -> NoReturn:
+    """One bad cell turns a file's whole column into labels."""
+    labels = to_objects(node)
+    found = _culprit(labels, 0) if labels.dtype == object and labels.size else "dates"
+    raise TypeError(
+        f"{describe(node)} holds labels, which can only be an index or be compared: it has {found}"
+    )
+
+
 def _unwrap(value: Any, subject: str) -> np.ndarray:
     if isinstance(value, Node):
-        return np.asarray(evaluate([value])[0])
+        return shown(value, np.asarray(evaluate([value])[0]))
     if isinstance(value, np.ndarray) and hasattr(value, "mask"):
         data, missing = np.asarray(value), np.ma.getmaskarray(value)
         filler: Any = np.nan if data.dtype.kind in _DTYPE_OF_KIND else None
@@ -122,7 +152,7 @@ def _culprit(array: np.ndarray, first: int) -> str:
     position = next((i for i, text in texts if not _spells_number(text)), first)
     return (
         f"the string {str(array.flat[position])!r}{place(position)}; convert numbers with "
-        "`pandas.to_numeric`, and turn labels into integer codes with `pandas.factorize`"
+        "`pandas.to_numeric`, and use labels as an index, as in `effect[labels]`"
     )
 
 
@@ -152,7 +182,7 @@ def as_tensor(
     if not isinstance(value, Node):
         let_tables_give_way()
     if isinstance(value, Node):
-        node = value
+        node = _refuse_labels(value) if value.dtype == INT and holds_keys(value) else value
     elif type(value) is float or (type(value) is int and abs(value) < 2**63):
         node = constant(value)
     elif not holds_tensor(value):

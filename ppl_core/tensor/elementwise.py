@@ -12,6 +12,7 @@ import numpy as np
 from ppl_core import ops
 from ppl_core.graph.node import BOOL, FLOAT, INT, Node
 from ppl_core.tensor.convert import TensorLike, as_dtype, as_floats, as_tensor, current_value
+from ppl_core.tensor.labels import holds_keys, vocabulary_of
 
 
 def _named(function: Callable[..., Node], name: str) -> Callable[..., Node]:
@@ -30,6 +31,20 @@ def unary(op: Callable[[Node], Node], name: str) -> Callable[[TensorLike], Node]
 def binary(op: Callable[[Node, Node], Node], name: str) -> Callable[[TensorLike, TensorLike], Node]:
     def function(x: TensorLike, y: TensorLike) -> Node:
         return op(as_tensor(x), as_tensor(y))
+
+    return _named(function, name)
+
+
+def comparable(x: TensorLike, y: TensorLike, is_ordering: bool = False) -> tuple[Node, Node]:
+    """Read the sides of a comparison, which may be labels."""
+    if holds_keys(x):
+        return x, vocabulary_of(x).operand(y, is_ordering)  # type: ignore[union-attr]
+    return comparable(y, x, is_ordering)[::-1] if holds_keys(y) else (as_tensor(x), as_tensor(y))
+
+
+def _comparison(op: Callable[[Node, Node], Node], name: str) -> Callable[..., Node]:
+    def function(x: TensorLike, y: TensorLike) -> Node:
+        return op(*comparable(x, y, op not in (ops.equal, ops.not_equal)))
 
     return _named(function, name)
 
@@ -61,12 +76,12 @@ negative = unary(ops.negative, "negative")
 abs = unary(ops.absolute, "abs")
 sign = unary(ops.sign, "sign")
 
-equal = binary(ops.equal, "equal")
-not_equal = binary(ops.not_equal, "not_equal")
-less = binary(ops.less, "less")
-less_equal = binary(ops.less_equal, "less_equal")
-greater = binary(ops.greater, "greater")
-greater_equal = binary(ops.greater_equal, "greater_equal")
+equal = _comparison(ops.equal, "equal")
+not_equal = _comparison(ops.not_equal, "not_equal")
+less = _comparison(ops.less, "less")
+less_equal = _comparison(ops.less_equal, "less_equal")
+greater = _comparison(ops.greater, "greater")
+greater_equal = _comparison(ops.greater_equal, "greater_equal")
 isnan = unary(ops.isnan, "isnan")
 isfinite = unary(ops.isfinite, "isfinite")
 isinf = unary(lambda x: ops.equal(ops.absolute(x), math.inf), "isinf")

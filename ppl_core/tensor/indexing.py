@@ -14,10 +14,12 @@ from ppl_core.graph.node import BOOL, FLOAT, INT, Extent, Length, Node, Shape, c
 from ppl_core.graph.walk import describe
 from ppl_core.ops.axes import REARRANGE
 from ppl_core.ops.cumulative import cumulative_sum
+from ppl_core.ops.lookup import LOOKUP
 from ppl_core.ops.shape import with_extent
 from ppl_core.ops.trimmed import is_steps_taken
 from ppl_core.tensor.convert import (
     TensorLike,
+    are_labels,
     as_axis,
     as_extents,
     as_integer,
@@ -28,6 +30,7 @@ from ppl_core.tensor.convert import (
     product,
     smaller,
 )
+from ppl_core.tensor.labels import is_categorical, vocabulary_of
 
 
 class Window(NamedTuple):
@@ -74,7 +77,7 @@ _origins: weakref.WeakKeyDictionary[Node, tuple[Node, list[Any]]] = weakref.Weak
 
 
 def getitem(x: Node, key: Any) -> Node:
-    items = [_read_item(item, x) for item in (key if isinstance(key, tuple) else (key,))]
+    items = _read_key(key if isinstance(key, tuple) else (key,), x)
     result = _select(x, items).read()
     if not (x.ndim or result.ndim):
         return x
@@ -86,7 +89,26 @@ def getitem(x: Node, key: Any) -> Node:
 
 def along(x: Node, axis: int, item: Any) -> Node:
     """Index one axis, counted from 0."""
-    return _select(x, [*[slice(None)] * axis, _read_item(item, x)]).read()
+    return _select(x, _read_key((*[slice(None)] * axis, item), x)).read()
+
+
+def _may_be_labels(item: Any) -> bool:
+    if item is None or item is Ellipsis or type(item) in (int, Length):
+        return False
+    if isinstance(item, slice):
+        return any(not isinstance(x, Node) and _may_be_labels(x) for x in (item.start, item.stop))
+    return vocabulary_of(item) is not None or is_categorical(item) or are_labels(item)
+
+
+def _read_key(key: tuple[Any, ...], x: Node) -> list[Any]:
+    labelled = [number for number, item in enumerate(key) if _may_be_labels(item)]
+    items = [0 if n in labelled else _read_item(item, x) for n, item in enumerate(key)]
+    taken = list(map(_axes_taken, items))
+    for number in labelled if sum(taken) <= x.ndim else ():
+        is_from_end = any(item is Ellipsis for item in key[:number])
+        axis = x.ndim - sum(taken[number:]) if is_from_end else sum(taken[:number])
+        items[number] = _read_item(x.locate(axis, key[number]), x)
+    return items
 
 
 def _read_item(item: Any, x: Node) -> Any:
@@ -148,6 +170,8 @@ def _select(x: Node, items: list[Any]) -> Selection:
                 arrays[axis] = checked(constant(item), x, axis)  # The kernel knows where that is.
             elif isinstance(item, int):
                 windows.append(Window(axis, _position(item, x, axis), 1, 1))
+            elif item.op is LOOKUP and not item.ndim:  # as for an integer, to get its kernel
+                windows.append(Window(axis, item, 1, 1))
             elif item.dtype == BOOL:
                 _check_mask(item, x, axis)
                 arrays.update(enumerate(nonzero(item), axis))
@@ -319,10 +343,11 @@ def compress(condition: TensorLike, x: TensorLike, axis: int | None = None) -> N
 
 def take(x: TensorLike, indices: TensorLike, axis: int | None = None, mode: str = "raise") -> Node:
     """An index out of range raises, or is brought into range by `mode="wrap"` or `"clip"`."""
-    x, index = as_tensor(x), as_tensor(indices)
+    x = as_tensor(x)
     if axis is None:
-        x, axis = ops.reshape(x, [product(x.shape)]), 0
+        x, axis = x if x.ndim == 1 else ops.reshape(x, [product(x.shape)]), 0
     axis = as_axis(axis, x.ndim)
+    index = as_tensor(x.locate(axis, indices) if _may_be_labels(indices) else indices)
     index = in_range(index, x.shape[axis], mode)
     return along(x, axis, ops.cast(index, INT) if index.dtype == BOOL else index)
 

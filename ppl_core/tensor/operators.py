@@ -215,6 +215,10 @@ class _Methods(Node):
         """The L-norm of the elements along `axis`. For norms of matrices, see `linalg.norm`."""
         return tensor.linalg.entrywise_norm(self, L, axis, keepdims)
 
+    def sel(self: Any, indexers: Mapping[str, Any] | None = None, /, **labels: Any) -> Node:
+        """Pick by label along named dimensions. Several arrays of labels pair up row by row."""
+        return self.select_labels({**(indexers or {}), **labels})
+
     def copy(self: Any, name: str | None = None) -> Node:
         return self if name is None else ops.label(self, name)
 

@@ -18,10 +18,11 @@ from ppl_core.tensor.convert import (
     as_dtype,
     as_floats,
     as_tensor,
+    product,
 )
-from ppl_core.tensor.elementwise import isclose
+from ppl_core.tensor.elementwise import comparable, isclose
 from ppl_core.tensor.indexing import along
-from ppl_core.tensor.shapes import diff, flat_or_axis, flatten, size
+from ppl_core.tensor.shapes import diff, flat_or_axis, size
 
 
 def _reduce(
@@ -145,7 +146,8 @@ def allclose(
 def isin(element: TensorLike, test_elements: TensorLike, *, invert: bool = False) -> Node:
     """Whether each element equals one of `test_elements`."""
     wanted = sorted(test_elements) if isinstance(test_elements, Set) else test_elements
-    found = any(ops.equal(as_tensor(element)[..., None], flatten(wanted)), -1)
+    element, wanted = comparable(element, wanted)
+    found = any(ops.equal(element[..., None], ops.reshape(wanted, [product(wanted.shape)])), -1)
     return ~found if invert else found
 
 

@@ -14,6 +14,7 @@ from ppl_core.graph.variables import VARIABLE
 from ppl_core.graph.variables import set_value as set_constant
 from ppl_core.graph.walk import describe, toposort
 from ppl_core.tensor.convert import to_array
+from ppl_core.tensor.labels import shown
 
 
 def value_of(x: Node, given: Mapping[Node | str, Any] | None = None) -> np.ndarray:
@@ -27,7 +28,7 @@ def value_of(x: Node, given: Mapping[Node | str, Any] | None = None) -> np.ndarr
     for key, value in (given or {}).items():
         node = _named(key, x) if isinstance(key, str) else key
         arrays[node] = _fitted(to_array(value, node.name), node)
-    return np.array(evaluate([x], arrays)[0])
+    return np.array(shown(x, evaluate([x], arrays)[0]))
 
 
 def random_leaves(outputs: Sequence[Node]) -> list[Node]:
@@ -37,7 +38,7 @@ def random_leaves(outputs: Sequence[Node]) -> list[Node]:
 
 def get_value(data: Node) -> np.ndarray:
     """Return a copy of what a data variable holds."""
-    return np.array(_slot_of(data).value.attr.array)
+    return np.array(shown(data, _slot_of(data).value.attr.array))
 
 
 def set_value(data: Node, value: Any) -> None:

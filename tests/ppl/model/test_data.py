@@ -65,7 +65,7 @@ def test_data_is_copied_and_integers_stay_integers():
         with pytest.raises(ValueError, match="'data'.*0.5 in row 0"):
             ppl.set_data({"data": [0.5]})
         with pytest.raises(TypeError, match="'words'.*row 0"):
-            ppl.Data("words", pd.Series(["a", "b"]))
+            ppl.Data("words", pd.DataFrame({"x": [1, 2], "word": ["a", "b"]}))
 
 
 def test_only_predictors_that_do_harm_are_refused():

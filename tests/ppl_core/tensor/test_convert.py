@@ -79,7 +79,7 @@ def test_polars():
     [
         (pd.Series([1.5, "n/a"]), TypeError, "'y' needs numbers, .* string 'n/a' in row 1"),
         ([1.5, "n/a"], TypeError, "'n/a' in row 1"),
-        (pd.Categorical(["a", "b"]), TypeError, "integer codes"),
+        (pd.Categorical(["a", "b"]), TypeError, "labels as an index"),
         ("1.5", TypeError, "string '1.5'"),
         (pd.date_range("2020", periods=2), TypeError, "'y' needs real numbers"),
         ([1j], TypeError, "complex"),

@@ -31,6 +31,7 @@ def outline():
         "distribution": fields(families.COMMON),
         "variables": {kind: fields(table) for kind, (_, table) in models.KINDS.items()},
         "dimensions": models.DIMENSIONS.outline,
+        "lookups": models.LOOKUPS.outline,
         "loop": operations.LOOP.outline,
         "problem": operations.PROBLEM.outline,
         "domain": domains.DOMAIN.outline,
