@@ -10,6 +10,7 @@ from tests.support.processes import ROOT, run_python
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^( *)```python\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
+RECIPES = ROOT / "docs" / "recipes.md"
 HAS_PYMC = importlib.util.find_spec("pymc") is not None
 
 
@@ -34,9 +35,24 @@ def page_case(page):
     return pytest.param(page, id=name_of(page), marks=marks)
 
 
-@pytest.mark.parametrize("page", [page_case(page) for page in PAGES if script_of(page)])
+@pytest.mark.parametrize(
+    "page", [page_case(page) for page in PAGES if script_of(page) and page != RECIPES]
+)
 def test_examples_run(page, tmp_path):
     run_python(f"exec(compile({script_of(page)!r}, {str(page)!r}, 'exec'))", cwd=tmp_path)
+
+
+@pytest.mark.results
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_each_recipe_is_a_whole_program_that_finds_its_truth():
+    programs = [(block[2], {}) for block in BLOCK.finditer(RECIPES.read_text(encoding="utf-8"))]
+    for code, names in programs:
+        exec(code, names)
+    poll, forecast, survival, error = (names for _, names in programs)
+    estimates = [poll["national"], survival["ratios"], error["slopes"]]
+    for draws, truth in zip(estimates, [poll["truth"], 0.6, 0.7], strict=True):
+        assert abs(draws.mean() - truth) < 3 * draws.std() < 0.4 * truth
+    assert 0.75 < forecast["covered"] < 1
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
