@@ -6,17 +6,17 @@ import contextlib
 import sys
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self
 
 from samplers.job import ChainState
 from samplers.settings import Settings
 from samplers.timing import Timing
 
-_PLAIN_LINES = 5
-_PLAIN_SECONDS = 1.0
 _SECONDS_BEFORE_COUNTING = 1.0
-_SECONDS_BETWEEN_COUNTS = 5.0
+_SECONDS_BETWEEN_COUNTS = 2.0
+_PARTS, _LATER = 4, 5
+"""A log gets a line for each such part of the work, and once the time has grown by this factor."""
 _BAR = "{l_bar}{bar}| {n:,}/{total:,} [{elapsed}<{remaining}{postfix}]"
 """Without the rate, which would push the divergences off a terminal of 80 columns."""
 
@@ -26,7 +26,7 @@ def _is_in_notebook() -> bool:
     return "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
 
 
-def _live_bar(title: str, total: int, delay: float = 0) -> Any:
+def _live_bar(title: str, total: int, delay: float = 0, done: int = 0) -> Any:
     """Return a bar, or None outside terminals and notebooks."""
     if not (sys.stderr.isatty() or _is_in_notebook()):
         return None
@@ -34,29 +34,73 @@ def _live_bar(title: str, total: int, delay: float = 0) -> Any:
         warnings.filterwarnings("ignore", "IProgress not found")  # a text bar will do
         from tqdm.auto import tqdm
 
-    return tqdm(total=total, desc=title, delay=delay, bar_format=_BAR)
+    return tqdm(total=total, initial=done, desc=title, delay=delay, bar_format=_BAR)
+
+
+class _Log:
+    """Says when a plain line is due, and the time left at the pace since the line before."""
+
+    def __init__(self, done: int, total: int) -> None:
+        self.has_lines = False
+        self.restart(done, total)
+
+    def restart(self, done: int, total: int) -> None:
+        """Take the pace from here on."""
+        self._began = self._time = time.monotonic()
+        self._done, self._part = done, _PARTS * done // max(total, 1)
+
+    def time_left(self, done: int, total: int) -> str | None:
+        """Return it in words if a line is due."""
+        now, part = time.monotonic(), _PARTS * done // max(total, 1)
+        seconds = now - self._time
+        is_due = part > self._part or now - self._began >= _LATER * (self._time - self._began)
+        if not (is_due and seconds >= _SECONDS_BETWEEN_COUNTS and self._done < done < total):
+            return None
+        left = seconds * (total - done) / (done - self._done)
+        self._time, self._done, self._part, self.has_lines = now, done, part, True
+        return _in_words(left)
+
+
+def _in_words(seconds: float) -> str:
+    if seconds < 100:
+        return f"{max(seconds, 1):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"
+
+
+def _say(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
 
 
 @contextlib.contextmanager
-def counting(title: str, total: int, unit: str, enabled: bool) -> Iterator[Callable[[int], object]]:
-    """Give a function that adds to a count, which is shown only if the work takes long."""
+def counting(
+    title: str, total: int, unit: str, enabled: bool, *, done: int = 0, is_limit: bool = False
+) -> Iterator[Callable[[int], object]]:
+    """Give a function that adds to a count, which is shown only if the work takes long.
+
+    `done` is what an earlier call did. With `is_limit`, the work may end before its `total`.
+    """
     if not enabled or sys.stderr is None:
         yield lambda _: None
         return
-    if (bar := _live_bar(title, total, _SECONDS_BEFORE_COUNTING)) is not None:
+    if (bar := _live_bar(title, total, _SECONDS_BEFORE_COUNTING, done)) is not None:
         with bar:
             yield bar.update
         return
-    done, last = 0, time.monotonic()
+    log, first, started = _Log(done, total), done, time.monotonic()
 
     def advance(count: int) -> None:
-        nonlocal done, last
-        done += count
-        if time.monotonic() - last >= _SECONDS_BETWEEN_COUNTS:
-            last = time.monotonic()
-            print(f"{title}: {done:,} of {total:,} {unit}", file=sys.stderr, flush=True)
+        nonlocal done
+        is_first, done = done == first, done + count
+        if count and (left := log.time_left(done, total)):
+            limit, about = (" at most", "up to") if is_limit else ("", "about")
+            _say(f"{title}: {done:,} of {total:,} {unit}{limit}, {about} {left} left")
+        elif count and is_first:  # the time before may have been spent compiling
+            log.restart(done, total)
 
     yield advance
+    if log.has_lines:
+        ending = f"ended after {_in_words(time.monotonic() - started)}"
+        _say(f"{title}: {ending if is_limit else f'{done:,} of {total:,} {unit}'}")
 
 
 class Progress:
@@ -74,8 +118,7 @@ class Progress:
         self._totals = tuple(map(sum, zip(*self._chains.values(), strict=True)))
         self._bar: Any = None
         self._started = time.monotonic()
-        self._last_line_time: float | None = None
-        self._last_line_part = 0
+        self._log: _Log | None = None
 
     def __enter__(self) -> Self:
         if self.enabled:
@@ -91,7 +134,13 @@ class Progress:
     def lengthen(self, draws: int) -> None:
         """Count towards more draws of each chain, from its next report on."""
         self._draws = draws
-        self._last_line_part = 0
+
+    def start_from(self, states: Iterable[ChainState]) -> None:
+        """Show what the chains did before, which says nothing of the pace."""
+        for state in states:
+            self._log = None
+            self.update(state)
+        self._log = None
 
     def update(self, state: ChainState) -> None:
         """Show how far a chain is."""
@@ -113,23 +162,18 @@ class Progress:
             self._bar.set_postfix_str(f"{divergences:,} divergences", refresh=False)
             self._bar.update(done - self._bar.n)
             return
-        part, now = _PLAIN_LINES * done // max(total, 1), time.monotonic()
-        if self._last_line_time is None:  # the time before was spent compiling
-            self._last_line_time = now
-        is_due = self._last_line_part < part < _PLAIN_LINES
-        if is_due and now - self._last_line_time >= _PLAIN_SECONDS:
-            self._last_line_part, self._last_line_time = part, now
-            self._print_line()
+        if self._log is None:  # the time before was spent compiling
+            self._log = _Log(done, total)
+        elif left := self._log.time_left(done, total):
+            self._print_line(f", about {left} left")
 
     def _title(self) -> str:
         return f"Sampling {len(self._chains)} chain{'s' * (len(self._chains) > 1)}"
 
-    def _print_line(self) -> None:
+    def _print_line(self, ending: str = "") -> None:
         done, total, divergences = self._totals
         seconds = time.monotonic() - self._started
-        print(
+        _say(
             f"{self._title()}: {done:,} of {total:,} draws, warm-up included, "
-            f"{divergences:,} divergences, {seconds:.2f} s",
-            file=sys.stderr,
-            flush=True,
+            f"{divergences:,} divergences, {seconds:.2f} s{ending}"
         )

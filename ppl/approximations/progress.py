@@ -14,7 +14,7 @@ def counting_up_to(
 ) -> Iterator[Callable[[int], object]]:
     """As `counting`, but the count never passes `most`, and jumps there when the search ends."""
     left = most
-    with counting(title, most, f"{unit} at most", bool(progressbar)) as advance:
+    with counting(title, most, unit, bool(progressbar), is_limit=True) as advance:
 
         def add(count: int) -> None:
             nonlocal left

@@ -97,8 +97,8 @@ def sample_many(
     waiting = [x for x in usable if x.key not in gathering.outcomes]
     settings = order.request.settings
     layout = settings.seed, settings.chain_ids, settings.draws
-    with counting("Fitting", len(read), "data sets", bool(progressbar) and not quiet) as advance:
-        advance(len(gathering.outcomes))
+    show = bool(progressbar) and not quiet
+    with counting("Fitting", len(read), "data sets", show, done=len(gathering.outcomes)) as advance:
         try:
             _collect(Schedule(order, waiting, executor, cores), gathering, store, advance)
         except WorkerError as error:
