@@ -43,6 +43,8 @@ class _Batch(NamedTuple):
 class _Threads:
     """Does for threads what a `Pool` does for workers. They share the plans, and can be stopped."""
 
+    shortest_task = 0.0
+
     def __init__(self, order: Order, count: int) -> None:
         self._fitter, self._threads = Fitter(order), futures.ThreadPoolExecutor(count, "ppl-fit")
         self._running: set[futures.Future[_Answer]] = set()
@@ -51,7 +53,7 @@ class _Threads:
     def submit(self, batch: _Batch) -> None:
         self._running.add(self._threads.submit(batch.serve, self._fitter, lambda: self._is_stopped))
 
-    def collect(self) -> Iterator[_Answer]:
+    def collect(self, share_done: float) -> Iterator[_Answer]:
         done, self._running = futures.wait(self._running, _POLL_SECONDS, futures.FIRST_COMPLETED)
         return (future.result() for future in done)
 
@@ -78,11 +80,13 @@ class Schedule:
 
     def run(self, take: Callable[[list[Outcome]], object], stop: executors.StopRequests) -> None:
         """Give `take` what has ended, some 20 times a second, until all has or there is a stop."""
+        done, total = 0, len(self._waiting)
         with self._open() as self._runner:
             try:
                 while (self._waiting or self._in_flight) and not stop.requested():
                     self._hand_out()
-                    for outcomes, seconds in self._runner.collect():
+                    for outcomes, seconds in self._runner.collect(done / total):
+                        done += len(outcomes)
                         self._in_flight -= 1
                         self._resize(len(outcomes), seconds)
                         take(outcomes)
@@ -109,7 +113,8 @@ class Schedule:
         most = 2 * self._workers
         if not isinstance(self._executor, str):
             assert isinstance(self._runner, executors.Pool)
-            most = max(_FEWEST_IN_FLIGHT, _IN_FLIGHT_PER_WORKER * self._runner.workers_seen)
+            fewest = 1 if self._runner.shortest_task else _FEWEST_IN_FLIGHT
+            most = max(fewest, _IN_FLIGHT_PER_WORKER * self._runner.workers_seen)
         while self._waiting and self._in_flight < most:
             # The last batches are small, so that the workers end together.
             fair = len(self._waiting) if self._is_on_gpu else math.ceil(len(self._waiting) / most)
@@ -121,7 +126,8 @@ class Schedule:
 
     def _resize(self, count: int, seconds: float) -> None:
         if not self._is_on_gpu:
-            self._size = max(int(count * min(_SECONDS_FOR_A_BATCH / (seconds + 1e-9), 4)), 1)
+            wanted = max(_SECONDS_FOR_A_BATCH, self._runner.shortest_task)
+            self._size = max(int(count * min(wanted / (seconds + 1e-9), 4)), 1)
 
     def _give_up(self, batch: _Batch, error: BaseException) -> None:
         """Find the data set under which workers die."""

@@ -14,7 +14,8 @@ from samplers.checkpoint.environment import Environment, this_environment
 from samplers.devices import load
 from samplers.engine import LoadedJob
 from samplers.errors import WorkerError
-from samplers.executors.pool import Pool, workers_of
+from samplers.executors.choice import workers_of
+from samplers.executors.pool import Pool
 from samplers.executors.processes import WorkerProcesses
 from samplers.executors.resident import Resident
 from samplers.executors.signals import StopRequests
@@ -30,6 +31,8 @@ LONGEST_SLICE = 2.0
 _SLICE_SHARE = 0.02
 SLICE_BYTES = 16 << 20
 """The draws in flight, of all chains together."""
+_MOST_STRETCH = 16
+"""Of that limit, for a pool that keeps replacing its workers."""
 CHAINS_PER_WRITER = 64
 
 
@@ -76,8 +79,7 @@ def run_in_slices(
 ) -> Result:
     """Run a job's chains from where the checkpoint or else `earlier` has them, or their start."""
     with _open_keeper(job, checkpoint, earlier, cores) as keeper:
-        for state in keeper.states():
-            progress.update(state)
+        progress.start_from(keeper.states())
         if not _unfinished(keeper, job):
             return keeper.result()
 
@@ -192,7 +194,8 @@ def _open_runner(
     else:
         count = min(cores, len(_unfinished(keeper, job)))
         with workers_of(executor, count) as workers, Pool(job, workers) as pool:
-            yield _Workers(pool, cores // count if executor == "processes" else 1, progress.timing)
+            each = cores // count if executor == "processes" else 1
+            yield _Workers(pool, job.settings, each, progress.timing)
 
 
 class _Advance(NamedTuple):
@@ -221,19 +224,35 @@ class _Advance(NamedTuple):
 class _Workers:
     """Sends each slice to a worker, which has `cores` for it."""
 
-    def __init__(self, pool: Pool, cores: int, timing: Timing) -> None:
-        self._pool, self._cores, self._timing = pool, cores, timing
+    def __init__(self, pool: Pool, settings: Settings, cores: int, timing: Timing) -> None:
+        self._pool, self._settings, self._cores, self._timing = pool, settings, cores, timing
+        self._sent: dict[int, tuple[int, int]] = {}
+        """For each chain at work, the transitions that it had made and those it had left."""
+        self._made = self._left = 0
 
     def submit(self, state: ChainState, transitions: int, seconds: float) -> None:
+        warmup = state.warmup_length
+        length = self._settings.draws + (
+            self._settings.longest_warmup if warmup is None else warmup
+        )
+        made = state.tuned + state.drawn
+        self._sent[state.chain_id] = made, length - made
+        self._left += length - made
+        if (longer := self._pool.shortest_task) > seconds:
+            transitions, seconds = int(transitions * min(longer / seconds, _MOST_STRETCH)), longer
         self._pool.submit(_Advance(state, transitions, seconds, self._cores))
 
     def collect(self) -> Iterator[tuple[Slice, Environment]]:
-        return map(self._take, self._pool.collect())
+        return map(self._take, self._pool.collect(self._made / max(self._made + self._left, 1)))
 
     def wind_down(self) -> Iterator[tuple[Slice, Environment]]:
         return map(self._take, self._pool.wind_down())
 
     def _take(self, answer: tuple[Slice, Environment, Timing]) -> tuple[Slice, Environment]:
+        state = answer[0].state
+        made, left = self._sent.pop(state.chain_id)
+        self._made += state.tuned + state.drawn - made
+        self._left -= left
         self._timing.add(answer[2])
         return answer[:2]
 

@@ -1,7 +1,7 @@
 """Requests on any `concurrent.futures.Executor`, with the job sent to each worker once.
 
 An executor cannot be told which worker to use. So a task goes out without the job, a worker that
-lacks it says so, and the task goes out again with it.
+lacks it and cannot fetch it says so, and the task goes out again with it.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ import pickle
 import sys
 import time
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent import futures
 from dataclasses import dataclass
@@ -21,9 +22,11 @@ import cloudpickle
 
 from samplers.checkpoint.environment import release
 from samplers.errors import WorkerError
-from samplers.executors import worker
-from samplers.executors.processes import WorkerDied, WorkerProcesses
+from samplers.executors import handover, worker
+from samplers.executors.processes import WorkerDied
+from samplers.executors.turnover import Turnover
 from samplers.executors.worker import Reply, Request, RunId, Task
+from samplers.executors.workers import Backlog, Workers
 
 _POLL_SECONDS = 0.05
 _WIND_DOWN_SECONDS = 0.4
@@ -53,21 +56,28 @@ class Pool:
     def __init__(
         self,
         job: Any,
-        executor: futures.Executor,
+        workers: Workers,
         give_up: Callable[[Any, BaseException], None] | None = None,
     ) -> None:
-        self._job, self._executor, self._give_up = job, executor, give_up
+        self._job, self._workers, self._give_up = job, workers, give_up
         self._modules_sent: frozenset[str] = frozenset()
         self._pickled_job = _pickle_job(job, self._modules_sent)
         self._run = RunId(worker.process_name(), next(_run_numbers))
         self._orders: dict[futures.Future[Any], _Order] = {}
+        self._unsent: deque[_Order] = deque()
         self._postponed: list[_Order] = []
         self._retry_time = 0.0
         self._with_job: set[str] = set()
         self._without_job: set[str] = set()
         self._warned: set[str] = set()
+        self._turnover = Turnover()
+        self._offer: handover.Offer | None = None
+        self._exits = contextlib.ExitStack()
+        self._seconds_served = 0.0
 
     def __enter__(self) -> Self:
+        if self._workers.may_fetch:
+            self._offer = self._exits.enter_context(handover.offering(lambda: self._pickled_job))
         _live_runs.add(self._run)
         return self
 
@@ -76,20 +86,32 @@ class Pool:
         for future in self._orders:
             future.cancel()
         worker.forget(self._run)
+        self._exits.close()
 
     @property
     def workers_seen(self) -> int:
-        return len(self._with_job) + len(self._without_job)
+        return len(self._turnover.present)
+
+    @property
+    def shortest_task(self) -> float:
+        """The seconds that a task should last, where the pool keeps replacing its workers."""
+        return self._turnover.shortest_task()
 
     def submit(self, request: Request) -> None:
-        task = Task(self._run, frozenset(_live_runs), request)
-        self._postponed.append(_Order(request, pickle.dumps(task)))
+        task = Task(self._run, frozenset(_live_runs), request, self._offer)
+        self._unsent.append(_Order(request, pickle.dumps(task)))
         # If the executor has broken, `collect` says so, once the answers at hand are kept.
-        if self._send(self._postponed[-1], with_job=False, strict=False):
-            self._postponed.pop()
+        with contextlib.suppress(WorkerError):
+            self._send_unsent()
 
-    def collect(self) -> Iterator[Any]:
-        """Wait briefly, and yield the answers that have come."""
+    def collect(self, share_done: float) -> Iterator[Any]:
+        """Wait briefly, and yield the answers that have come.
+
+        `share_done` is how much of the whole run the earlier answers were, from 0 to 1.
+        """
+        seconds_left = self._seconds_served * (1 / share_done - 1) if share_done else 0.0
+        tasks = len(self._orders) + len(self._unsent) + len(self._postponed)
+        self._workers.attend(Backlog(tasks, len(self._unsent), seconds_left))
         if not self._orders:
             time.sleep(_POLL_SECONDS)
         done = futures.wait(self._orders, _POLL_SECONDS, futures.FIRST_COMPLETED).done
@@ -105,6 +127,7 @@ class Pool:
                 self._after_error(reply, reply.error, order)
             elif reply.answer is None:
                 self._after_miss(reply.worker, order)
+        self._send_unsent()
         if time.monotonic() >= self._retry_time:
             postponed, self._postponed = self._postponed, []
             for order in postponed:
@@ -117,7 +140,12 @@ class Pool:
             if reply is not None and reply.answer is not None:
                 yield self._take(reply)
 
-    def _send(self, order: _Order, with_job: bool, strict: bool = True) -> bool:
+    def _send_unsent(self) -> None:
+        while len(self._unsent) > self._workers.held_back:
+            self._send(self._unsent[0], with_job=False)
+            self._unsent.popleft()
+
+    def _send(self, order: _Order, with_job: bool) -> None:
         order.carries_job = with_job
         order.modules_sent = self._modules_sent if with_job else frozenset()
         arguments = (release(), order.task, self._pickled_job if with_job else None)
@@ -126,17 +154,17 @@ class Pool:
                 with warnings.catch_warnings():
                     # Dask advises scattering, but scattered data is lost with its worker.
                     warnings.filterwarnings("ignore", "Sending large graph")
-                    future = self._executor.submit(worker.serve, *arguments)
+                    future = self._workers.submit(worker.serve, *arguments)
             else:
-                future = self._executor.submit(worker.serve, *arguments)
+                future = self._workers.submit(worker.serve, *arguments)
         except Exception as error:
-            if strict:
-                raise WorkerError(f"the executor takes no more tasks: {error!r}") from error
-            return False
+            raise WorkerError(f"the executor takes no more tasks: {error!r}") from error
         self._orders[future] = order
-        return True
 
     def _take(self, reply: Reply) -> Any:
+        now = time.monotonic()
+        self._turnover.note(reply.worker, now - reply.seconds, now)
+        self._seconds_served += reply.seconds
         self._with_job.add(reply.worker)
         self._without_job.discard(reply.worker)
         self._relay_warnings(reply)
@@ -155,7 +183,12 @@ class Pool:
         order.misses += 1
         deliveries = sum(other.carries_job for other in self._orders.values())
         one_with_job_is_idle = len(self._with_job) > len(self._orders) - deliveries
-        if one_with_job_is_idle and order.misses < _MISSES_BEFORE_DELIVERY:
+        # Where workers keep being replaced, those that had the job are gone rather than idle.
+        if (
+            one_with_job_is_idle
+            and not self.shortest_task
+            and order.misses < _MISSES_BEFORE_DELIVERY
+        ):
             self._send(order, with_job=False)
         elif deliveries < len(self._without_job):
             self._send(order, with_job=True)
@@ -204,40 +237,6 @@ class Pool:
                 f"a worker failed while {order.request} was running "
                 f"({type(error).__name__}: {error}). This error's `result` has the draws so far."
             ) from error
-
-
-def check_executor(executor: Any, device: str) -> None:
-    """Check one that is not "threads"."""
-    choices = '"threads", "processes", a concurrent.futures.Executor or a Dask Client'
-    if device != "cpu":
-        raise ValueError(
-            "a GPU runs all its chains from this process, so leave `executor` out; for several "
-            "GPUs, start a process for each with its own `chain_ids` or data sets"
-        )
-    if isinstance(executor, str):
-        if executor != "processes":
-            raise ValueError(f"executor must be {choices}, not {executor!r}")
-    elif _is_dask_client(executor):
-        if executor.asynchronous:
-            raise ValueError("executor needs a Dask Client made without asynchronous=True")
-    elif not isinstance(executor, futures.Executor):
-        raise TypeError(f"executor must be {choices}, not {executor!r}")
-
-
-@contextlib.contextmanager
-def workers_of(executor: Any, processes: int) -> Iterator[futures.Executor]:
-    """Start so many processes for "processes". Any other executor is the user's."""
-    if executor == "processes":
-        with WorkerProcesses(processes) as workers:
-            yield workers
-    else:
-        # Unless told that tasks are impure, Dask hashes them and runs equal ones once.
-        yield executor.get_executor(pure=False) if _is_dask_client(executor) else executor
-
-
-def _is_dask_client(executor: Any) -> bool:
-    distributed = sys.modules.get("distributed")
-    return distributed is not None and isinstance(executor, distributed.Client)
 
 
 def _reply_of(future: futures.Future[Any]) -> Reply | None:

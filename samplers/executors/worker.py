@@ -17,6 +17,7 @@ import cloudpickle
 
 from ppl_core import forks
 from samplers.checkpoint.environment import release
+from samplers.executors.handover import Offer
 
 _IDLE_SECONDS = 600
 
@@ -41,6 +42,7 @@ class Task(NamedTuple):
     live_runs: frozenset[RunId]
     """All that the coordinator still has under way; a worker may forget its others."""
     request: Request
+    offer: Offer | None
 
 
 @dataclass
@@ -49,6 +51,8 @@ class Reply:
 
     worker: str
     answer: Any = None
+    seconds: float = 0.0
+    """What the answer took, once the job was loaded."""
     error: BaseException | None = None
     missing_module: str | None = None
     """What the job could not be unpickled without."""
@@ -74,7 +78,7 @@ def serve(coordinator_release: str, task: bytes, job: bytes | None) -> bytes | s
 
 
 def _work(task: Task, pickled_job: bytes | None, reply: Reply) -> None:
-    held = _jobs.find(task, pickled_job)
+    held = _jobs.find(task, pickled_job) or _jobs.fetch(task)
     if held is None:
         return
     try:
@@ -83,7 +87,9 @@ def _work(task: Task, pickled_job: bytes | None, reply: Reply) -> None:
         _jobs.forget(task.run)
         reply.missing_module = error.name
         raise
+    started = time.perf_counter()
     reply.answer = task.request.serve(job)
+    reply.seconds = time.perf_counter() - started
 
 
 def portable(error: Exception, where: str) -> Exception:
@@ -118,7 +124,7 @@ class _Jobs:
     def __init__(self) -> None:
         self.name = f"{socket.gethostname()}:{os.getpid()}:{os.urandom(3).hex()}"
         self._held: dict[RunId, _HeldJob] = {}
-        self._lock = forks.Lock()
+        self._lock, self._fetching = forks.Lock(), forks.Lock()
 
     def find(self, task: Task, pickled: bytes | None) -> _HeldJob | None:
         now = time.monotonic()
@@ -136,6 +142,12 @@ class _Jobs:
                 if has_ended or now - held.last_used > _IDLE_SECONDS:
                     del self._held[run]
             return found
+
+    def fetch(self, task: Task) -> _HeldJob | None:
+        if task.offer is None:
+            return None
+        with self._fetching:  # another thread may have done so meanwhile
+            return self.find(task, None) or self.find(task, task.offer.fetch())
 
     def forget(self, run: RunId) -> None:
         with self._lock:

@@ -11,10 +11,13 @@ import pytest
 
 from tests.support.processes import ROOT, environment_with
 
+_MPI_SECONDS = 600
+
 
 @contextlib.contextmanager
-def dask_client(workers, threads=1, **variables):
+def dask_client(workers, threads=1, processes=True, **variables):
     distributed = pytest.importorskip("distributed")
+    nanny = {"env": {"PYTHONPATH": str(ROOT), **variables}} if processes else {}
     with (
         distributed.LocalCluster(
             n_workers=workers,
@@ -24,7 +27,9 @@ def dask_client(workers, threads=1, **variables):
             scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
             worker_dashboard_address="127.0.0.1:0",
             memory_limit=0,
-            env={"PYTHONPATH": str(ROOT), **variables},
+            processes=processes,
+            protocol="tcp://",
+            **nanny,
         ) as cluster,
         distributed.Client(cluster, timeout=300, set_as_default=False) as client,
     ):
@@ -33,6 +38,12 @@ def dask_client(workers, threads=1, **variables):
 
 def run_with_mpi(script, ranks, **variables):
     """Run a script as rank 0 of `mpi4py.futures`, which must succeed, and return its output."""
+    done = mpiexec(script, ranks, **variables)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def mpiexec(script, ranks, *options, **variables):
     pytest.importorskip("mpi4py")
     if not shutil.which("mpiexec"):
         pytest.skip("needs mpiexec")
@@ -46,17 +57,21 @@ def run_with_mpi(script, ranks, **variables):
         "OMPI_MCA_btl_tcp_if_include": "lo",
         "OMPI_MCA_oob_tcp_if_include": "lo",
     }
-    done = subprocess.run(
-        ["mpiexec", "-n", str(ranks), sys.executable, "-m", "mpi4py.futures", script.name],
+    program = [sys.executable, "-m", "mpi4py.futures", script.name]
+    with subprocess.Popen(
+        ["mpiexec", *options, "-n", str(ranks), *program],
         cwd=script.parent,
         env=environment_with(**open_mpi, **variables),
         stdin=subprocess.DEVNULL,
-        capture_output=True,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
         text=True,
-        timeout=600,
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+    ) as process:
+        try:
+            output = process.communicate(timeout=_MPI_SECONDS)
+        finally:
+            process.terminate()  # which, unlike a kill, it passes on to the ranks
+    return subprocess.CompletedProcess(process.args, process.returncode, *output)
 
 
 def run_beside_slurm(shell_script, folder):

@@ -4,6 +4,7 @@ import contextlib
 import multiprocessing
 import os
 import signal
+import socket
 import sys
 import threading
 import types
@@ -149,7 +150,8 @@ def test_no_starting_point_keeps_its_position(process_pool):
 
 @pytest.mark.parametrize("chains", [1, 3])
 @pytest.mark.parametrize("name", ["process_pool", "dask"])
-def test_data_is_not_sent_with_every_slice(name, chains, request):
+def test_data_is_not_sent_with_every_slice(name, chains, request, monkeypatch):
+    monkeypatch.setattr(socket, "gethostname", lambda: "elsewhere")  # so that none can fetch it
     pool = request.getfixturevalue(name)
     counting = Counting(pool.get_executor(pure=False) if name == "dask" else pool)
     job = normal_job(ballast=12_000_000, chain_ids=tuple(range(chains)))
