@@ -6,7 +6,7 @@ import importlib.util
 from collections.abc import Callable, Collection
 from typing import Any
 
-from ppl.arviz_names import from_arviz
+from ppl.arviz_names import STATISTICS, from_arviz, plots, replacement
 from ppl.spelling import nearest
 
 _ADVICE = {
@@ -34,9 +34,14 @@ _ADVICE = {
     "dims": "write the model with `pymc.dims`, and give it to `ppl.sample(model=...)`",
     "get_data": "read files with pandas",
     "Point": "a point is a plain dict",
-    "traceplot forestplot waic plot_posterior plot_ppc": (
-        "the installed ArviZ has no function of this name"
-    ),
+    "Horseshoe": "build it from a `ppl.Normal` with a local and a global `ppl.HalfCauchy` scale",
+    "BART": "ppl has no trees; for a function of unknown form, use `ppl.gp`",
+    "Gaussian": "use `ppl.Normal`",
+    "MultivariateNormal MultiNormal Multinormal": "use `ppl.MvNormal`",
+    "OrderedLogit": "use `ppl.OrderedLogistic`",
+    "InverseGaussian": "use `ppl.Wald`",
+    "InverseWishart LKJ": "use `ppl.LKJCholeskyCov` or `ppl.LKJCorr`",
+    "AR1": "use `ppl.AR`",
 }
 
 
@@ -61,5 +66,7 @@ def _advice(name: str, known: Collection[str]) -> str:
     # `from ppl import options` asks here before it looks for a module.
     if name.startswith("_") or not name.isidentifier() or importlib.util.find_spec(f"ppl.{name}"):
         return ""
-    meant = nearest(name, known)
+    if advice := replacement(name):
+        return advice
+    meant = nearest(name, plots() if name.startswith("plot") else [*known, *STATISTICS])
     return f"; did you mean `ppl.{meant}`?" if meant else ""

@@ -21,7 +21,7 @@ from ppl.definition.variables import Deterministic, aligned, define_variable, re
 from ppl.definition.variables import Potential as Potential
 from ppl.errors import SamplingError
 from ppl.lowering.points import Start
-from ppl.model.display import as_html, as_text
+from ppl.model.display import as_html, of_model
 from ppl.model.picture import model_to_graphviz
 from ppl.model.views import Views
 from ppl.options import warn_ignored
@@ -241,11 +241,14 @@ class Model(Views):
         return model_to_graphviz(self, var_names=var_names, **kwargs)
 
     def str_repr(self, formatting: str = "plain", include_params: bool = True) -> str:
-        """Return the model as text, which is plain in any `formatting`."""
-        return repr(self)
+        """Return a line for each variable, as "plain" text or as "latex"."""
+        return of_model(self, formatting, include_params)
 
     def __repr__(self) -> str:
-        return as_text(self)
+        return of_model(self)
+
+    def _repr_latex_(self) -> str:
+        return of_model(self, "latex")
 
     def _repr_html_(self) -> str:
         return as_html(self)

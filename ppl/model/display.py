@@ -1,4 +1,4 @@
-"""A model as text and as a notebook's table."""
+"""A model or a variable as text, as LaTeX, and as a notebook's table."""
 
 from __future__ import annotations
 
@@ -6,48 +6,57 @@ import html
 
 import numpy as np
 
-from ppl.definition.ancestry import named_in, parents_of
+from ppl.definition.ancestry import is_named, named_in, parents_of
 from ppl.definition.core import Definition
+from ppl.definition.data import DataSlot
 from ppl.definition.entries import Entry, Factor, Given, Random
 from ppl.distributions.base import Distribution
 from ppl.distributions.leaves import distribution_of, is_random
 from ppl.distributions.shapes import now
+from ppl.model.notation import Latex, Plain, notation_for
 from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.node import Node
 
 _MOST_SHOWN = 4
+_PLAIN = Plain()
+_EMPTY = "Model with no variables"
 
 
-def _function_of(names: list[str]) -> str:
-    return f"f({', '.join(names[:6] + ['...'] * bool(names[6:]))})"
+def _function_of(names: list[str], style: Plain) -> str:
+    return f"f({style.series([*map(style.name, names[:6])] + [style.dots] * bool(names[6:]))})"
 
 
-def _argument(x: Node) -> str:
+def _argument(x: Node, style: Plain) -> str:
     if x.name is not None:
-        return x.name
+        return style.name(x.name)
     if is_random(x):
-        return _call(distribution_of(x))
+        return _call(distribution_of(x), style)
     if not x.is_data:
         names = named_in([x])
-        return names[0] if x.op.name == "to_float" and x.inputs[0].name else _function_of(names)
+        is_cast = x.op.name == "to_float" and x.inputs[0].name
+        return _argument(x.inputs[0], style) if is_cast else _function_of(names, style)
     if x.ndim > 1 or x.static_size > _MOST_SHOWN:
-        return f"<array {' x '.join(map(str, x.shape))}>"
-    numbers = ", ".join(f"{value:.4g}" for value in np.ravel(evaluate([x])[0]))
+        return style.array(x.shape)
+    numbers = style.series(map(style.number, np.ravel(evaluate([x])[0])))
     return f"[{numbers}]" if x.ndim else numbers
 
 
-def _call(distribution: Distribution) -> str:
-    arguments = ", ".join(f"{name}={_argument(x)}" for name, x in distribution.params.items())
-    return f"{type(distribution).__name__}({arguments})"
+def _call(distribution: Distribution, style: Plain, include_params: bool = True) -> str:
+    family = style.function(type(distribution).__name__)
+    if not include_params:
+        return family
+    params = distribution.params.items()
+    return f"{family}({style.series(f'{style.name(k)}={_argument(x, style)}' for k, x in params)})"
 
 
-def definition(entry: Entry) -> tuple[str, str]:
+def definition(entry: Entry, style: Plain = _PLAIN, include_params: bool = True) -> tuple[str, str]:
     """Return the sign and the right-hand side of a variable's line."""
     if isinstance(entry, Random):
-        return "~", _call(entry.distribution)
-    if isinstance(entry, Given):
-        return "=", "Data"
-    return "~" if isinstance(entry, Factor) else "=", _function_of(parents_of(entry))
+        return style.follows, _call(entry.distribution, style, include_params)
+    sign = style.follows if isinstance(entry, Factor) else "="
+    if isinstance(entry, Given) or not include_params:
+        return sign, style.function(entry.role.capitalize())
+    return sign, _function_of(parents_of(entry), style)
 
 
 def axes_of(entry: Entry, lengths: bool = True) -> list[str]:
@@ -58,17 +67,48 @@ def axes_of(entry: Entry, lengths: bool = True) -> list[str]:
     ]
 
 
-def _rows(model: Definition) -> list[tuple[str, ...]]:
+def _rows(model: Definition, include_params: bool = True) -> list[tuple[str, ...]]:
     return [
-        (entry.name, *definition(entry), entry.role, " x ".join(axes_of(entry)))
+        (
+            entry.name,
+            *definition(entry, _PLAIN, include_params),
+            entry.role,
+            " x ".join(axes_of(entry)),
+        )
         for entry in model.written.values()
     ]
 
 
-def as_text(model: Definition) -> str:
-    rows = _rows(model)
+def of_model(model: Definition, formatting: str = "plain", include_params: bool = True) -> str:
+    style = notation_for(formatting)
+    if not isinstance(style, Latex):
+        return _as_text(model, include_params)
+    lines = " \\\\\n".join(
+        " & ".join([style.name(entry.name), *definition(entry, style, include_params)])
+        for entry in model.written.values()
+    )
+    return f"$$\n\\begin{{array}}{{rcl}}\n{lines or style.name(_EMPTY)}\n\\end{{array}}\n$$"
+
+
+def of_variable(x: Node, formatting: str = "plain", include_params: bool = True) -> str:
+    """Return a tensor's line. Outside its model, a `Potential` is a named expression too."""
+    style = notation_for(formatting)
+    if is_random(x):
+        sign, right = style.follows, _call(distribution_of(x), style, include_params)
+    elif isinstance(x.attr, DataSlot):
+        sign, right = "=", style.function("Data")
+    elif include_params:
+        sign, right = "=", _function_of(named_in(x.inputs if is_named(x) else [x]), style)
+    else:
+        sign, right = "=", f"f({style.dots})"
+    line = right if x.name is None else f"{style.name(x.name)} {sign} {right}"
+    return f"${line}$" if isinstance(style, Latex) else line
+
+
+def _as_text(model: Definition, include_params: bool) -> str:
+    rows = _rows(model, include_params)
     if not rows:
-        return "Model with no variables"
+        return _EMPTY
     name, _, right, role, _ = (max(map(len, column)) for column in zip(*rows, strict=True))
     return "\n".join(
         f"{a:>{name}} {sign} {b:{right}}  {c:{role}}  {axes}".rstrip()

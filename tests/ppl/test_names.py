@@ -1,6 +1,11 @@
+import operator
+import re
+
 import pytest
 
 import ppl
+from ppl import arviz_names
+from ppl.results import container
 from tests.support.processes import run_python
 
 
@@ -17,11 +22,41 @@ def test_every_public_name_exists():
         ("MutableData", "ppl.Data"),
         ("Bound", "ppl.Truncated"),
         ("HalfNorml", "ppl.HalfNormal"),
+        ("sumary", "ppl.summary"),
+        ("Horseshoe", "HalfCauchy` scale$"),
+        ("VAR", "'VAR'$"),
     ],
 )
 def test_a_missing_name_points_to_the_nearest(name, advice):
     with pytest.raises(AttributeError, match=advice):
         getattr(ppl, name)
+
+
+@pytest.mark.results
+@pytest.mark.parametrize(
+    ("module", "name", "new"),
+    [
+        (ppl, "plot_ppc", "`ppl.plot_ppc_dist`"),
+        (ppl.plots, "plot_posterior", "`ppl.plot_dist`"),
+        (ppl.stats, "r2_score", "`ppl.stats.bayesian_r2`"),
+    ],
+)
+def test_a_function_of_arviz_before_1_works_there_or_names_its_successor(module, name, new):
+    if not container.uses_trees():
+        assert callable(getattr(module, name))
+        return
+    with pytest.raises(AttributeError, match=f"ArviZ has replaced it, so use {new}"):
+        getattr(module, name)
+
+
+def test_every_successor_exists():
+    if not container.uses_trees():
+        pytest.skip("needs ArviZ 1")
+    for name in " ".join(arviz_names._REPLACED).split():
+        with pytest.raises(AttributeError) as raised:
+            getattr(ppl, name)
+        paths = re.findall(r"`ppl\.([\w.]+)`", str(raised.value))
+        assert paths and all(callable(operator.attrgetter(path)(ppl)) for path in paths)
 
 
 def test_every_family_is_public():

@@ -22,6 +22,36 @@ def test_the_text_of_an_empty_model():
     assert repr(ppl.Model()) == "Model with no variables"
 
 
+def test_a_model_as_latex_and_without_parameters():
+    with ppl.Model() as model:
+        scale = ppl.HalfNormal("\N{GREEK SMALL LETTER SIGMA}_1", 1e-5)
+        ppl.Potential("50% & $x^2$", -scale)
+    assert model._repr_latex_() == model.str_repr(formatting="latex")
+    assert model.str_repr("latex").splitlines() == [
+        "$$",
+        r"\begin{array}{rcl}",
+        r"{\sigma}\_\text{1} & \sim & \operatorname{HalfNormal}(\text{sigma}=1 \cdot 10^{-5}) \\",
+        r"\text{50}\%\text{ }\&\text{ }\$\text{x}{\wedge}\text{2}\$ & \sim & f({\sigma}\_\text{1})",
+        r"\end{array}",
+        "$$",
+    ]
+    assert model.str_repr(include_params=False).split()[1:4] == ["~", "HalfNormal", "free"]
+    assert r"\sim & \operatorname{Potential}" in model.str_repr("latex", include_params=False)
+    with pytest.raises(ValueError, match='"plain" or "latex"'):
+        model.str_repr("html")
+
+
+def test_the_line_of_one_variable():
+    model = regression()
+    assert model["y"].str_repr() == "y ~ Normal(mu=mu, sigma=sigma)"
+    assert model["mu"].str_repr() == "mu = f(a, group, b, x)"
+    assert model["x"].str_repr() == "x = Data"
+    assert model["b"].str_repr("latex", False) == r"$\text{b} \sim \operatorname{Normal}$"
+    assert ppl.Normal.dist([1, 2]).str_repr() == "Normal(mu=[1, 2], sigma=1)"
+    assert model["b"]._repr_latex_() == model["b"].str_repr("latex")
+    assert (model["b"] + 1)._repr_latex_() is None
+
+
 @pytest.fixture
 def hostile():
     with ppl.Model(coords={"<b>": range(2)}) as model:
@@ -32,6 +62,7 @@ def hostile():
 def test_names_stay_text_in_a_notebook(hostile):
     page = hostile._repr_html_()
     assert "<img" not in page and "<b>" not in page and page.count("&lt;img") == 2
+    assert "<img" not in hostile._repr_latex_() and r"\N" not in hostile._repr_latex_()
 
 
 def test_the_diagram(hostile):
