@@ -14,7 +14,7 @@ from ppl.definition.core import Definition
 from ppl.definition.entries import UNSET, Computed, Dims, Factor, Free, Observed
 from ppl.definition.initvals import check_initval, snapshot_of
 from ppl.definition.minibatch import check_total_size
-from ppl.definition.weights import as_weights
+from ppl.definition.weights import as_weights, warn_if_unscaled
 from ppl.distributions.base import Distribution
 from ppl.distributions.compound.interval import Bounds, typical_values
 from ppl.distributions.constraints import constrained
@@ -214,6 +214,7 @@ def register(
         model.add(entry)
     if isinstance(entry, Observed):
         warn_of_missing_values(entry)
+        warn_if_unscaled(entry)
     return entry.node
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,14 @@ from ppl.distributions.compound import Simulator
 from ppl.distributions.domains import nonnegative
 from ppl.distributions.leaves import is_known, known_value
 from ppl.distributions.shapes import now
+from ppl.errors import user_stacklevel
 from ppl_core import ops
 from ppl_core.graph.evaluate import ask
 from ppl_core.graph.node import Node, ShapeError
 from ppl_core.tensor import as_tensor
+
+_UNSCALED_MEAN = 10
+"""Weights with a higher mean that are not counts can hardly be meant as they are."""
 
 
 def as_weights(value: Any, ndim: int, dims: Dims | None, labels: Labels) -> Node | None:
@@ -53,6 +58,16 @@ def check_weights(entry: Observed) -> None:
 
 def _require_usable(weights: np.ndarray) -> None:
     nonnegative.require("`weights`", weights)
+
+
+def warn_if_unscaled(entry: Observed) -> None:
+    weights = None if entry.weights is None else known_value(entry.weights)
+    if weights is not None and (weights % 1).any() and weights.mean() > _UNSCALED_MEAN:
+        warnings.warn(
+            f"the weights of {entry.name!r} count each row about {weights.mean():,.0f} times. If "
+            "they are a survey's, the posterior will be far too narrow: divide them by their mean",
+            stacklevel=user_stacklevel(),
+        )
 
 
 def _along(weights: Node, ndim: int) -> Node:

@@ -12,8 +12,9 @@ from ppl.definition.entries import Free
 from ppl.distributions import transforms
 from ppl.distributions.constraints import region_of
 from ppl.distributions.regions import Region
+from ppl.lowering.plain_rows import walls_of
 from ppl.lowering.terms import Lowered, Position
-from ppl.lowering.walls import solve, tightest, walls_of_data
+from ppl.lowering.walls import solve, tightest
 from ppl_core import ops
 from ppl_core.compile import Program
 from ppl_core.graph.evaluate import evaluate
@@ -147,7 +148,7 @@ class BoundedPosition(Position):
         self._lowered = lowered
         walls: dict[Node, bool] = {}
         for name in lowered.terms:
-            walls |= walls_of_data(lowered.for_walls, name)
+            walls |= walls_of(lowered, name)
         self.bounds = _Search(lowered, self.values, walls).found if walls else {}
         self._jacobians = {name: variable(None, ()) for name in self.bounds}
         """Leaves that stand for those of the new coordinates, until `in_coordinates` is called."""

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import copy
-import dataclasses
 import functools
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NoReturn
@@ -12,21 +10,18 @@ import numpy as np
 
 from ppl.definition import imputation
 from ppl.definition.checks import DataChecker
-from ppl.definition.counted import on_rows
 from ppl.definition.entries import Computed, Entry, Factor, Free, Observed
 from ppl.definition.weights import weighted
 from ppl.distributions import density
 from ppl.distributions.compound import IntervalCensored
 from ppl.distributions.constraints import UNSET
 from ppl.distributions.continuous.uniform import Flat
-from ppl.distributions.domains import TRUE
 from ppl.distributions.leaves import Rewriter, is_known
 from ppl.distributions.shapes import fits, now
 from ppl.distributions.transforms.base import Transform
 from ppl.errors import about
 from ppl_core import ops
 from ppl_core.compile import Program, compile_density, compile_graph
-from ppl_core.graph.evaluate import ask
 from ppl_core.graph.extents import specialise
 from ppl_core.graph.node import FLOAT, Node, ShapeError
 from ppl_core.graph.variables import variable
@@ -84,24 +79,6 @@ def _log_densities(entry: Observed) -> Node:
     support = distribution.support_given(**distribution.params)
     was_checked = is_known(support.contains(entry.observations))
     return density.logp(entry.node, seen_values(entry), in_support=was_checked)
-
-
-def _flags_unless_all(flags: np.ndarray) -> bytes | None:
-    return None if flags.all() else flags.tobytes()
-
-
-def _plain_rows(entry: Observed) -> Observed | None:
-    """Return a variable without weights, of those rows that have some weight and an exact value."""
-    is_plain = TRUE if entry.weights is None else entry.weights > 0
-    if entry.bounds is not None:
-        is_plain = is_plain & ops.equal(*entry.bounds)
-    shape = now(entry.distribution.batch_shape)
-    if (flags := ask(_flags_unless_all, ops.broadcast_to(is_plain, shape))) is not None:  # type: ignore[arg-type]
-        if not any(flags):
-            return None
-        entry = on_rows(entry, np.frombuffer(flags, bool).reshape(shape))  # type: ignore[arg-type]
-    node = entry.node if entry.bounds is None else entry.distribution.params["dist"]
-    return dataclasses.replace(entry, node=node, weights=None, bounds=None, surplus=None)
 
 
 def term_of(entry: Entry) -> Node:
@@ -174,16 +151,6 @@ class Lowered:
                 if (better := entry.coordinates_for(transform)) is not transform:
                     coordinates[entry.name] = better
         return Lowered(self.entries.values(), coordinates) if coordinates else None
-
-    @functools.cached_property
-    def for_walls(self) -> Lowered:
-        """Terms that are finite wherever these are, with no weights or censoring to hide why."""
-        other = copy.copy(self)
-        other.entries, other.terms = dict(self.entries), dict(self.terms)
-        for name, entry in self.entries.items():
-            if isinstance(entry, Observed) and not entry.is_plain and (plain := _plain_rows(entry)):
-                other.entries[name], other.terms[name] = plain, self.rewrite(term_of(plain))
-        return other
 
     def value_variables(self) -> dict[str, Node]:
         """Return those of the transformed variables by value name, in terms of `values`."""

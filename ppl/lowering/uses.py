@@ -36,6 +36,8 @@ def _refuse_children(model: Definition, entry: Observed) -> None:
 
 def _refuse_shared_gaps(model: Definition, entry: Observed) -> None:
     """Each copy of a row would have its own missing predictor, but only one is imputed."""
+    if len(model.entries) == len(model.written):  # Nothing is imputed.
+        return
     written, rows = model.written, now(entry.distribution.batch_shape)
     predictors = [written.get(k) for k in sorted(sources_in(model, parents(model)[entry.name]))]
     if any(not isinstance(written[k], Computed) for k in descendants(model, [entry.name])):

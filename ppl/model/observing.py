@@ -11,7 +11,7 @@ from ppl.definition.core import Definition
 from ppl.definition.entries import UNSET, Computed, Entry, Factor, Free, Observed, Random
 from ppl.definition.rewrites import Change, copied, written_entry
 from ppl.definition.variables import aligned, as_observations, warn_of_missing_values
-from ppl.definition.weights import as_weights
+from ppl.definition.weights import as_weights, warn_if_unscaled
 from ppl.distributions.compound.maps import Mapped, NoDensityError, derive
 from ppl.distributions.compound.running import RunningSum
 from ppl.distributions.constraints import constrained
@@ -185,6 +185,7 @@ def _observation(value: Node, weights: Node | None) -> Change:
         )
         model.checker.check(made)
         warn_of_missing_values(made)
+        warn_if_unscaled(made)
         return made
 
     return Change(make, [value] if weights is None else [value, weights])

@@ -50,6 +50,8 @@ class _Evaluation:
     def _observations(self, entry: Observed | Computed) -> Node:
         value = entry.observations if isinstance(entry, Observed) else entry.expression
         with about(entry.name, entry.origin):
+            if isinstance(entry, Observed) and entry.bounds is not None:
+                raise ValueError(f"its values are known only within bounds; {_REMEDY}")
             return ops.cast(self.rewrite(value), entry.node.dtype)
 
     def draws_of(self, leaf: Node) -> Node:

@@ -53,7 +53,7 @@ class Outcomes:
 
     def _is_input(self, entry: Observed) -> bool:
         name, changes, draws = entry.name, self._changes, self._fitted.draws
-        if name in changes.anew or name not in self.with_children:
+        if name in changes.anew or name not in self.with_children or entry.bounds is not None:
             return False
         if now(entry.node.shape) != now(entry.observations.shape):
             return False

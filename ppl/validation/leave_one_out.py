@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ppl.approximations.proposals import smoothed_weights
-from ppl.lowering.walls import walls_of_data
+from ppl.lowering.plain_rows import walls_of
 from ppl.model.core import Model
 from ppl.prediction.pointwise import compute_log_likelihood
 from ppl.results.bridging import variance_of_sum
@@ -47,7 +47,7 @@ def _bounding(
     Such a row also rules out some draws of a refit without it and every other row.
     """
     flags = np.zeros(table.count, bool)
-    walls = [walls_of_data(model.lowered.for_walls, x.part.name) for x in table.variables]
+    walls = [walls_of(model.lowered, x.part.name) for x in table.variables]
     if table.count > 1 and any(any(x.values()) for x in walls):
         halves = by_label(np.arange(table.count) % 2)
         for fold, own in zip(halves, refitted(halves).averages, strict=True):

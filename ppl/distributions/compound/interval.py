@@ -9,12 +9,9 @@ import numpy as np
 
 from ppl.distributions import density
 from ppl.distributions.base import Distribution, Size
-from ppl.distributions.compound.bounded import (
-    just_below,
-    log_mass_within,
-    scalar_component,
-)
+from ppl.distributions.compound.bounded import just_below, scalar_component
 from ppl.distributions.compound.truncated import Truncated, given_bounds
+from ppl.distributions.compound.within import log_mass_within
 from ppl.distributions.domains import Domain, Range, component
 from ppl.distributions.leaves import distribution_of, is_known
 from ppl.distributions.noise import Noise
@@ -92,7 +89,7 @@ def typical_values(distribution: Distribution, bounds: Bounds) -> Node:
     support = distribution.support_of_observations()
     least = support.lower if isinstance(support, Range) else None
     if least is not None and scalar_of(least) is not None:
-        lower = ops.where(upper < np.inf, ops.maximum(lower, least), lower)
+        lower = ops.maximum(lower, least)
     middle = ops.where(ops.equal(lower, upper), lower, 0.5 * lower + 0.5 * upper)
     values = ops.where(upper < np.inf, ops.where(lower > -np.inf, middle, upper), lower)
     if distribution.is_discrete:

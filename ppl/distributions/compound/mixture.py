@@ -10,13 +10,13 @@ import numpy as np
 
 from ppl.distributions import density, shapes, transforms
 from ppl.distributions.base import Distribution, Size
-from ppl.distributions.compound.bounded import log_mass_within
 from ppl.distributions.compound.components import (
     component_is_point_mass,
     component_logp,
     unless_ruled_out,
 )
 from ppl.distributions.compound.disjoint import without_holes
+from ppl.distributions.compound.within import log_mass_within
 from ppl.distributions.constraints import region_of
 from ppl.distributions.continuous import Normal
 from ppl.distributions.domains import Component, Range, component, simplex

@@ -134,7 +134,7 @@ def test_values_and_gradients_in_the_tails_and_of_narrow_intervals(name):
     expected = np.transpose([reference(name, *row) for row in CASES[name][3]])
     (values,) = evaluate([model.lowered.terms["t"]], {model.value_vars[0]: point.reshape(2, -1)})
     np.testing.assert_allclose(values, expected[0], rtol=1e-11, atol=1e-13)
-    is_compiled = name in ("Weibull", "Normal")
+    is_compiled = name in ("Weibull", "Logistic")
     found = np.hstack(compiled_density(model)[0](point)) if is_compiled else Planned(model)(point)
     np.testing.assert_allclose(found[0], expected[0].sum(), rtol=1e-12)
     # Where an interval has 2e-5 of its tail, rounding and the midpoint rule both err by 2e-11.
@@ -238,6 +238,9 @@ def test_what_needs_the_values_themselves_is_refused():
             ppl.IntervalCensored("u", WEIBULL, lower=[1], observed=[1])
         exact = ppl.observe(model, {"t": [1.0, NAN]}).logp("t", sum=False)[0]
         np.testing.assert_allclose(exact.eval({"mu": 0.0}), [stats.norm.logpdf(1), 0])
+        ppl.Deterministic("late", t > 1)
+        with pytest.raises(ValueError, match="only within bounds"):
+            ppl.compute_deterministics(xr.Dataset({"mu": (("chain", "draw"), [[0.0]])}))
         ppl.Normal("child", t, observed=[1, 2])
         with pytest.raises(NotImplementedError, match="'child' cannot use them"):
             model.logp()

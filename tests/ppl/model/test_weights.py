@@ -191,6 +191,11 @@ def test_bad_weights_raise_on_their_line(options, message):
         normal(**options)
 
 
+def test_weights_that_add_up_to_a_population_are_pointed_out():
+    with pytest.warns(UserWarning, match="about 2,000 times.*divide them by their mean"):
+        normal(weights=[1000.5, 2000, 3000])
+
+
 def test_a_family_keeps_a_parameter_of_its_own_that_is_named_weights():
     class Blend(ppl.Normal):
         @classmethod
@@ -244,3 +249,27 @@ def test_what_weights_cannot_mean_is_refused():
             model.logp()
         with pytest.raises(NotImplementedError, match="lacks only some elements in row 0"):
             ppl.Dirichlet("d", np.ones(3), observed=[[0.2, np.nan, np.nan]], weights=[2])
+
+
+@pytest.mark.results
+def test_a_row_is_left_out_with_all_its_weight():
+    y, weights = gapped(Y[:12], ALL[:12] == 4), W[:12]
+    counts = np.where(np.isnan(y), 0, weights)
+
+    def log_evidence(counts):
+        total, first, second = [counts @ Y[:12] ** k for k in range(3)]
+        return -0.5 * (
+            total * np.log(2 * np.pi) + second - first**2 / (total + 1) + np.log1p(total)
+        )
+
+    rows = np.flatnonzero(counts)
+    expected = [log_evidence(counts) - log_evidence(counts * (ALL[:12] != i)) for i in rows]
+    model, quiet = normal(y, weights=weights), {"cores": 1, "progressbar": False}
+    fit = ppl.sample(model=model, chains=2, random_seed=1, quiet=True, **quiet)
+    scores = fit.log_likelihood["y_observed"]
+    assert scores["y_observed_dim_0"].values.tolist() == rows.tolist()
+    plain = stats.norm.logpdf(y[rows], fit.posterior["mu"].values[..., None])
+    np.testing.assert_allclose(scores, weights[rows] * plain)
+    for folds in ("loo", ALL[:12]):
+        found = ppl.cross_validate(fit, folds, **quiet)
+        np.testing.assert_allclose(found.elpd_i, expected, atol=0.05)
