@@ -100,7 +100,7 @@ def fitted(seed, family, rows, noise, curves):
     fit, spent = counted_fit(model, seed, var_names=[x.name for x in model.free_RVs])
     some = fit["posterior"].isel(draw=slice(None, None, 8))
     drawn = ppl.compute_deterministics(some, model=model, progressbar=False)
-    low, high = np.quantile(drawn.to_dataarray(), [0.05, 0.95], axis=(1, 2))
+    low, high = np.quantile([x.values for x in drawn.values()], [0.05, 0.95], axis=(1, 2))
     truths -= truths.mean(1, keepdims=True)
     ess, divergences = least_ess(fit), int(fit["sample_stats"]["diverging"].sum())
     return ess, 1000 * ess / spent, divergences, np.mean((low <= truths) & (truths <= high))

@@ -57,10 +57,13 @@ def _positions(x: Node) -> Node:
 
 
 class Analysis:
-    """Whatever has at most half as many elements as there are `rows` counts as a coefficient."""
+    """Whatever has at most half as many elements as there are `rows` counts as a coefficient.
 
-    def __init__(self, rows: int) -> None:
-        self._rows = rows
+    If it `opens_products`, that is not so for the elements of a product of data and a vector.
+    """
+
+    def __init__(self, rows: int, opens_products: bool = False) -> None:
+        self._rows, self._opens_products = rows, opens_products
         self._parts: dict[Node, list[Part]] = {}
         self._depth = 0
 
@@ -86,7 +89,7 @@ class Analysis:
             return [Part(node)]
         if node.static_size == 1:
             return [Part(one, (Factor(ops.rearrange(node, [])),))]
-        if 2 * node.static_size <= self._rows:
+        if 2 * node.static_size <= self._rows and not (self._opens_products and _is_product(node)):
             return [Part(one, (Factor(flat(node), _positions(node)),))]
         if op is ops.add:
             return [*self.parts(node.inputs[0]), *self.parts(node.inputs[1])]
@@ -96,10 +99,10 @@ class Analysis:
         if op is ops.multiply:
             left, right = map(self.parts, node.inputs)
             return [_times(a, b) for a in left for b in right]
-        if op is MATMUL:
-            return [Part(one, (), _product(node))]
+        if op is MATMUL and (product := _product(node)):
+            return [Part(one, (), product)]
         x, *others = node.inputs or [node]
-        if op.picks and all(y.is_data for y in others):
+        if _only_picks(node):
             return self._moved(x, lambda data: node.with_inputs([data, *others]))
         if op is SUM and len(node.attr) == 1 and x.static_shape[node.attr[0]] <= MAX_PARTS:
             (axis,) = node.attr
@@ -119,10 +122,20 @@ def _times(a: Part, b: Part) -> Part:
     return Part(a.column * b.column, a.factors + b.factors, a.product or b.product)
 
 
-def _product(node: Node) -> Product:
+def _only_picks(node: Node) -> bool:
+    return node.op.picks and all(x.is_data for x in node.inputs[1:])
+
+
+def _is_product(node: Node) -> bool:
+    while _only_picks(node):
+        node = node.inputs[0]
+    return node.op is MATMUL and _product(node) is not None
+
+
+def _product(node: Node) -> Product | None:
     a, b = node.inputs
     if node.ndim == 2 and a.is_data and node.shape[1] == 1:
         return Product(a, flat(b), _positions(node))
     if node.ndim == 2 and b.is_data and node.shape[0] == 1:
         return Product(ops.matrix_transpose(b), flat(a), _positions(node))
-    raise NotAffineError
+    return None

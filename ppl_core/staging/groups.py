@@ -21,8 +21,8 @@ def _number(values: np.ndarray, at_most: float) -> tuple[np.ndarray, int]:
         distinct, numbers = np.unique(values, return_inverse=True)
         return numbers, len(distinct)
     offsets = values.astype(np.int64) - low
-    ranks = np.cumsum(np.bincount(offsets) > 0) - 1
-    return ranks[offsets], int(ranks[-1]) + 1
+    places = np.cumsum(np.bincount(offsets) > 0) - 1
+    return places[offsets], int(places[-1]) + 1
 
 
 def number_rows(*tables: np.ndarray, at_most: float = np.inf) -> np.ndarray | None:
@@ -52,6 +52,14 @@ def stable_order(numbers: np.ndarray) -> np.ndarray:
     for shift in range(16, int(numbers.max()).bit_length(), 16):
         order = order[np.argsort((numbers[order] >> shift).astype(np.uint16), kind="stable")]
     return order
+
+
+def ranks(index: np.ndarray) -> np.ndarray:
+    """Count each row's place among those of its group."""
+    sizes, places = np.bincount(index), np.empty_like(index)
+    starts = np.repeat(np.cumsum(sizes) - sizes, sizes)
+    places[stable_order(index)] = np.arange(len(index)) - starts
+    return places
 
 
 def one_row_of_each(numbers: np.ndarray) -> np.ndarray:

@@ -52,14 +52,6 @@ class _Layout(NamedTuple):
         return on_host(tabulate, self.indices, self.shape, INT)
 
 
-def _ranks(index: np.ndarray) -> np.ndarray:
-    """Count each row's place among those of its group."""
-    sizes, ranks = np.bincount(index), np.empty_like(index)
-    starts = np.repeat(np.cumsum(sizes) - sizes, sizes)
-    ranks[groups.stable_order(index)] = np.arange(len(index)) - starts
-    return ranks
-
-
 def _table(places: np.ndarray, columns: np.ndarray, length: int) -> np.ndarray:
     table = np.full((length, columns.max() + 1), -1)
     table[places, columns] = np.arange(len(columns))
@@ -70,12 +62,12 @@ def _runs(length: int, *indices: np.ndarray) -> np.ndarray:
     """Cut each group's rows into columns of `length`."""
     index = groups.row_numbers(*indices)
     counts = -(-np.bincount(index) // length)
-    piece, place = np.divmod(_ranks(index), length)
+    piece, place = np.divmod(groups.ranks(index), length)
     return _table(place, (np.cumsum(counts) - counts)[index] + piece, length)
 
 
 def _places_in_grid(down: np.ndarray, across: np.ndarray) -> np.ndarray:
-    return groups.row_numbers(_ranks(groups.row_numbers(down, across)), across)
+    return groups.row_numbers(groups.ranks(groups.row_numbers(down, across)), across)
 
 
 def _grid(down: np.ndarray, across: np.ndarray) -> np.ndarray:

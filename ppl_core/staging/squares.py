@@ -2,13 +2,17 @@
 
 Rows that pick the same coefficients form a cell. Columns whose coefficient differs between cells
 are local, and keep one row per cell each; the others share one triangle.
+
+Several splines make too many cells. But what their rows pick is a table of data times a vector, so
+that vector can be shared instead, with a block of columns that is never held whole.
 """
 
 from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -24,6 +28,8 @@ from ppl_core.staging.terms import Term
 
 MIN_ROWS = 24
 MAX_LOCAL_COLUMNS = 8
+MAX_OPENED_COLUMNS = 400
+"""Factorising more would take as long as a fit does on all the rows."""
 
 
 def reduce_squares(
@@ -40,6 +46,8 @@ def _reduced(term: Term, peek: Peek, rewrite: Rewriter, magnitudes: Magnitudes) 
             return _Squares(term, peek, rewrite, magnitudes).terms()
         with contextlib.suppress(NotAffineError):
             return [vector_squares.on_fewer_rows(term)]
+        with contextlib.suppress(NotAffineError):
+            return _Squares(term, peek, rewrite, magnitudes, opens_products=True).terms()
     return [term]
 
 
@@ -59,14 +67,41 @@ def _shared_sign(values: np.ndarray) -> float | None:
     return float(np.sign(values.sum())) if (values >= 0).all() or (values <= 0).all() else None
 
 
+def _sums_among(parts: Sequence[Part]) -> list[tuple[Node, list[Part]]]:
+    """Gather the parts that pick different rows of one product, each lot with its matrix."""
+    found: dict[tuple[Node, Node, tuple[Factor, ...]], list[Part]] = {}
+    for part in parts:
+        if part.product:
+            matrix, vector, _ = part.product
+            found.setdefault((matrix, vector, part.factors), []).append(part)
+    return [(key[0], alike) for key, alike in found.items() if alike[1:]]
+
+
 class _Squares:
-    def __init__(self, term: Term, peek: Peek, rewrite: Rewriter, magnitudes: Magnitudes) -> None:
+    def __init__(
+        self,
+        term: Term,
+        peek: Peek,
+        rewrite: Rewriter,
+        magnitudes: Magnitudes,
+        opens_products: bool = False,
+    ) -> None:
         self.term, self.peek, self.rewrite = term, peek, rewrite
         self.rows = term.body.static_size
-        parts = Analysis(self.rows).parts(term.body.inputs[0])
+        parts = Analysis(self.rows, opens_products).parts(term.body.inputs[0])
+        if opens_products and not _sums_among(parts):
+            raise NotAffineError
         if not all(_is_in_range(part, magnitudes) for part in parts):
             raise NotAffineError
         parts = [self._with_fixed_factors(part.moved(self._per_row)) for part in parts]
+        self.part_count = len(parts)
+        self.sums: dict[Part, list[Node]] = {}
+        """For the part that stands for some with one vector, the operands of their block."""
+        for matrix, alike in _sums_among(parts) if opens_products else ():
+            whole = alike[0]._replace(column=self._per_row(ops.as_float(1.0)))
+            pairs = [(part.product.position, part.column) for part in alike if part.product]
+            self.sums[whole] = [matrix, *itertools.chain(*pairs)]
+            parts = [*[part for part in parts if part not in alike], whole]
         self.local = [part for part in parts if any(f.position is not None for f in part.factors)]
         self.shared = [part for part in parts if all(f.position is None for f in part.factors)]
         self.width = sum(
@@ -113,31 +148,43 @@ class _Squares:
             pieces.append(functools.reduce(ops.multiply, [f.source for f in part.factors], vector))
         return ops.concatenate(pieces)
 
+    def _pays(self, height: int) -> bool:
+        if not self.sums:
+            return triangles.pays(height, self.width, self.rows)
+        is_less = height * self.width <= self.rows * self.part_count
+        return is_less and self.width <= MAX_OPENED_COLUMNS
+
+    def _factorised(self, how: Callable[..., np.ndarray], first: list[Node], height: int) -> Node:
+        blocks = [[x] for x in first]
+        blocks += [self.sums.get(part) or [self._block(part)] for part in self.local + self.shared]
+        how = functools.partial(triangles.with_sums, how, [len(block) for block in blocks])
+        return on_host(how, [x for block in blocks for x in block], [height, self.width], FLOAT)
+
     def terms(self) -> list[Term]:
         local, width = len(self.local), self.width
         inside, outside = self._weights()
-        operands = [inside, *map(self._block, self.local + self.shared)]
         indices = [
             f.position for part in self.local for f in part.factors if f.position is not None
         ]
         indices = list(dict.fromkeys(indices))
         count = 0
         if local:
-            cells = on_host(groups.row_numbers, indices, [self.rows], INT)
+            number = triangles.small_cells if self.sums else groups.row_numbers
+            cells = on_host(number, indices, [self.rows], INT)
             count = self.peek.count(cells)
         height = local * count + width - local
-        if not triangles.pays(height, width, self.rows):
+        if not self._pays(height):
             raise NotAffineError
 
         residuals = []
         if local:
             factorise = functools.partial(triangles.triangles_by_cell, local)
-            r = on_host(factorise, [cells, *operands], [height, width], FLOAT)
+            r = self._factorised(factorise, [cells, inside], height)
             residuals = self._local_residuals(
                 r, on_host(groups.one_row_of_each, [cells], [count], INT)
             )
         else:
-            r = on_host(triangles.triangle, operands, [height, width], FLOAT)
+            r = self._factorised(triangles.triangle, [inside], height)
         if self.shared:
             residuals.append(self._shared_part(ops.slice_axis(r, 0, local * count, width - local)))
         return [Term(x * x, outside, self.term.scale) for x in residuals]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,39 @@ from ppl_core.staging import groups
 
 CHUNK_ELEMENTS = 2**16
 MAX_COLUMNS = 1000
+MAX_CELL_ROWS = 2**14
 
 
 def pays(height: int, width: int, rows: int) -> bool:
     return 3 * height <= 2 * rows and width <= MAX_COLUMNS
+
+
+class _Sum:
+    """A block whose rows are weighted sums of rows of a small matrix, made a few at a time."""
+
+    def __init__(self, matrix: np.ndarray, *pairs: np.ndarray) -> None:
+        self._matrix, self._positions, self._factors = matrix, pairs[::2], pairs[1::2]
+
+    def __len__(self) -> int:
+        return len(self._positions[0])
+
+    def __getitem__(self, rows: Any) -> Any:
+        pairs = zip(self._positions, self._factors, strict=True)
+        return sum(self._matrix[position[rows]] * factor[rows, None] for position, factor in pairs)
+
+
+def with_sums(
+    factorise: Callable[..., np.ndarray], counts: Sequence[int], *arrays: np.ndarray
+) -> np.ndarray:
+    """Make each operand of so many arrays: itself, or a matrix and then positions and factors."""
+    rest = iter(arrays)
+    return factorise(*[_Sum(*itertools.islice(rest, n)) if n > 1 else next(rest) for n in counts])
+
+
+def small_cells(*indices: np.ndarray) -> np.ndarray:
+    """Number cells, and cut up the large ones: `triangles_by_cell` holds a whole one at a time."""
+    cells = groups.row_numbers(*indices)
+    return groups.row_numbers(cells, groups.ranks(cells) // MAX_CELL_ROWS)
 
 
 def _weighted_rows(

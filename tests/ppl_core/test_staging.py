@@ -11,6 +11,7 @@ from ppl_core.compile import compile_density, compile_graph
 from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.variables import variable
 from ppl_core.graph.walk import is_data, toposort
+from ppl_core.ops.piecewise import piecewise
 from ppl_core.rewrite import simplify
 from ppl_core.staging.subsets import take_subsets_first
 from ppl_core.transforms.gradient import gradient
@@ -50,6 +51,12 @@ def staged_and_plain(term, point=None):
     return kernel, compile_graph([q], outputs).template
 
 
+def curve(weights, column):
+    table = tensor.as_tensor(rng.normal(size=(4, 30, GROUPS)))
+    piece = tensor.as_tensor(rng.integers(0, 30, ROWS))
+    return piecewise(table, piece, tensor.as_tensor(X[:, column] / 4)) @ weights
+
+
 FEWER_ROWS = {
     "matrix product": normal(y, c + X @ beta, s),
     "written out": normal(y, c + beta[0] * x + X[:, 1] * beta[1] / 3 - beta[2], s),
@@ -65,6 +72,8 @@ FEWER_ROWS = {
     "varying slopes": normal(y, a[group] + b[group] * x, s),
     "varying scales": normal(y, a[group] + c * x, ops.exp(b)[group]),
     "crossed": normal(y, a[group] + beta[other], s),
+    "several tables of polynomials": normal(y, c + curve(a, 0) + curve(b, 1) * s + curve(a, 2), s),
+    "tables beside groups": counts * normal(y, beta[other] + curve(a, 0) + curve(b, 1) * x, s),
     "a table": normal(y[: 160 * GROUPS].reshape(GROUPS, -1), a[:, None] + b[:, None] * x[:160], s),
     "multivariate": (((X + 3 - beta) @ a[:9].reshape((3, 3)) + 1) / s) ** 2,
     "several outcomes": normal(X[:, ::-1] ** 3, X @ a[:9].reshape((3, 3)) + beta, ops.exp(b[:3])),
