@@ -2,37 +2,39 @@
 
 from __future__ import annotations
 
+import contextlib
 import datetime
 from typing import Any
 
 import numpy as np
 
-from ppl.definition.coords import to_labels
+from ppl.definition.labels import as_labels, like
 from ppl_core import ops
 from ppl_core.graph.node import Node
 from ppl_core.graph.walk import describe
-from ppl_core.tensor.convert import as_literal, as_tensor, holds_tensor
+from ppl_core.tensor.convert import are_labels, as_literal, as_tensor
+from ppl_core.tensor.labels import holds_keys, source_of
 
-_DAY, _EPOCH = np.timedelta64(1, "D"), np.datetime64(0, "D")
+_MICROSECONDS_A_DAY = 86_400e6
+_DATES = np.array([0], "M8[us]")
 
 
-def in_days(value: Any) -> Any:
-    """Turn dates into days since 1970, and durations into days. Anything else stays as it is."""
-    if holds_tensor(value):
-        return value
-    array = np.asarray(value)
-    if array.dtype == object and array.size:
-        if all(isinstance(x, datetime.timedelta) for x in array.flat):
-            array = array.astype("m8[us]")
-        elif all(isinstance(x, datetime.date) for x in array.flat):
-            array = to_labels("x", array.reshape(-1)).reshape(array.shape)
-    if array.dtype.kind == "M":
-        return (array - _EPOCH) / _DAY
-    return array / _DAY if array.dtype.kind == "m" else value
+def _are_times(labels: np.ndarray) -> bool:
+    with contextlib.suppress(TypeError):
+        labels = like(labels, _DATES) if labels.dtype.kind == "U" else labels
+    return labels.dtype.kind in "Mm"
 
 
 def as_numbers(value: Any, name: str) -> Node:
-    return ops.as_float(as_tensor(in_days(value), name))
+    """Durations count in days, and dates in days since 1970."""
+    if isinstance(value, datetime.timedelta):
+        value = value / datetime.timedelta(days=1)
+    if are_labels(value) or holds_keys(value):
+        keys = as_labels(value)
+        if _are_times(source_of(keys).attr.vocabulary.labels):
+            keys = keys if keys is value else keys.attr.value
+            return ops.divide(ops.as_float(keys), _MICROSECONDS_A_DAY)
+    return ops.as_float(as_tensor(value, name))
 
 
 def as_vector(value: Any, name: str) -> Node | None:

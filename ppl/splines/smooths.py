@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ppl.context import modelcontext
+from ppl.definition.coords import are_positions
 from ppl.definition.core import Definition
 from ppl.definition.data import Data
 from ppl.definition.variables import Deterministic
@@ -14,42 +15,49 @@ from ppl.distributions import HalfStudentT, Normal, StudentT
 from ppl.distributions.domains import positive
 from ppl.distributions.leaves import is_known, known_value
 from ppl.errors import about
-from ppl.splines.arguments import in_days
 from ppl.splines.bases import Spline, spline
 from ppl.splines.knots import of_the_fit
 from ppl.splines.penalty import MODES
 from ppl.splines.pieces import Kind, locate
 from ppl_core import ops
-from ppl_core.graph.node import FLOAT, Extent, Node, ShapeError, constant
+from ppl_core.graph.node import FLOAT, INT, Node, ShapeError, constant
 from ppl_core.ops.piecewise import combined, horner
-from ppl_core.tensor.convert import as_floats, as_tensor, holds_tensor
+from ppl_core.tensor.convert import as_floats, holds_tensor
+from ppl_core.tensor.labels import source_of, vocabulary_of
 
 DEFAULT_DF = 20
 _NU = 3
 _GRID = 2001
 
 
-class _Groups(NamedTuple):
-    """Each has one element for a smooth with `by`, and none for one without."""
+def _labels_of(by: Node) -> np.ndarray:
+    if vocabulary_of(by) is not None:
+        return source_of(by).attr.vocabulary.labels
+    codes = known_value(by)
+    if codes is None or not are_positions(groups := np.unique(codes.astype(INT))):
+        raise ValueError(
+            "integers in `by` are positions, and these are not data that has each from 0 up: name "
+            "their dimension as `by_dim`, or make them labels with `pandas.Categorical`"
+        )
+    return groups
 
-    dims: tuple[str, ...] = ()
-    shape: tuple[Extent, ...] = ()
-    of_rows: tuple[Node, ...] = ()
 
-
-def _groups(model: Definition, name: str, by: Any, dim: str | None) -> _Groups:
-    if as_tensor(by).dtype == FLOAT:
+def _group_dim(model: Definition, name: str, by: Node, dim: str | None) -> str:
+    if by.dtype == FLOAT and vocabulary_of(by) is None:
         raise TypeError(
             "`by` takes groups. For a coefficient that varies with x, write `z * (b + smooth(...))`"
         )
     if dim is None:
-        if (codes := known_value(by)) is None:
-            raise ValueError("`by` is not data, so `by_dim` must name the dimension of its groups")
-        model.add_coord(dim := model.name_for(f"{name}_group"), range(int(codes.max()) + 1))
+        model.add_coord(dim := model.name_for(f"{name}_group"), _labels_of(by))
     if dim not in model.dimensions:
         raise ValueError(f"the model has no dimension {dim!r}, only {list(model.dimensions)}")
-    extent = model.dimensions[dim].extent
-    return _Groups((dim,), (extent,), (ops.arange(extent)[ops.cast(by, "int64")],))
+    return dim
+
+
+def _positions(z: Node, by: Node) -> Node:
+    """Return each row's place along the first axis of `z`."""
+    codes = by if vocabulary_of(by) is None else z.locate(0, by)
+    return ops.wrap_index(ops.cast(codes, INT), z.shape[0])
 
 
 def _modes(made: Spline) -> Node:
@@ -61,21 +69,21 @@ def _modes(made: Spline) -> Node:
     return of_the_fit(MODES(made.table, made.knots, *rows, attr=made.kind.ends == "cyclic"))
 
 
-def _fixed_sd(sd: Any, groups: _Groups) -> Node:
+def _given_sd(sd: Any, groups: list[str]) -> Node:
     sd = as_floats(sd)
-    if sd.ndim > len(groups.shape):
+    if sd.ndim > len(groups):
         raise ShapeError("`sd` must be a scalar, or have an element for each group of `by`")
     if (value := known_value(sd)) is not None:
         positive.require("`sd`", value)
     return sd
 
 
-def _slope(name: str, sigma: Any, groups: _Groups) -> Node:
+def _slope(name: str, sigma: Any, groups: list[str]) -> Node:
     """Groups share what they tell of the size of slopes, which a new group needs."""
-    if not groups.dims:
+    if not groups:
         return StudentT(f"{name}_slope", nu=_NU, sigma=sigma)
     spread = HalfStudentT(f"{name}_slope_sd", nu=_NU, sigma=sigma)
-    return Normal(f"{name}_slope", 0, spread, dims=groups.dims)
+    return Normal(f"{name}_slope", 0, spread, dims=groups)
 
 
 def smooth(
@@ -104,27 +112,28 @@ def smooth(
     `x` or `by` becomes the `Data` named `{name}_x` or `{name}_by`. See `basis` for the others.
     """
     model: Definition = modelcontext(None)
-    groups = _Groups()
+    groups: list[str] = []
     with about(name):
         if not holds_tensor(x):
-            x = Data(f"{name}_x", in_days(x), dims=dims)
+            x = Data(f"{name}_x", x, dims=dims)
         df = DEFAULT_DF if df is None and knots is None else df
         kind = Kind(3, "natural" if period is None else "cyclic", extrapolate)
         made = spline(x, kind, df, knots, bounds, period, dropped=1, penalised=True)
         modes = _modes(made)
         if by is not None:
             by = by if isinstance(by, Node) else Data(f"{name}_by", by, dims=dims)
-            groups = _groups(model, name, by, by_dim)
+            groups = [_group_dim(model, name, by, by_dim)]
         elif by_dim is not None:
             raise ValueError("`by_dim` names the dimension of the groups in `by`, which is missing")
-        sd = None if sd is None else _fixed_sd(sd, groups)
+        sd = None if sd is None else _given_sd(sd, groups)
     if sd is None:
         sd = HalfStudentT(f"{name}_sd", nu=_NU, sigma=sigma)
-    count = modes.static_shape[1] - (period is None)
-    own_dims = (*groups.dims, None) if groups.dims else None
-    weights = sd[..., None] * Normal(f"{name}_z", shape=(*groups.shape, count), dims=own_dims)
+    shape = [*[model.dimensions[dim].extent for dim in groups], modes.shape[1] - (period is None)]
+    z = Normal(f"{name}_z", shape=shape, dims=[*groups, None] if groups else None)
+    weights = sd[..., None] * z
     if period is None:
-        slope = _slope(name, sigma, groups)
-        weights = ops.concatenate([slope[..., None], weights], weights.ndim - 1)
+        weights = ops.concatenate([_slope(name, sigma, groups)[..., None], weights], z.ndim - 1)
     table = combined(made.table, ops.matmul(modes, weights.T))
-    return Deterministic(name, horner(table, [made.piece, *groups.of_rows], made.offset), dims=dims)
+    with about(name):
+        indices = [made.piece] if by is None else [made.piece, _positions(z, by)]
+    return Deterministic(name, horner(table, indices, made.offset), dims=dims)

@@ -82,8 +82,11 @@ def test_dates_count_in_days():
     zoned = dates.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")
     for x in (dates, zoned, dates.tolist(), pl.Series(dates.to_numpy())):
         assert_allclose(basis(x, knots=[knot]).eval(), expected, atol=1e-10)
-    weekly = basis(dates, 4, period=datetime.timedelta(weeks=1))
-    assert_allclose(weekly.eval(), basis(days, 4, period=7).eval(), atol=1e-10)
+    with ppl.Model():
+        assert_allclose(basis(ppl.Data("t", dates), knots=[str(knot)]).eval(), expected, atol=1e-10)
+    for week in (7, datetime.timedelta(weeks=1), pd.Timedelta("7D"), np.timedelta64(168, "h")):
+        weekly = basis(dates, 4, period=week)
+        assert_allclose(weekly.eval(), basis(days, 4, period=7).eval(), atol=1e-10)
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import integrate, stats
@@ -107,16 +108,17 @@ def test_other_kinds_of_x_keep_them_too(kind):
 
 
 @pytest.mark.results
-def test_groups_keep_their_curves_and_a_new_one_gets_its_own():
-    z, group = RNG.normal(size=(2, 7)), np.arange(150) % 2
-    with ppl.Model(coords={"site": ["a", "b"]}) as model:
-        smooth("f", X, 8, by=group, by_dim="site")
+@pytest.mark.parametrize("dim", ["site", None])
+def test_groups_keep_their_curves_and_a_new_one_gets_its_own(dim):
+    z, dates = RNG.normal(size=(2, 7)), pd.to_datetime(X, unit="D")
+    with ppl.Model(coords={"site": ["b", "a"]}) as model:
+        smooth("f", dates, 8, by=["b", "a"] * 75, by_dim=dim)
     fit = fit_with(model, 50, f_sd=1.0, f_slope_sd=1.0, f_slope=[0.5, -1], f_z=z)
     expected = curves(X, X[:1], df=8)[0][0] @ np.vstack([z.T, [0.5, -1]])
-    ppl.set_data({"f_x": X[[0, 0, 0]], "f_by": [0, 1, 2]}, model, coords={"site": ["b", "c", "a"]})
+    ppl.set_data({"f_x": dates[[0, 0, 0]], "f_by": ["c", "a", "b"]}, model)
     drawn = predict(fit, model, "f")
-    assert_allclose(drawn[:, [2, 0]], np.tile(expected, (50, 1)))
-    assert drawn[:, 1].std() > 0.1
+    assert_allclose(drawn[:, [2, 1]], np.tile(expected, (50, 1)))
+    assert drawn[:, 0].std() > 0.1
 
 
 def test_a_new_process_can_unpickle_it(tmp_path):
@@ -133,6 +135,7 @@ def test_a_new_process_can_unpickle_it(tmp_path):
         ({"x": X, "knots": [2, 2]}, "given 2 times"),
         ({"x": X, "by": Y}, r"z \* \(b \+ smooth"),
         ({"x": X, "by": X > 4, "by_dim": "site"}, "no dimension 'site'"),
+        ({"x": X, "by": [2024, 2025] * 75}, "integers in `by` are positions"),
         ({"x": X, "sd": [1, 2]}, "`sd` must be a scalar"),
         ({"x": X, "sd": -1}, "`sd` must be"),
     ],
