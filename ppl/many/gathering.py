@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ppl.many.constants import ConstantData
 from ppl.many.keys import DIM, Key, labels_of
 from ppl.many.outcomes import FIGURES, Outcome
 from ppl.many.results import Fits, diagnostics_of
@@ -23,7 +24,8 @@ _Shelves = dict[tuple[str, str], np.ndarray]
 class Gathering:
     """Takes in the outcomes of some data sets, in any order."""
 
-    def __init__(self, keys: Sequence[Key]) -> None:
+    def __init__(self, keys: Sequence[Key], data: ConstantData | None = None) -> None:
+        self._data = data
         self._rows = {key: row for row, key in enumerate(keys)}
         self._shelves: _Shelves = {}
         self._sizes: dict[tuple[str, str], int] = {}
@@ -61,7 +63,8 @@ class Gathering:
             for name in names
             if name != "labels"
         }
-        return Fits(keys, diagnostics_of(outcomes, len(chain_ids), seed), summaries, groups)
+        diagnostics = diagnostics_of(outcomes, len(chain_ids), seed)
+        return Fits(keys, diagnostics, summaries, groups, self._data)
 
 
 def _union(labels: Sequence[np.ndarray]) -> tuple[np.ndarray, list[Any]] | None:

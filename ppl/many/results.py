@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from ppl.many.constants import ConstantData
 from ppl.many.keys import DIM, Key, index_of, labels_of
 from ppl.many.outcomes import FIGURES, Outcome
 from ppl.results import container
@@ -31,12 +32,17 @@ class Fits:
     """
 
     def __init__(
-        self, keys: Sequence[Key], diagnostics: Any, summaries: Any, groups: Mapping[str, Any]
+        self,
+        keys: Sequence[Key],
+        diagnostics: Any,
+        summaries: Any,
+        groups: Mapping[str, Any],
+        data: ConstantData | None,
     ) -> None:
         self._rows = {key: row for row, key in enumerate(keys)}
         self.diagnostics = diagnostics
         """A row for each data set: whether it can be trusted, and its worst R-hat and ESS."""
-        self._summaries, self._groups = summaries, dict(groups)
+        self._summaries, self._groups, self._data = summaries, dict(groups), data
 
     @functools.cached_property
     def summary(self) -> Any:
@@ -74,7 +80,10 @@ class Fits:
             raise ValueError(f"the data set {key!r} has no fit: {error}")
         _ = self.posterior
         groups = {name: x.isel({DIM: row}, drop=True) for name, x in self._groups.items()}
-        return container.pack({name: _without_padding(x) for name, x in groups.items()})
+        groups = {name: _without_padding(x) for name, x in groups.items()}
+        if self._data is not None and (data := self._data.of(Key(key))):
+            groups["constant_data"] = data
+        return container.pack(groups)
 
     def to_arviz(self) -> Any:
         """Return all of it as one ArviZ result, which `to_netcdf` can store."""

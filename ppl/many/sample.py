@@ -12,6 +12,7 @@ import samplers
 from ppl import options
 from ppl.context import model_to_read
 from ppl.errors import ConvergenceWarning, user_stacklevel
+from ppl.many.constants import ConstantData
 from ppl.many.datasets import Dataset, read_datasets
 from ppl.many.fitter import Order
 from ppl.many.gathering import Gathering
@@ -86,8 +87,9 @@ def sample_many(
     order = order_of("sample_many", model, bool(summaries_only), given | kwargs)
     cores = samplers.check_resources(cores, executor, device)
     read = list(read_datasets(model, datasets, columns))
-    gathering, store = Gathering([x.key for x in read]), None
     usable = [x for x in read if isinstance(x, Dataset)]
+    data = None if summaries_only else ConstantData(model, usable)
+    gathering, store = Gathering([x.key for x in read], data), None
     if checkpoint is not None and usable:
         store = Store(checkpoint, order, usable, seeded=random_seed is not None)
         order = store.order

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import functools
 import math
+import warnings
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from ppl.definition.ancestry import is_named
 from ppl.definition.entries import Computed, Factor, Free
 from ppl.distributions.fitted import Kept
 from ppl.distributions.leaves import Rewriter, distribution_of, is_random, known_value, reached
+from ppl.errors import user_stacklevel
 from ppl.prediction.fitted import Fitted
 from ppl.prediction.matching import known_in, moved
 from ppl_core import ops
@@ -233,6 +235,16 @@ def _statistics(fitted: Fitted, search: _Search) -> set[Node]:
     return search.statistics_in(found).difference(lengths) | marked
 
 
+def _warn_if_unrecorded(fitted: Fitted, node: Node) -> None:
+    names = {x.name for x in variables_of([node])} & fitted.changed
+    if lacking := sorted(map(str, names - fitted.data.keys() - fitted.intervened)):
+        warnings.warn(
+            f"the result has no data named {lacking}, so a spline's knots come from the present "
+            "values: coefficients that were fitted to others do not suit them",
+            stacklevel=user_stacklevel(),
+        )
+
+
 def keep_statistics(
     fitted: Fitted, now: Rewriter, predictors: Collection[str], volatile: Collection[str]
 ) -> None:
@@ -259,6 +271,8 @@ def keep_statistics(
         return node.with_inputs(inputs)
 
     def as_fitted(node: Node) -> Node:
+        if isinstance(node.attr, Kept):
+            _warn_if_unrecorded(fitted, node)
         value = fitted.then(node)
         matches = [
             fitted.match(n, None, old)

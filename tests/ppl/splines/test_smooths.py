@@ -10,6 +10,7 @@ from scipy import integrate, stats
 from scipy.interpolate import CubicSpline
 
 import ppl
+from ppl.results import container
 from ppl.splines import at, basis, knots_of, smooth
 from tests.support.fits import fit_with, predict, quick_fit
 from tests.support.processes import run_python
@@ -93,6 +94,23 @@ def test_each_fit_keeps_its_own_knots_and_centring(tmp_path):
     scores = ppl.compute_log_likelihood(first, model=model, extend_inferencedata=False)
     assert_allclose(scores["y"][0, 0], stats.norm(expected[5], 0.3).logpdf(Y[5]))
     assert_allclose(predict(first, ppl.do(additive(), {"x": X[7]}), "mu"), expected[7])
+
+
+@pytest.mark.results
+@pytest.mark.filterwarnings("ignore::ppl.ConvergenceWarning")
+def test_each_of_many_fits_has_its_own_knots():
+    model, rows = additive(), {"first": X, "second": 3 + X**2}
+    datasets = {key: {"x": x, "seen": Y} for key, x in rows.items()}
+    fits = ppl.sample_many(datasets, model=model, draws=10, tune=20, chains=1, random_seed=1)
+    for key, x in rows.items():
+        ppl.set_data({"x": x[:9]}, model)
+        assert_allclose(predict(fits[key], model, "mu"), fits[key]["posterior"]["mu"][0, :, :9])
+    with pytest.warns(UserWarning, match=r"no data named \['x'\]"):
+        ppl.compute_deterministics(
+            container.pack({"posterior": fits.posterior}),
+            model=model,
+            sample_dims=("chain", "draw", "dataset"),
+        )
 
 
 @pytest.mark.results
