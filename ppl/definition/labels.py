@@ -132,7 +132,8 @@ class Vocabulary:
         if are_times:
             like(theirs.labels, self.labels)
         # A typo would be false in every row, and the fit would only show the prior.
-        for label in () if are_times else theirs.labels[~np.isin(theirs.keys, self.keys)]:
+        is_typed_in = not are_times and isinstance(other, str | int | list | tuple)
+        for label in theirs.labels[~np.isin(theirs.keys, self.keys)] if is_typed_in else ():
             raise ValueError(
                 f"{text_of(label)!r} is compared with data that lacks it"
                 + unknown(label, self.labels)

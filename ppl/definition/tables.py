@@ -2,20 +2,31 @@
 
 from __future__ import annotations
 
+import contextlib
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ppl.definition.ancestry import named_in, parents
+from ppl.definition.ancestry import is_named, named_in, parents
 from ppl.definition.coords import are_positions, places_of, to_labels
 from ppl.definition.core import Definition
 from ppl.definition.entries import Given, Observed
-from ppl.definition.labels import as_data_like, check_known, keys_of, read_labels, text_of
+from ppl.definition.labels import (
+    as_data_like,
+    as_numbers,
+    check_known,
+    keys_of,
+    read_labels,
+    text_of,
+)
 from ppl.definition.new_groups import indexing
+from ppl.distributions.leaves import is_known, is_random, reached
 from ppl.distributions.shapes import now
 from ppl.errors import about, user_stacklevel
+from ppl_core.graph.node import CONSTANT, Node
+from ppl_core.graph.variables import VARIABLE
 from ppl_core.ops.lookup import places_among
 from ppl_core.tensor.convert import are_labels, to_array, to_objects
 from ppl_core.tensor.labels import holds_keys
@@ -30,9 +41,10 @@ def is_table(value: Any) -> bool:
 
 def only_observed(model: Definition, entry: Given) -> bool:
     """Whether it is the observations of a variable and no predictor, which predictions can lack."""
-    outcomes = [x.observations for x in model.root.written.values() if isinstance(x, Observed)]
+    observed = [x for x in model.root.written.values() if isinstance(x, Observed)]
+    outcomes = [x for y in observed for x in (y.observations, y.weights, *(y.bounds or ()))]
     is_parent = any(entry.name in used for used in parents(model.root).values())
-    return entry.name in named_in(outcomes) and not is_parent
+    return entry.name in named_in([x for x in outcomes if x is not None]) and not is_parent
 
 
 def _differ(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -97,7 +109,8 @@ class Columns:
     def _groups(self, entry: Given, sources: Mapping[Given, Source]) -> list[Source]:
         """List the columns of labels by which the rows pick among the values of some data."""
         indices = indexing(self._model).get(str((entry.dims or [None])[0]), ())
-        return [sources[x] for x in indices if x in sources and x is not entry]
+        found = [sources[x] for x in indices if x in sources and x is not entry]
+        return [name for source in found for name in _names(source)]
 
     def read(self, table: Any) -> dict[str, Any]:
         sources, found = self._sources_in(table), {}
@@ -112,8 +125,7 @@ class Columns:
                     )
                 found[entry.name] = ByGroup(table[groups[0]], found[entry.name])
         for y in () if self._to_fit else self._observed:
-            if y.name in table.columns and y.observations.is_data:
-                _warn_if_other(y, table[y.name])
+            _warn_of_fixed_rows(y, table, set(self._model.label_keys.values()))
         return found
 
     def row_labels(self, table: Any) -> dict[str, Any]:
@@ -140,6 +152,14 @@ class Columns:
         # What has the table's rows, and got no column, would be the same for every data set.
         by_row = [x for x in self._data if not self._groups(x, sources)]
         rows = {now(x.node.shape)[:1] for x in by_row if x in sources} - {()}
+        predictors = [x for x in by_row if x in sources and not only_observed(self._model, x)]
+        lengths = {now(x.node.shape)[0]: x.name for x in predictors if x.node.ndim}
+        if len(lengths) > 1:
+            raise ValueError(
+                f"{' and '.join(map(repr, lengths.values()))} have different lengths, so they "
+                "cannot both be columns of one table: give None for one in `columns`, or index it "
+                "by a `Data` of labels"
+            )
         for x in by_row:
             is_lacking = x not in sources and x.name not in self._chosen
             is_needed = self._to_fit or not only_observed(self._model, x)
@@ -159,7 +179,7 @@ class Columns:
         if entry.name in self._chosen:
             source = self._chosen[entry.name]
             source = list(source) if np.ndim(source) else source
-            for name in source if isinstance(source, list) else [source] * (source is not None):
+            for name in _names(source):
                 if name not in header:
                     raise ValueError(f"the table has no column {name!r}, only {list(header)}")
             return source
@@ -169,6 +189,10 @@ class Columns:
         names = [entry.name, *[y.name for y in self._observed if y.observations is entry.node]]
         names = [*own, *names] if entry.node.ndim == 1 else names
         return next((name for name in names if name in header), None)
+
+
+def _names(source: Source | None) -> list[Any]:
+    return source if isinstance(source, list) else [source] * (source is not None)
 
 
 def _row_labels(table: Any, dim: str, first: np.ndarray) -> Any:
@@ -182,15 +206,29 @@ def _row_labels(table: Any, dim: str, first: np.ndarray) -> Any:
     return index if are_labels(index) or (is_telling and not are_positions(index)) else None
 
 
-def _warn_if_other(y: Observed, column: Any) -> None:
-    """With other rows a refit raises. With as many it would pair new predictors with these."""
-    own = y.observations.eval()
-    if own.shape == (len(column),) and (are_labels(column) or _differ(own, to_array(column)).any()):
-        warnings.warn(
-            f"the observations of {y.name!r} stay as they were, though the table has others: put "
-            "them in a `ppl.Data` to fit or score the table",
-            stacklevel=user_stacklevel(),
-        )
+def _is_a_column(x: Node, table: Any) -> bool:
+    own = x.eval()
+    for name in table.columns:
+        with contextlib.suppress(TypeError, ValueError):  # as for labels that are missing
+            if not _differ(as_numbers(own), as_numbers(to_objects(table[name]))).any():
+                return True
+    return False
+
+
+def _warn_of_fixed_rows(y: Observed, table: Any, keys: set[Node]) -> None:
+    """What is no `Data` stays. With other rows that raises later, but not with as many."""
+    predictors = reached(y.distribution.operands, lambda x: is_random(x) and is_named(x))
+    arrays = [x for x in predictors if x.op is CONSTANT or (x.op is VARIABLE and not x.name)]
+    fixed = {x: "a predictor" for x in arrays if is_known(x) and x not in keys}
+    if y.name in table.columns and y.observations.is_data:
+        fixed[y.observations] = "the observations"
+    for x, role in fixed.items():
+        if len(table) > 1 and now(x.shape) == (len(table),) and not _is_a_column(x, table):
+            warnings.warn(
+                f"the table does not replace {role} of {y.name!r}: put all that has rows in a "
+                "`ppl.Data`",
+                stacklevel=user_stacklevel(),
+            )
 
 
 def _values(entry: Given, table: Any, source: Source) -> Any:

@@ -26,6 +26,7 @@ from ppl.definition.shared import like
 from ppl.definition.tables import ByGroup, Columns, is_table, only_observed
 from ppl.distributions.shapes import to_extent
 from ppl.errors import about
+from ppl.spelling import hint
 from ppl_core.graph.node import Node, constant
 from ppl_core.graph.variables import set_value
 
@@ -48,7 +49,8 @@ def _resizing(
     model: Definition, dim: str, length: int, labels: Any, needs_labels: bool = True
 ) -> tuple[int, np.ndarray | None]:
     if dim not in model.dimensions:
-        raise ValueError(f"the model has no dimension {dim!r}, only {list(model.dimensions)}")
+        others = hint(dim, model.dimensions) or f", only {list(model.dimensions)}"
+        raise ValueError(f"the model has no dimension {dim!r}{others}")
     old = model.dimensions[dim]
     if labels is not None:
         labels = to_labels(dim, labels)

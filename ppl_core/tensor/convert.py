@@ -67,9 +67,11 @@ def to_objects(value: TensorLike) -> np.ndarray:
 
 
 def are_labels(value: Any) -> bool:
-    """Whether it is one or more strings, dates or the like, and no tensor or table."""
-    if holds_tensor(value) or is_sparse(value) or hasattr(type(value), "columns"):
+    """Whether it is one or more strings, dates or the like, or a table of nothing else."""
+    if holds_tensor(value) or is_sparse(value):
         return False
+    if hasattr(type(value), "columns"):
+        return bool(len(value.columns)) and all(are_labels(value[name]) for name in value.columns)
     array = to_objects(value)
     if array.dtype != object:
         return array.dtype.kind in "USTMm"

@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 
 import ppl
+from tests.support.scripted import no_warnings
 
 RNG = np.random.default_rng(1)
 STATES = {"ash": "east", "elm": "west", "oak": "east", "fir": "west", "yew": "isle"}
@@ -144,8 +145,30 @@ def test_likely_mistakes_in_a_table_are_pointed_out():
         ppl.Normal("y", level, observed=table.y)
         with pytest.warns(UserWarning, match="'Oak ' is taken for a new group .* 'oak'"):
             ppl.set_data(pd.DataFrame({"county": ["Oak "]}))
-        with pytest.warns(UserWarning, match="observations of 'y' stay as they were"):
+        with pytest.warns(UserWarning, match="not replace the observations of 'y'"):
             ppl.set_data(table[::-1])
+    with ppl.Model(coords={"county": table.county.unique()}):
+        level = ppl.Normal("level", dims="county")[table.county]
+        ppl.Normal("z", level + ppl.Data("x", table.x), observed=table.y)
+        with no_warnings():
+            ppl.set_data(table.assign(x=0))
+        with pytest.warns(UserWarning, match="not replace a predictor of 'z'"):
+            ppl.set_data(table[::-1])
+        ppl.Data("soil", [0.9, 0.1, -0.4], dims="county")
+        with pytest.raises(ValueError, match="'x' and 'soil' have different lengths"):
+            ppl.set_data(table)
+
+
+def test_columns_that_share_a_dimension():
+    games = pd.DataFrame({"home": ["a", "b"], "away": ["b", "c"]})
+    with ppl.Model(coords={"team": ["a", "b", "c"]}) as model:
+        skill, home = ppl.Normal("skill", dims="team"), ppl.Data("host", games.home)
+        both = skill[ppl.Data("teams", games)]
+        ppl.Deterministic("lead", skill[home] - both[:, 1])
+        ppl.set_data(pl.DataFrame({"away": ["d", "e"], "home": ["e", "a"]}))
+        drawn = ppl.draw([skill, model["lead"]])
+    assert model.coords["team"] == ("a", "b", "c", "e", "d")
+    np.testing.assert_allclose(drawn[1], drawn[0][[3, 0]] - drawn[0][[4, 3]])
 
 
 def test_the_rows_of_another_table_are_not_those_of_the_fit():
