@@ -196,6 +196,12 @@ def test_weights_that_add_up_to_a_population_are_pointed_out():
         normal(weights=[1000.5, 2000, 3000])
 
 
+def test_a_label_for_each_weighted_row_is_pointed_out():
+    with ppl.Model() as model, pytest.warns(UserWarning, match="share one value of 'z'"):
+        ppl.Normal("y", ppl.Bernoulli("z", 0.5, shape=3), observed=[0, 1, 2], weights=[1, 5, 2])
+        model.logp()
+
+
 def test_a_family_keeps_a_parameter_of_its_own_that_is_named_weights():
     class Blend(ppl.Normal):
         @classmethod
