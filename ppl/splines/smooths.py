@@ -10,7 +10,7 @@ from ppl.context import modelcontext
 from ppl.definition.coords import are_positions
 from ppl.definition.core import Definition
 from ppl.definition.data import Data
-from ppl.definition.variables import Deterministic
+from ppl.definition.variables import Deterministic, aligned, to_dims
 from ppl.distributions import HalfStudentT, Normal, StudentT
 from ppl.distributions.domains import positive
 from ppl.distributions.leaves import is_known, known_value
@@ -22,7 +22,7 @@ from ppl.splines.pieces import Kind, locate
 from ppl_core import ops
 from ppl_core.graph.node import FLOAT, INT, Node, ShapeError, constant
 from ppl_core.ops.piecewise import combined, horner
-from ppl_core.tensor.convert import as_floats, holds_tensor
+from ppl_core.tensor.convert import are_labels, as_floats, holds_tensor
 from ppl_core.tensor.labels import source_of, vocabulary_of
 
 DEFAULT_DF = 20
@@ -115,7 +115,8 @@ def smooth(
     groups: list[str] = []
     with about(name):
         if not holds_tensor(x):
-            x = Data(f"{name}_x", x, dims=dims)
+            x = aligned(model, name, x, to_dims(dims), is_sample=True)
+            x = Data(f"{name}_x", x if are_labels(x) else as_floats(x), dims=dims)
         df = DEFAULT_DF if df is None and knots is None else df
         kind = Kind(3, "natural" if period is None else "cyclic", extrapolate)
         made = spline(x, kind, df, knots, bounds, period, dropped=1, penalised=True)

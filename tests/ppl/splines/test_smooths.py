@@ -116,13 +116,13 @@ def test_each_of_many_fits_has_its_own_knots():
 @pytest.mark.results
 @pytest.mark.parametrize("kind", ["array", "shared"])
 def test_other_kinds_of_x_keep_them_too(kind):
-    x = X if kind == "array" else ppl.shared(X)
+    x = np.arange(30) if kind == "array" else ppl.shared(np.arange(30.0))
     with ppl.Model() as model:
         f = smooth("f", x, 8)
     values = {name: x for name, x in VALUES.items() if name in model}
     fit, expected = fit_with(model, **values), f.eval({model[k]: x for k, x in values.items()})
-    (model["f_x"] if kind == "array" else x).set_value(X[:2])
-    assert_allclose(predict(fit, model, "f")[0], expected[:2])
+    (model["f_x"] if kind == "array" else x).set_value([3, 4.5])
+    assert_allclose(predict(fit, model, "f")[0, 0], expected[3])
 
 
 @pytest.mark.results
