@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pymc.logprob.abstract import MeasurableOp
+from pymc.logprob.abstract import MeasurableOp, _logprob
 
 from ppl import distributions as families
 from ppl.bridge import idioms, simulators
@@ -19,7 +20,8 @@ from ppl.bridge.ordinal import Ordinal, ordered_form
 from ppl.bridge.sparse import Sparse
 from ppl.distributions.base import resize
 from ppl.distributions.compound.maps import derive
-from ppl.distributions.leaves import distribution_of, known_value, random_leaves
+from ppl.distributions.domains import Range
+from ppl.distributions.leaves import distribution_of, known_value, random_leaves, random_variable
 from ppl.distributions.shapes import now
 from ppl_core.graph.extents import broadcast_shapes
 from ppl_core.graph.node import Node, ShapeError, scalar_of
@@ -68,6 +70,8 @@ _BY_KEYWORDS = {
     "VonMisesRV": "VonMises mu kappa",
     "WaldRV": "Wald mu lam alpha",
     "WeibullBetaRV": "Weibull alpha beta",
+    "extras.GenParetoRV": "GenPareto mu sigma xi",
+    "extras.Skellam.skellam_logp": "Skellam mu1 mu2",
 }
 """ppl's family, and its names for the op's parameters."""
 
@@ -114,8 +118,19 @@ def _zero_sum(_: Site, sigma: Node, shape: Node, size: Any) -> Node:
     return families.ZeroSumNormal.dist(sigma, len(lengths), lengths, size=size)
 
 
+def _extremes(_: Site, mu: Node, sigma: Node, xi: Node, size: Any) -> Node:
+    """pymc-extras gives no density to a shape beyond 1, which cuts off its prior."""
+    member, shapes = (
+        families.GenExtreme.dist(mu, sigma, xi, size=size),
+        Range(-1, 1, closed="neither"),
+    )
+    domains = {**families.GenExtreme.parameters, "xi": shapes}
+    return random_variable(distribution_of(member).replace(parameters=domains))
+
+
 _SIZED: dict[str, Family] = {
     **{name: _by_keywords(*row.split()) for name, row in _BY_KEYWORDS.items()},
+    "extras.GenExtremeRV": _extremes,
     "HalfNormalRV": _half_normal,
     "CategoricalRV": lambda _, p, size: (
         families.Categorical if ordered_form(p) is None else Ordinal
@@ -263,11 +278,22 @@ _COMPOUND: dict[str, Row] = {
 """Families whose shape comes from the distributions that they hold."""
 
 
-def _native(site: Site, inputs: tuple[Any, ...]) -> Node | None:
-    """A subclass may have another density, so only the class itself counts."""
-    kind = type(site.op)
+def _name_in_table(kind: type) -> str:
+    """A subclass may have another density, so only the class itself counts.
+
+    A `CustomDist` of pymc-extras is known by its `logp`, since anyone may give theirs its name.
+    """
     is_custom = name_of(kind.__mro__[1]) == "CustomSymbolicDistRV"
-    name = name_of(kind.__mro__[is_custom]) or ""
+    source = (
+        inspect.getclosurevars(_logprob.dispatch(kind)).nonlocals.get("logp") if is_custom else kind
+    )
+    if getattr(source, "__module__", "").startswith("pymc_extras."):
+        return f"extras.{source.__qualname__}"  # type: ignore[union-attr]
+    return name_of(kind.__mro__[is_custom]) or ""
+
+
+def _native(site: Site, inputs: tuple[Any, ...]) -> Node | None:
+    name = _name_in_table(type(site.op))
     try:
         if name in _SIZED:
             return _sized(site, _SIZED[name])

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ppl.centring.forms import Form, Independent, NonCentred, form_of
 from ppl.centring.multipliers import Multipliers
 from ppl.definition.entries import UNSET, Random
-from ppl.lowering.bounded import BoundedPosition
+from ppl.lowering.bounded import BoundedPosition, Bounds
 from ppl.lowering.terms import Lowered, Position
 from ppl_core.graph.node import Node
 from ppl_core.graph.variables import variable
@@ -41,7 +41,9 @@ def forms_of(lowered: Lowered, position: BoundedPosition) -> dict[str, Form]:
         if (value := position.values.get(name)) is None:
             continue
         is_plain = entry.default_transform is UNSET and entry.extra_transform is None
-        is_plain = is_plain and name not in lowered.coordinates and name not in position.bounds
+        # A floor leaves a coordinate as it is, except close to it.
+        is_moved = name in lowered.coordinates or isinstance(position.bounds.get(name), Bounds)
+        is_plain = is_plain and not is_moved
         form = form_of(entry.distribution, rewrite) if is_plain and value.static_size else None
         if form is not None:
             parents = variables_of(form.parameters)

@@ -17,15 +17,15 @@ from .compound import (
 from .continuous import (
     AsymmetricLaplace as AsymmetricLaplace, Beta as Beta, Cauchy as Cauchy,
     ChiSquared as ChiSquared, ExGaussian as ExGaussian, Exponential as Exponential, Flat as Flat,
-    Gamma as Gamma, Gumbel as Gumbel, HalfCauchy as HalfCauchy, HalfFlat as HalfFlat,
-    HalfNormal as HalfNormal, HalfStudentT as HalfStudentT, Interpolated as Interpolated,
-    InverseGamma as InverseGamma, Kumaraswamy as Kumaraswamy, Laplace as Laplace,
+    Gamma as Gamma, GenExtreme as GenExtreme, GenPareto as GenPareto, Gompertz as Gompertz,
+    Gumbel as Gumbel, HalfCauchy as HalfCauchy, HalfFlat as HalfFlat, HalfNormal as HalfNormal,
+    HalfStudentT as HalfStudentT, Interpolated as Interpolated, InverseGamma as InverseGamma,
+    Kumaraswamy as Kumaraswamy, Laplace as Laplace, LogLogistic as LogLogistic,
     LogNormal as LogNormal, Logistic as Logistic, LogitNormal as LogitNormal,
     Lognormal as Lognormal, Moyal as Moyal, Normal as Normal, Pareto as Pareto,
-    PolyaGamma as PolyaGamma, Rice as Rice,
-    SkewNormal as SkewNormal, SkewStudentT as SkewStudentT, StudentT as StudentT,
-    Triangular as Triangular, TruncatedNormal as TruncatedNormal, Uniform as Uniform,
-    VonMises as VonMises, Wald as Wald, Weibull as Weibull,
+    PolyaGamma as PolyaGamma, Rice as Rice, SkewNormal as SkewNormal, SkewStudentT as SkewStudentT,
+    StudentT as StudentT, Triangular as Triangular, TruncatedNormal as TruncatedNormal,
+    Tweedie as Tweedie, Uniform as Uniform, VonMises as VonMises, Wald as Wald, Weibull as Weibull,
 )
 from .density import icdf as icdf
 from .discrete import (
@@ -33,7 +33,7 @@ from .discrete import (
     Categorical as Categorical, DiracDelta as DiracDelta, DiscreteUniform as DiscreteUniform,
     DiscreteWeibull as DiscreteWeibull, Geometric as Geometric, HyperGeometric as HyperGeometric,
     NegativeBinomial as NegativeBinomial, OrderedLogistic as OrderedLogistic,
-    OrderedProbit as OrderedProbit, Poisson as Poisson,
+    OrderedProbit as OrderedProbit, Poisson as Poisson, Skellam as Skellam,
 )
 from .expressions import logccdf as logccdf, logcdf as logcdf, logp as logp
 from .multivariate import (

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from ppl.distributions.constraints import region_of
 from ppl.distributions.regions import Region
 from ppl.lowering.plain_rows import walls_of
 from ppl.lowering.terms import Lowered, Position
-from ppl.lowering.walls import solve, tightest
+from ppl.lowering.walls import least_scale, solve, tightest, walls_of_censored
 from ppl_core import ops
 from ppl_core.compile import Program
 from ppl_core.graph.evaluate import evaluate
@@ -24,6 +25,7 @@ from ppl_core.graph.walk import substitute, variables_of
 
 _FIRST_GAP = 0.1
 """A start that the data rule out is moved inside its bound, by this part of the bound's size."""
+_SHARPNESS = 4.0
 
 
 class Bounds(NamedTuple):
@@ -49,9 +51,55 @@ class Bounds(NamedTuple):
             for x, end in zip(self, (-np.inf, np.inf), strict=True)
         ]
 
+    def transform(self, rewrite: Callable[[Node], Node] = lambda x: x) -> transforms.Transform:
+        lower, upper = [x if x is None else rewrite(x) for x in self]
+        return transforms.Interval(-np.inf if lower is None else lower, upper)
+
     def imply_order(self, order: int, shape: tuple[int, ...]) -> bool:
         low, high = (np.broadcast_to(x, shape)[..., ::order] for x in self.arrays())
         return bool((high[..., :-1] <= low[..., 1:]).all())
+
+
+class Floor(NamedTuple):
+    """A lower bound that comes and goes, as that on the scale of maxima does with their shape."""
+
+    least: Node
+    own: Bounds
+
+    @property
+    def nodes(self) -> list[Node]:
+        return [self.least]
+
+    def transform(self, rewrite: Callable[[Node], Node] = lambda x: x) -> transforms.Transform:
+        return _Lifted(rewrite(self.least), self.own)
+
+
+class _Lifted(transforms.Transform):
+    """A smooth maximum of a floor and the usual coordinate, which it changes only near the floor.
+
+    The log of the distance from a floor would have a kink where the floor appears.
+    """
+
+    name = "lifted"
+
+    def __init__(self, least: Node, own: Bounds) -> None:
+        self._usual = own.transform()
+        binds = least > (-np.inf if own.lower is None else own.lower)
+        self._floor = _SHARPNESS * ops.where(binds, self._usual.forward(least), -np.inf)
+
+    def _lift(self, value: Node) -> Node:
+        return value + ops.softplus(self._floor - _SHARPNESS * value) / _SHARPNESS
+
+    def forward(self, value: Node, *inputs: Any) -> Node:
+        x = self._usual.forward(value)
+        return x + ops.log1mexp(self._floor - _SHARPNESS * x) / _SHARPNESS
+
+    def backward(self, value: Node, *inputs: Any) -> Node:
+        return self._usual.backward(self._lift(value))
+
+    def log_jac_det(self, value: Node, *inputs: Any) -> Node:
+        squeeze = ops.softplus(self._floor - _SHARPNESS * value)
+        return self._usual.log_jac_det(self._lift(value)) - squeeze
 
 
 def _region(lowered: Lowered, entry: Free) -> Region | None:
@@ -87,10 +135,14 @@ class _Search:
         # A logarithm's argument is mostly positive anyway, which only fixed bounds can show.
         self._may_tie = {wall for wall, is_support in walls.items() if is_support}
         self.found: dict[str, Bounds] = {}
+        self.floors: dict[str, Floor] = {}
 
         for name in self._own:
             self._take_fixed(name)
         tied = {lowered.values[k] for k, x in self.found.items() if variables_of(x.nodes)}
+        for name in reversed(self._own):
+            if name not in self.found and lowered.values[name] not in tied:
+                tied |= self._take_floors(name)
         # A variable that is free on its other side always has room, as a width has.
         for needs_room, allows_slope in itertools.product((True, False), (False, True)):
             for name in reversed(self._own):
@@ -118,6 +170,30 @@ class _Search:
         order, shape = self._orders[name], self._lowered.natural(name).static_shape
         if bounds is not own and (not order or bounds.imply_order(order, shape)):
             self.found[name] = bounds
+
+    def _take_floors(self, name: str) -> set[Node]:
+        """Take the walls that a large scale always clears. Return the leaves that this ties."""
+        leaf, natural, own = (
+            self._lowered.values[name],
+            self._lowered.natural(name),
+            self._own[name],
+        )
+        grows = own.lower is not None or own.upper is None  # with its coordinate
+        if self._orders[name] or variables_of(own.nodes) or not grows:
+            return set()
+        solved = {
+            wall: least
+            for wall, leaves in self._walls.items()
+            if wall in self._may_tie
+            and leaf in leaves
+            and leaves <= self._leaves
+            and (least := least_scale(wall, natural, leaf, self._positive)) is not None
+        }
+        if not solved:
+            return set()
+        self.floors[name] = Floor(functools.reduce(ops.maximum, solved.values()), own)
+        self._walls = {wall: x for wall, x in self._walls.items() if wall not in solved}
+        return {leaf, *variables_of(solved.values())}
 
     def _take_moving(
         self, name: str, tied: set[Node], needs_room: bool, allows_slope: bool
@@ -148,8 +224,11 @@ class BoundedPosition(Position):
         self._lowered = lowered
         walls: dict[Node, bool] = {}
         for name in lowered.terms:
-            walls |= walls_of(lowered, name)
-        self.bounds = _Search(lowered, self.values, walls).found if walls else {}
+            walls |= walls_of(lowered, name) | walls_of_censored(lowered, name)
+        self.bounds: dict[str, Bounds | Floor] = {}
+        if walls:
+            search = _Search(lowered, self.values, walls)
+            self.bounds |= search.found | search.floors
         self._jacobians = {name: variable(None, ()) for name in self.bounds}
         """Leaves that stand for those of the new coordinates, until `in_coordinates` is called."""
         self._replacements: dict[Node, Node] = {}
@@ -160,13 +239,11 @@ class BoundedPosition(Position):
                 if {self.values[k] for k in pending}.isdisjoint(variables_of(bounds.nodes)):
                     self._replace(name, pending.pop(name))
 
-    def _replace(self, name: str, bounds: Bounds) -> None:
+    def _replace(self, name: str, bounds: Bounds | Floor) -> None:
         lowered, leaf, known = self._lowered, self.values[name], self._replacements
         entry = lowered.entries[name]
         assert isinstance(entry, Free)
-        interval = transforms.Interval(
-            *[x if x is None else self.in_coordinates([x])[0] for x in bounds]
-        )
+        interval = bounds.transform(lambda x: self.in_coordinates([x])[0])
         natural = own = interval.backward(leaf)
         if (transform := lowered.transforms[name]) is not None:
             value = variable(None, leaf.shape)
@@ -175,6 +252,12 @@ class BoundedPosition(Position):
         jacobian = ops.broadcast_to(interval.log_jac_det(leaf), leaf.shape)
         known[self._jacobians[name]] = ops.sum(jacobian)
         known[leaf], known[lowered.natural(name)] = own, natural
+
+    def coordinate(self, name: str) -> Node:
+        """Return a variable's part in terms of `Lowered.values`: NaN if the data rule it out."""
+        if name not in self.bounds:
+            return self._lowered.values[name]
+        return self.bounds[name].transform().forward(self._lowered.natural(name))
 
     def all_terms(self, names: Sequence[str]) -> list[Node]:
         """As `Lowered.all_terms`, with the Jacobians of these coordinates."""
@@ -203,9 +286,12 @@ class BoundedPosition(Position):
     def pack(self, values: dict[str, np.ndarray]) -> np.ndarray:
         coordinates = []
         for name, bounds in self.bounds.items():
-            inside = transforms.Interval(*bounds).forward(self._lowered.natural(name))
-            gap = ops.log(_FIRST_GAP * abs(bounds.nodes[0])) if len(bounds.nodes) == 1 else 0.0
-            fallback = ops.where(ops.isfinite(gap), gap, 0.0)
+            inside = self.coordinate(name)
+            if isinstance(bounds, Floor):
+                fallback = bounds.own.transform().forward(self._lowered.natural(name))
+            else:
+                gap = ops.log(_FIRST_GAP * abs(bounds.nodes[0])) if len(bounds.nodes) == 1 else 0.0
+                fallback = ops.where(ops.isfinite(gap), gap, 0.0)
             coordinates.append(ops.where(ops.isfinite(inside), inside, fallback))
         moved = self._evaluate(coordinates, values) if coordinates else []
         return super().pack(values | dict(zip(self.bounds, moved, strict=True)))

@@ -11,13 +11,17 @@ from typing import NamedTuple
 import numpy as np
 
 from ppl.definition.entries import Factor, Observed
+from ppl.distributions.compound import Censored, IntervalCensored
+from ppl.distributions.continuous.generalised import Generalised, is_within_end
+from ppl.distributions.leaves import distribution_of
 from ppl.lowering.terms import Lowered
 from ppl_core import ops
 from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.node import BOOL, Node, constant, scalar_of
-from ppl_core.graph.walk import is_data, toposort
+from ppl_core.graph.walk import is_data, substitute, toposort
 
 _ARITHMETIC = (ops.add, ops.subtract, ops.multiply, ops.divide, ops.negative, ops.power)
+_PRODUCTS = (ops.multiply, ops.mul0)
 _NEVER_NEGATIVE = (ops.exp, ops.sigmoid, ops.softplus, ops.absolute, ops.sqrt)
 
 
@@ -104,6 +108,33 @@ def walls_of_data(lowered: Lowered, name: str) -> dict[Node, bool]:
     return {x: is_stated and is_observed for x, is_stated in margins.items() if x in shifted}
 
 
+def walls_of_censored(lowered: Lowered, name: str) -> dict[Node, bool]:
+    """Find the wall of censored maxima or excesses, which their term hides in its branches.
+
+    A row is possible if the point of its interval that is nearest to `mu` lies within their end.
+    """
+    entry = lowered.entries[name]
+    if not isinstance(entry, Observed):
+        return {}
+    params, seen = entry.distribution.params, entry.observations
+    if not isinstance(entry.distribution, Censored | IntervalCensored):
+        return {}
+    if not isinstance(outcome := distribution_of(params["dist"]), Generalised):
+        return {}
+    if entry.bounds is not None:
+        lower, upper = entry.bounds.ends()
+    else:
+        lower = ops.where(seen <= params["lower"], -np.inf, seen)
+        upper = ops.where(seen >= params["upper"], np.inf, seen)
+    mu, sigma, xi = outcome.params.values()
+    nearest = ops.minimum(ops.maximum(mu, lower), upper)
+    if entry.weights is not None:
+        nearest = ops.where(entry.weights > 0, nearest, mu)
+    return dict.fromkeys(
+        _comparisons(lowered.rewrite(is_within_end(nearest, mu, sigma, xi)), True), True
+    )
+
+
 class Limits(NamedTuple):
     """A margin solved for a variable: `signs * (variable.ravel()[elements] - values) >= 0`."""
 
@@ -129,36 +160,46 @@ def _numbered(node: Node) -> np.ndarray:
     return np.arange(node.static_size).reshape(node.static_shape)
 
 
+def _depending_on(leaf: Node, margin: Node) -> set[Node]:
+    involved = {leaf}
+    for node in toposort([margin], is_data):
+        if not involved.isdisjoint(node.inputs):
+            involved.add(node)
+    return involved
+
+
+def _origins(node: Node, source: Node) -> np.ndarray | None:
+    """Say from which element of `source` each one of `node` comes, if data decide that."""
+    if not node.op.picks:
+        return np.broadcast_to(_numbered(source), node.static_shape).ravel()
+    if source is not node.inputs[0] or not all(x.is_data for x in node.inputs[1:]):
+        return None
+    return evaluate([node], {source: _numbered(source)})[0].ravel().astype(int)
+
+
 def solve(margin: Node, variable: Node, leaf: Node, positive: Collection[Node]) -> Limits | None:
     """Undo a margin's ops one at a time, down to a variable whose unconstrained value is `leaf`.
 
     The variable must occur once, under shifts, scales, reciprocals, `exp` and indexing.
     `positive` holds expressions that are known to be so.
     """
-    involved = {leaf}
-    for node in toposort([margin], is_data):
-        if not involved.isdisjoint(node.inputs):
-            involved.add(node)
+    involved = _depending_on(leaf, margin)
     node, size = margin, margin.static_size
     elements, signs, values = np.arange(size), np.ones(size), ops.zeros((size,))
     is_slope = False
     while node is not variable:
         inner = [x for x in node.inputs if x in involved]
         others = [x for x in node.inputs if x not in involved]
-        if len(inner) != 1:
+        if len(inner) != 1 or (origins := _origins(node, source := inner[0])) is None:
             return None
-        (source,) = inner
         if node.op.picks:
-            if source is not node.inputs[0] or not all(x.is_data for x in others):
-                return None
-            (origins,) = evaluate([node], {source: _numbered(source)})
-            node, elements = source, origins.ravel()[elements].astype(int)
+            node, elements = source, origins[elements]
             continue
         if node.op is ops.negative:
             signs, values = -signs, -values
         elif node.op is ops.exp and values.is_data:
             values = ops.log(ops.maximum(values, 0.0))
-        elif node.op in (ops.add, ops.subtract, ops.multiply, ops.divide):
+        elif node.op in (ops.add, ops.subtract, ops.divide, *_PRODUCTS):
             other = _take(ops.broadcast_to(others[0], node.shape), elements)
             is_first = source is node.inputs[0]
             if node.op is ops.add:
@@ -171,16 +212,51 @@ def solve(margin: Node, variable: Node, leaf: Node, positive: Collection[Node]) 
                 signs, values = -signs * np.sign(evaluate([values])[0]), other / values
             elif other.is_data or _is_positive(others[0], positive):
                 is_slope |= others[0].is_data and others[0].static_size > 1
-                values = values / other if node.op is ops.multiply else values * other
+                values = values / other if node.op in _PRODUCTS else values * other
                 signs = signs * np.sign(evaluate([other])[0]) if other.is_data else signs
             else:
                 return None
         else:
             return None
-        elements = np.broadcast_to(_numbered(source), node.static_shape).ravel()[elements]
-        node = source
+        node, elements = source, origins[elements]
         elements, signs, values, _ = Limits(elements, signs, values).take(np.flatnonzero(signs))
     return Limits(elements, signs, values, is_slope)
+
+
+def least_scale(
+    margin: Node, variable: Node, leaf: Node, positive: Collection[Node]
+) -> Node | None:
+    """Solve `1 + x / scale` for a variable that is a factor of the scale, or a term of its log.
+
+    Return the lower bound of each element, which is -inf while all its x are positive.
+    """
+    if margin.op is not ops.subtract or scalar_of(margin.inputs[1]) != -1:
+        return None
+    involved = _depending_on(leaf, margin)
+    node = ratio = margin.inputs[0]
+    elements, power, is_log = np.arange(ratio.static_size), 1, False
+    while node is not variable:
+        inner = [x for x in node.inputs if x in involved]
+        if len(inner) != 1 or (origins := _origins(node, source := inner[0])) is None:
+            return None
+        keeps, inverts = ((ops.add,), ops.subtract) if is_log else (_PRODUCTS, ops.divide)
+        if node.op is inverts:
+            power *= 1 if source is node.inputs[0] else -1
+        elif node.op is ops.exp and not is_log:
+            is_log = True
+        elif not (node.op.picks or node.op in keeps):
+            return None
+        node, elements = source, origins[elements]
+    if power != -1 or not (is_log or variable in positive):
+        return None
+    neutral = ops.broadcast_to(0.0 if is_log else 1.0, variable.shape)
+    needed = ops.reshape(substitute([-ratio], {variable: neutral})[0], [len(elements)])
+    least = tightest(Limits(elements, np.ones(len(elements)), needed), 1, variable)
+    return (
+        least
+        if least is None
+        else ops.where(least > 0, ops.log(least) if is_log else least, -np.inf)
+    )
 
 
 def _is_positive(node: Node, positive: Collection[Node]) -> bool:

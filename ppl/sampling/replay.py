@@ -13,7 +13,7 @@ import numpy as np
 from ppl import context, options
 from ppl.definition.entries import Free
 from ppl.distributions.leaves import Rewriter
-from ppl.distributions.transforms.base import CircularTransform, Interval
+from ppl.distributions.transforms.base import CircularTransform
 from ppl.lowering.terms import conditioned
 from ppl.model.core import Model
 from ppl.planning.plan import Plan
@@ -99,8 +99,7 @@ class Replay:
             transform, x = lowered.transforms[entry.name], entry.node
             forward = x if transform is None else transform.forward(x, *entry.transform_inputs)
             values[lowered.values[entry.name]] = rewrite(forward)
-        inside = {k: Interval(*x).forward(lowered.natural(k)) for k, x in position.bounds.items()}
-        coordinates = substitute([inside.get(k, x) for k, x in self.leaves.items()], values)
+        coordinates = substitute([position.coordinate(name) for name in self.leaves], values)
         self._coordinates = OverDraws(coordinates)
         self.names = self._coordinates.names
         """Of the variables from which points are made."""

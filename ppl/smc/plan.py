@@ -8,7 +8,6 @@ import numpy as np
 
 from ppl.discrete.sites import Unknown, unknowns_of
 from ppl.discrete.treatment import Treatment
-from ppl.distributions import transforms
 from ppl.distributions.continuous.normal import Normal
 from ppl.errors import SamplingError
 from ppl.lowering.bounded import BoundedPosition
@@ -143,13 +142,7 @@ class TemperingPlan:
 
     def coordinates(self) -> list[Node]:
         """Return a particle's parts in terms of `lowered.values`: NaN if data rule them out."""
-        lowered, bounds, parts = self.lowered, self._position.bounds, []
-        for name in self.names:
-            x = lowered.values[name]
-            if name in bounds:
-                x = transforms.Interval(*bounds[name]).forward(lowered.natural(name))
-            parts.append(x)
-        return parts
+        return [self._position.coordinate(name) for name in self.names]
 
     def prior_draws(self) -> list[Node]:
         return self._source.drawn(self.coordinates()) or [Normal.dist()]

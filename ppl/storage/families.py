@@ -53,7 +53,7 @@ _PUBLIC = """
     OrderedMultinomial OrderedProbit Pareto Poisson PolyaGamma RandomWalk Rice SkewNormal
     SkewStudentT StickBreakingWeights StudentT Triangular Truncated TruncatedNormal Uniform VonMises
     Wald Weibull Wishart ZeroInflatedBinomial ZeroInflatedNegativeBinomial ZeroInflatedPoisson
-    ZeroSumNormal
+    ZeroSumNormal GenExtreme GenPareto Gompertz LogLogistic Skellam Tweedie
 """
 FAMILIES: dict[str, type[Distribution]] = {
     **{name: getattr(distributions, name) for name in _PUBLIC.split()},

@@ -66,6 +66,8 @@ _WITHOUT_ATTRIBUTE = """
     log_betainc log_betainc_da log_betainc_db log_betainc_dx log_betainc_logit log_betainc_logit_da
     log_betainc_logit_db log_betainc_logit_dx gammaincinv gammainccinv betaincinv
     hyp2f1 hyp2f1_da hyp2f1_db hyp2f1_dc hyp2f1_dz
+    log_hyp0f1 log_hyp0f1_dq log_wright log_wright_dm log_wright_ds
+    log_gammainc_sum log_gammainc_sum_dm log_gammainc_sum_dx log_gammainc_sum_ds
     stop_gradient reshape broadcast broadcast_extent arange sum_to matmul argsort steps_taken
     cholesky cholesky_adjoint solve slogdet eigh expm pinv lu row_order stationary
     trellis_total trellis_node_shares trellis_edge_slopes

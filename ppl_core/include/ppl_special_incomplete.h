@@ -187,13 +187,10 @@ PPL_INLINE ppl_vd ppl_unless_at_an_end(ppl_vd answer, ppl_vb empty, ppl_vb full,
   return ppl_vselect(full, ppl_vselect(empty, ppl_vsplat(PPL_NAN), ppl_vsplat(0)), answer);
 }
 
-PPL_FUNCTION ppl_vd ppl_gamma_tail(ppl_vd a, ppl_vd x, int want_upper, int wanted) {
+/* The tail on x's side of the mean, and in `is_upper` which side that is. */
+PPL_INLINE ppl_tail ppl_near_gamma_tail(ppl_vb inside, ppl_vd a, ppl_vd x, int wanted,
+                                        ppl_vb *is_upper) {
   const ppl_vd zero = ppl_vsplat(0), infinity = ppl_vsplat(PPL_INF);
-  ppl_vb valid = ppl_vband(ppl_vnot_negative(a), ppl_vnot_negative(x));
-  ppl_vb empty = ppl_vbor(ppl_vis(x, 0), ppl_vis(a, PPL_INF));
-  ppl_vb full = ppl_vbor(ppl_vis(x, PPL_INF), ppl_vis(a, 0));
-  ppl_vb inside = ppl_vbut(valid, ppl_vbor(empty, full));
-
   ppl_dual shape = {a, ppl_vsplat(wanted == PPL_IN_A)}, gap = {a - x, shape.slope}, bx = {x, zero};
   ppl_vd log_x = ppl_tail_log(x), log_ratio = ppl_log_over_mean(x - a, x, log_x, ppl_vsplat(1), a);
   ppl_dual log_density = {a * log_ratio + (a - x) + 0.5 * ppl_tail_log(a) - PPL_HALF_LOG_2PI -
@@ -213,6 +210,15 @@ PPL_FUNCTION ppl_vd ppl_gamma_tail(ppl_vd a, ppl_vd x, int want_upper, int wante
     ppl_tail series = ppl_tail_by_series(tiny, log_density.value, lead, shape, bx, zero);
     tail = ppl_tail_select(tiny, series, tail);
   }
+  *is_upper = upper;
+  return tail;
+}
+
+PPL_FUNCTION ppl_vd ppl_gamma_tail(ppl_vd a, ppl_vd x, int want_upper, int wanted) {
+  ppl_vb valid = ppl_vband(ppl_vnot_negative(a), ppl_vnot_negative(x)), upper;
+  ppl_vb empty = ppl_vbor(ppl_vis(x, 0), ppl_vis(a, PPL_INF));
+  ppl_vb full = ppl_vbor(ppl_vis(x, PPL_INF), ppl_vis(a, 0));
+  ppl_tail tail = ppl_near_gamma_tail(ppl_vbut(valid, ppl_vbor(empty, full)), a, x, wanted, &upper);
   ppl_vd answer = ppl_tail_answer(tail, ppl_vbxor(upper, ppl_vbsplat(want_upper)), wanted);
   if (wanted == PPL_IN_X) answer /= want_upper ? -x : x;
   answer = want_upper ? ppl_unless_at_an_end(answer, full, empty, wanted)

@@ -12,7 +12,13 @@ from typing import Any
 import numpy as np
 
 from ppl_core.graph.node import Node, Operand
-from ppl_core.ops import special_bessel, special_gamma, special_hypergeometric, special_incomplete
+from ppl_core.ops import (
+    special_bessel,
+    special_gamma,
+    special_hypergeometric,
+    special_incomplete,
+    special_series,
+)
 from ppl_core.ops.elementwise import (
     Elementwise,
     Partials,
@@ -43,16 +49,27 @@ def _scipy(name: str) -> Callable[..., Any]:
     return lambda *values: getattr(importlib.import_module("scipy.special"), name)(*values)
 
 
-def with_slopes(name: str, rule: Callable[..., Any], operands: str, header: str) -> Elementwise:
+def with_slopes(
+    name: str,
+    rule: Callable[..., Any],
+    operands: str,
+    header: str,
+    value_rule: Callable[..., Any] | None = None,
+) -> Elementwise:
     """A row whose value and slopes come from one costly pass. It has first derivatives only.
 
-    `rule` returns them along a new first axis.
+    `rule` returns them along a new first axis, and `value_rule` may leave the slopes out.
+    Operands after the named ones are whole numbers, flags or hints, and have no slope.
     """
 
     def row(label: str, number: int, partials: Partials | None, **fields: Any) -> Elementwise:
-        return elementwise(label, lambda *x: rule(*x)[number], partials, cost=1000, **fields)
+        own = rule if number else value_rule or rule
+        return elementwise(label, lambda *x: own(*x)[number], partials, cost=1000, **fields)
 
-    value = row(name, 0, lambda _, *x: [f(*x) for f in slopes], header=header, gives_slopes=True)
+    def partials(_: Node, *inputs: Node) -> Sequence[Node | None]:
+        return [*[f(*inputs) for f in slopes], *[None] * (len(inputs) - len(slopes))]
+
+    value = row(name, 0, partials, header=header, gives_slopes=True)
     slopes: list[Elementwise] = [
         row(f"{name}_d{x}", k, None, slope_of=(value, k)) for k, x in enumerate(operands, 1)
     ]
@@ -260,3 +277,24 @@ gammainccinv = _inverse("gammainccinv", log_gammaincc)
 betaincinv = _inverse("betaincinv", log_betainc)
 
 hyp2f1 = with_slopes("hyp2f1", special_hypergeometric.hyp2f1, "abcz", "ppl_hypergeometric.h")
+
+
+# Logarithms of sums over j from 0 up, in which w(j, m) is m**j exp(-m) / j!.
+
+_SERIES = "ppl_special_series.h"
+log_hyp0f1 = with_slopes("log_hyp0f1", special_series.log_hyp0f1, "q", _SERIES)
+"""`log_hyp0f1(q, v)`: of q**j v! / (j! (v + j)!), for q, v >= 0."""
+log_wright = with_slopes("log_wright", special_series.log_wright, "ms", _SERIES)
+"""`log_wright(log(m), s)`: of w(j, m) w(j s, m s) j s."""
+log_gammainc_sum = with_slopes(
+    "log_gammainc_sum",
+    special_series.log_gammainc_sum,
+    "mxs",
+    _SERIES,
+    partial(special_series.log_gammainc_sum, slopes=False),
+)
+"""`log_gammainc_sum(m, x, s, a, peak, upper)`: of w(j, m) gammainc(a + j s, x), or with gammaincc.
+
+The highest term of the smaller of those sums must be near j = `peak`.
+It is NaN from m = 1e20 on, and for s under 1e-17, where rounding hides how the terms differ.
+"""

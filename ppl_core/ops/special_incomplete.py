@@ -31,7 +31,7 @@ _TINY_SHAPE = 0.05
 _HUGE_SHAPE = 1e9
 
 
-class _Tail(NamedTuple):
+class Tail(NamedTuple):
     log: Array
     shape_slope: Array
     hazard: Array
@@ -74,18 +74,18 @@ def _upper_gamma_terms(m: int, a: Array, gap: Array) -> tuple[Array, Array]:
     return m * (a - m), (2 * m + 1) - gap
 
 
-def _from_fraction(log_density: Array, density_slope: Array, fraction: Array) -> _Tail:
+def _from_fraction(log_density: Array, density_slope: Array, fraction: Array) -> Tail:
     value = fraction.real
-    return _Tail(log_density - np.log(value), density_slope - fraction.imag / value / _STEP, value)
+    return Tail(log_density - np.log(value), density_slope - fraction.imag / value / _STEP, value)
 
 
-def _lower_tail(log_density: Array, slope: Array, *parameters: Array) -> _Tail:
+def _lower_tail(log_density: Array, slope: Array, *parameters: Array) -> Tail:
     a, _, _, gap = parameters
     fraction = _fraction(a / (a + 1) * (gap + 1), _lower_terms, *parameters)
     return _from_fraction(log_density, slope, fraction)
 
 
-def _from_series(lead: Array, lead_slope: Array, log_density: Array, *parameters: Array) -> _Tail:
+def _from_series(lead: Array, lead_slope: Array, log_density: Array, *parameters: Array) -> Tail:
     a, bx, x = parameters
     term, total = np.ones_like(a), np.zeros_like(a)
     for k in range(1, 61):
@@ -93,14 +93,14 @@ def _from_series(lead: Array, lead_slope: Array, log_density: Array, *parameters
         total += term * a / (a + k)
     log = lead + np.log1p(total.real)
     slope = lead_slope + total.imag / _STEP / (1 + total.real)
-    return _Tail(log, slope, np.exp(log_density - log))
+    return Tail(log, slope, np.exp(log_density - log))
 
 
 def _is_central(a: Array, b: Array, gap: Array) -> Array:
     return (np.minimum(a, b) > _HUGE_SHAPE) & (np.abs(gap) * np.sqrt(1 / a + 1 / b) < 1)
 
 
-def _from_normal(log_density: Array, a: Array, b: Array, gap: Array, in_b: Array) -> _Tail:
+def _from_normal(log_density: Array, a: Array, b: Array, gap: Array, in_b: Array) -> Tail:
     from scipy.special import log_ndtr
 
     spread = np.sqrt(1 / a + 1 / b)
@@ -108,15 +108,15 @@ def _from_normal(log_density: Array, a: Array, b: Array, gap: Array, in_b: Array
     log = log_ndtr(z - (z * z - 1) * (1 / a - 1 / b) / (3 * spread))
     hazard = np.exp(log_density - log)
     shape = np.where(in_b, -b, a)
-    return _Tail(log, -hazard * (1 + 0.5 * gap / shape) / shape, hazard)
+    return Tail(log, -hazard * (1 + 0.5 * gap / shape) / shape, hazard)
 
 
-def _stirling_remainder(x: Array) -> Array:
+def stirling_remainder(x: Array) -> Array:
     near = gammaln(x) - (x - 0.5) * np.log(x) + x - HALF_LOG_2PI
     return np.where(x < LARGE, near, stirling_series(x))
 
 
-def _log_less_digamma(x: Array) -> Array:
+def log_less_digamma(x: Array) -> Array:
     from scipy.special import digamma
 
     return np.where(x < LARGE, np.log(x) - digamma(x), 0.5 / x + digamma_series(x))
@@ -139,12 +139,12 @@ def _log_over_mean(excess: Array, x: Array, log_x: Array, scale: Array, shape: A
     return np.where(np.abs(excess) < 0.5 * shape, np.log1p(excess / shape), far)
 
 
-def _fill(tails: Array, chosen: Array, method: Callable[..., _Tail], *arguments: Array) -> None:
+def _fill(tails: Array, chosen: Array, method: Callable[..., Tail], *arguments: Array) -> None:
     if chosen.any():
         tails[:, chosen] = method(*(argument[chosen] for argument in arguments))
 
 
-def _answer(tail: _Tail, opposite: Array, slope: str) -> Array:
+def answer_for(tail: Tail, opposite: Array, slope: str) -> Array:
     """What was asked for, given the tail that was wanted or, where `opposite`, the other."""
     log = np.minimum(tail.log, 0.0)
     other = np.where(log < -np.log(2), np.log1p(-np.exp(log)), np.log(-np.expm1(log)))
@@ -160,7 +160,7 @@ def _at_the_ends(empty: Array, full: Array, slope: str) -> Array:
     return np.where(empty != full, 0.0 if slope else np.where(empty, -np.inf, 0.0), np.nan)
 
 
-def _tiny_gamma(log_density: Array, shape: Array, x: Array) -> _Tail:
+def _tiny_gamma(log_density: Array, shape: Array, x: Array) -> Tail:
     from scipy.special import digamma
 
     a = shape.real
@@ -168,7 +168,7 @@ def _tiny_gamma(log_density: Array, shape: Array, x: Array) -> _Tail:
     return _from_series(lead, np.log(x) - digamma(1 + a), log_density, shape, x, np.zeros_like(x))
 
 
-def _upper_gamma(log_density: Array, slope: Array, a: Array, gap: Array) -> _Tail:
+def _upper_gamma(log_density: Array, slope: Array, a: Array, gap: Array) -> Tail:
     return _from_fraction(log_density, slope, _fraction(1 - gap, _upper_gamma_terms, a, gap))
 
 
@@ -182,8 +182,8 @@ def _gamma(a: Array, x: Array, slope: str, want_upper: bool) -> Array:
 
     zero = np.zeros_like(a)
     log_ratio = _log_over_mean(x - a, x, np.log(x), zero + 1, a)
-    log_density = a * log_ratio + (a - x) + 0.5 * np.log(a) - HALF_LOG_2PI - _stirling_remainder(a)
-    density_slope = log_ratio + _log_less_digamma(a)
+    log_density = a * log_ratio + (a - x) + 0.5 * np.log(a) - HALF_LOG_2PI - stirling_remainder(a)
+    density_slope = log_ratio + log_less_digamma(a)
     shape = a + 1j * _STEP * (slope == "a")
     central = _is_central(a, zero + np.inf, a - x)
     upper = ~central & (x - a > 1)
@@ -195,7 +195,7 @@ def _gamma(a: Array, x: Array, slope: str, want_upper: bool) -> Array:
     _fill(tails, upper, _upper_gamma, log_density, density_slope, shape, shape - x)
     _fill(tails, tiny, _tiny_gamma, log_density, shape, x)
     _fill(tails, lower, _lower_tail, log_density, density_slope, shape, x, zero, shape - x)
-    answer = _answer(_Tail(*tails), upper != want_upper, slope)
+    answer = answer_for(Tail(*tails), upper != want_upper, slope)
     result[inside] = answer / (-x if want_upper else x) if slope == "x" else answer
     return result
 
@@ -209,7 +209,7 @@ def log_gammaincc(a: Array, x: Array, slope: str = "") -> Array:
     return _gamma(a, x, slope, want_upper=True)
 
 
-def _tiny_beta(log_density: Array, shape: Array, other: Array, x: Array, log_x: Array) -> _Tail:
+def _tiny_beta(log_density: Array, shape: Array, other: Array, x: Array, log_x: Array) -> Tail:
     from scipy.special import digamma, zeta
 
     a, b = shape.real, other.real
@@ -219,17 +219,17 @@ def _tiny_beta(log_density: Array, shape: Array, other: Array, x: Array, log_x: 
     return _from_series(lead, slope, log_density, shape, other * x, x)
 
 
-def _lower_beta(shapes: Array, ends: Array, logs: Array, directions: Array) -> _Tail:
+def _lower_beta(shapes: Array, ends: Array, logs: Array, directions: Array) -> Tail:
     """Each argument is a pair: a and b, x and 1 - x, their logs, and which slope is wanted."""
     a, b, x, y, in_b = shapes[0], shapes[1], ends[0], ends[1], directions[1]
     total, gap = a + b, a * y - b * x
     log_x = _log_over_mean(-gap, x, logs[0], total, a)
     log_y = _log_over_mean(gap, y, logs[1], total, b)
     spread = 0.5 * (np.log(np.minimum(a, b)) + np.log(np.maximum(a, b) / total))
-    remainders = _stirling_remainder(total) - _stirling_remainder(a) - _stirling_remainder(b)
+    remainders = stirling_remainder(total) - stirling_remainder(a) - stirling_remainder(b)
     log_density = a * log_x + b * log_y + spread - HALF_LOG_2PI + remainders
     density_slope = np.where(in_b, log_y, log_x) + (
-        _log_less_digamma(np.where(in_b, b, a)) - _log_less_digamma(total)
+        log_less_digamma(np.where(in_b, b, a)) - log_less_digamma(total)
     )
     shape, other = shapes + 1j * _STEP * directions
     central, tiny = _is_central(a, b, gap), a < _TINY_SHAPE
@@ -239,7 +239,7 @@ def _lower_beta(shapes: Array, ends: Array, logs: Array, directions: Array) -> _
     _fill(tails, tiny, _tiny_beta, log_density, shape, other, x, logs[0])
     parameters = shape, other * x, x, shape * y - other * x
     _fill(tails, ~(central | tiny), _lower_tail, log_density, density_slope, *parameters)
-    return _Tail(*tails)
+    return Tail(*tails)
 
 
 def _beta(a: Array, b: Array, x: Array, y: Array, log_x: Array, log_y: Array, slope: str) -> Array:
@@ -259,7 +259,7 @@ def _beta(a: Array, b: Array, x: Array, y: Array, log_x: Array, log_y: Array, sl
         np.array([[slope == "a"], [slope == "b"]]),
     ]
     tail = _lower_beta(*(np.where(mirror, pair[::-1], pair) for pair in pairs))
-    result[inside] = _answer(tail, mirror, slope)
+    result[inside] = answer_for(tail, mirror, slope)
     return result
 
 

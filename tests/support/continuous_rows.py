@@ -229,9 +229,9 @@ exponential = Row(
 )
 
 
-def _wald_cdf(x, mu, lam, alpha):
+def _wald_cdf(x, mu, lam, alpha, side=1):
     root, ratio = sqrt(lam / (x - alpha)), (x - alpha) / mu
-    return ncdf(root * (ratio - 1)) + exp(2 * lam / mu) * ncdf(-root * (ratio + 1))
+    return ncdf(side * root * (ratio - 1)) + side * exp(2 * lam / mu) * ncdf(-root * (ratio + 1))
 
 
 wald = Row(
@@ -244,6 +244,7 @@ wald = Row(
         at(1.5001, mu=1.0, lam=1e8, alpha=0.5),
         at(3.0, mu=1e9, lam=1.0, alpha=0.5),
     ],
+    sf=lambda *x, **params: _wald_cdf(*x, **params, side=-1),
     outside=[0.5, 0.2, -1.0],
     invalid=[{"mu": 0.0}, {"lam": -1.0}, {"alpha": -1.0}],
 )

@@ -5,10 +5,12 @@ from .gamma import (
     ChiSquared as ChiSquared, Exponential as Exponential, Gamma as Gamma,
     InverseGamma as InverseGamma,
 )
+from .generalised import GenExtreme as GenExtreme, GenPareto as GenPareto
 from .interpolated import Interpolated as Interpolated
 from .laplace import (
     AsymmetricLaplace as AsymmetricLaplace, Laplace as Laplace, Logistic as Logistic,
 )
+from .lifetimes import Gompertz as Gompertz, LogLogistic as LogLogistic
 from .normal import (
     HalfNormal as HalfNormal, LogNormal as LogNormal, LogitNormal as LogitNormal,
     Lognormal as Lognormal, Normal as Normal,
@@ -20,6 +22,7 @@ from .student import (
     SkewStudentT as SkewStudentT, StudentT as StudentT,
 )
 from .truncated_normal import TruncatedNormal as TruncatedNormal
+from .tweedie import Tweedie as Tweedie
 from .uniform import (
     Flat as Flat, HalfFlat as HalfFlat, Triangular as Triangular, Uniform as Uniform,
 )

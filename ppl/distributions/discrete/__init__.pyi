@@ -4,6 +4,7 @@ from .counts import (
     NegativeBinomial as NegativeBinomial, Poisson as Poisson,
 )
 from .ordered import OrderedLogistic as OrderedLogistic, OrderedProbit as OrderedProbit
+from .skellam import Skellam as Skellam
 from .trials import (
     Bernoulli as Bernoulli, BetaBinomial as BetaBinomial, Binomial as Binomial,
     HyperGeometric as HyperGeometric,

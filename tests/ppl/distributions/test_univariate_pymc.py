@@ -8,9 +8,14 @@ import pytest
 import ppl
 from ppl.distributions.density import support_point
 from ppl.distributions.leaves import distribution_of
-from tests.support.rows import ROWS, each_row
+from tests.support import risk_rows, rows
 
 pytestmark = pytest.mark.pymc
+ROWS = [row for row in rows.ROWS if row not in risk_rows.ROWS]
+
+
+def each_row(keep):
+    return rows.each_row(lambda row: row in ROWS and keep(row))
 
 
 @pytest.fixture(scope="module")

@@ -17,6 +17,7 @@ from ppl_core.rewrite import simplify
 from tests.support.rows import ROWS, each_row
 from tests.support.univariate import FORMULAS, assert_slopes, assert_values, reference
 
+COMPILED = [row for row in ROWS if not row.is_restated]
 DRAWS = 20_000
 # Dvoretzky, Kiefer and Wolfowitz: right draws stray this far from the CDF once in 1e9 runs.
 CDF_TOLERANCE = np.sqrt(np.log(2 / 1e-9) / (2 * DRAWS))
@@ -44,21 +45,35 @@ def test_the_table_has_every_family():
     assert exported - {row.family for row in ROWS} == {"Flat", "HalfFlat", "Lognormal"}
 
 
-@each_row()
-def test_values_and_gradients_in_every_argument(row):
-    """Compiled once for each family; its other parameterisations only need NumPy."""
-    inputs, outputs = formulas_in(row, dict.fromkeys(["value", *row.continuous]), row.formulas)
-    slopes = [grad(x.sum(), [inputs[name] for name in row.continuous]) for x in outputs]
-    outputs += itertools.chain(*slopes)
-    if row.is_restated:
-        run = Evaluator(simplify(outputs), list(inputs.values()))
-    else:
-        run = function(list(inputs.values()), outputs)
-    results = iter(run(*[row.columns[name] for name in inputs]))
-    for formula in row.formulas:
-        assert_values(row, formula, next(results))
-    for formula, name in itertools.product(row.formulas, row.continuous):
-        assert_slopes(row, formula, name, next(results))
+def check_values_and_gradients(rows, evaluator):
+    given, outputs = {}, []
+    for row in rows:
+        inputs, values = formulas_in(row, dict.fromkeys(["value", *row.continuous]), row.formulas)
+        slopes = [grad(x.sum(), [inputs[name] for name in row.continuous]) for x in values]
+        given |= {x: row.columns[name] for name, x in inputs.items()}
+        outputs += itertools.chain(values, *slopes)
+    results = iter(evaluator(list(given), outputs)(*given.values()))
+    for row in rows:
+        for formula in row.formulas:
+            assert_values(row, formula, next(results))
+        for formula, name in itertools.product(row.formulas, row.continuous):
+            assert_slopes(row, formula, name, next(results))
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [COMPILED[k : k + 7] for k in range(0, len(COMPILED), 7)],
+    ids=lambda rows: f"{rows[0].family} to {rows[-1].family}",
+)
+def test_values_and_gradients_in_every_argument(rows):
+    """Families share a kernel, which then compiles the special functions once."""
+    check_values_and_gradients(rows, function)
+
+
+@each_row(lambda row: row.is_restated or row.family in ("Skellam", "Tweedie"))
+def test_values_and_gradients_by_numpy(row):
+    """Other parameterisations need no kernel, and those two have NumPy rules of their own."""
+    check_values_and_gradients([row], lambda inputs, outputs: Evaluator(simplify(outputs), inputs))
 
 
 @each_row(lambda row: set(row.continuous) - {"value"} and not row.is_restated)

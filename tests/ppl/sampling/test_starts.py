@@ -88,6 +88,29 @@ def test_both_ends_of_a_uniform_distribution(form):
     check(quick_fit(model, chains=CHAINS), "share", exact.mean(), exact.std())
 
 
+@pytest.mark.parametrize("form", ["maxima", "censored excesses with a log scale"])
+def test_extremes_whose_end_comes_and_goes_with_their_shape(form):
+    """Without coordinates of their own, a tenth of these trajectories end at a wall."""
+    law = stats.genextreme(0.3) if form == "maxima" else stats.genpareto(-0.3)
+    y, limit = law.ppf(UNIT[:20]), 1.5
+    xi, sigma = np.linspace(-2, 1.5, 300)[:, None, None], np.geomspace(0.2, 6, 300)[:, None]
+    with ppl.Model() as model:
+        shape = ppl.Normal("xi", 0, 0.4)
+        if form == "maxima":
+            ppl.GenExtreme("y", 0, ppl.LogNormal("sigma"), shape, observed=y)
+            terms = stats.genextreme.logpdf(y, -xi, 0, sigma)
+        else:
+            scale = ppl.Deterministic("sigma", ppl.math.exp(ppl.Normal("log_sigma")))
+            excess = ppl.GenPareto.dist(0, scale, shape)
+            ppl.Censored("y", excess, upper=limit, observed=np.minimum(y, limit))
+            law = stats.genpareto(xi, 0, sigma)
+            terms = np.where(y < limit, law.logpdf(y), law.logsf(limit))
+    logp = terms.sum(-1) - 0.5 * ((xi / 0.4) ** 2 + np.log(sigma) ** 2)[..., 0]
+    fit = quick_fit(model, chains=CHAINS)
+    check(fit, "xi", *moments(xi.ravel(), logp))
+    check(fit, "sigma", *moments(sigma.ravel(), logp.T))
+
+
 def test_a_shift_in_a_potential():
     y = 0.3 - 0.2 * np.log(UNIT)
     with ppl.Model() as model:

@@ -25,7 +25,7 @@ EDGES = [0.0, -0.0, 1.0, -1.0, 0.5, 2.0, 3.0, 1e-300, 1e-20, -7.25, 40.0, np.inf
 def arity(op):
     if op is ops.where:  # NumPy's takes a single argument too.
         return 3
-    for count in (1, 2, 3, 4):
+    for count in range(1, 7):
         try:
             with np.errstate(all="ignore"):
                 op.numpy(None, *[np.ones(1, int)] * count)
