@@ -10,6 +10,7 @@ import ctypes
 import functools
 import sys
 import threading
+import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -17,9 +18,32 @@ from typing import Any
 from ppl_core import forks
 
 _ACCELERATE = "/System/Library/Frameworks/Accelerate.framework/Accelerate"
+_LIFT_SECONDS = 5
 _SINGLE_THREADED = 1
 """Of `enum BLAS_THREADING`, in vecLib/thread_api.h."""
 
+
+class _Gate(ctypes.Structure):
+    """The `ppl_gate` that kernels pass for each call. OpenBLAS has a lock that no fork frees."""
+
+    _fields_ = (("calls", ctypes.c_int64), ("is_closed", ctypes.c_int64))
+
+    def acquire(self) -> None:
+        self.is_closed = True
+        try:
+            time.sleep(0)  # which is also a memory barrier
+            while self.calls:
+                time.sleep(0.001)
+        except BaseException:  # Ctrl-C
+            self.release()
+            raise
+
+    def release(self) -> None:
+        self.is_closed = False
+
+
+GATE = _Gate()
+forks.hold_during_fork(GATE)
 _lock = forks.awaited_lock()
 _users: defaultdict[str, Counter[int]] = defaultdict(Counter)
 """For each library's file, how often each thread holds it."""
@@ -86,7 +110,11 @@ def _forget_other_threads() -> None:
     for threads in _users.values():
         for thread in set(threads) - {threading.get_ident()}:
             del threads[thread]
-    _lift_unused()
+    GATE.calls = 0  # of those that were turning back
+    if not all(_users[path] for path in _originals):
+        # NumPy's calls pass no gate. If one left that lock held, spare a child that needs no BLAS.
+        (lifter := threading.Thread(target=_lift_unused, daemon=True)).start()
+        lifter.join(_LIFT_SECONDS)
 
 
 forks.after_fork(_forget_other_threads)

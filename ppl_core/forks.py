@@ -18,10 +18,11 @@ import traceback
 import weakref
 from collections.abc import Callable
 from types import FrameType
+from typing import Protocol
 
 _PACKAGES = ("ppl", "ppl_core", "samplers")
-_LOCKING_MODULES = ("importlib._bootstrap", "tqdm.std")
-"""A child could use neither a module that is half imported, nor tqdm while a bar is half drawn."""
+_LOCKING_MODULES = ("importlib._bootstrap", "tempfile", "tqdm.std", "samplers.progress")
+"""In these a thread holds a lock that ppl cannot free: an import's, the library's or stderr's."""
 _LONGEST_WAIT = 60
 """In seconds, for those: an import may itself be waiting for the thread that forks."""
 
@@ -46,9 +47,20 @@ class Lock:
             self.current = threading.RLock()
 
 
+class Lockable(Protocol):
+    def acquire(self) -> object: ...
+
+    def release(self) -> None: ...
+
+
+def hold_during_fork(lock: Lockable) -> None:
+    """Have every fork acquire this first, after all that are given later."""
+    _awaited.append(lock)
+
+
 def awaited_lock() -> threading.RLock:
     """Return a reentrant lock that a fork waits for, for a module's brief and indivisible work."""
-    _awaited.append(lock := threading.RLock())
+    hold_during_fork(lock := threading.RLock())
     return lock
 
 
@@ -108,11 +120,11 @@ def _free_cached_properties() -> None:
 
 class _Taken(threading.local):
     def __init__(self) -> None:
-        self.locks: list[threading.RLock] = []
+        self.locks: list[Lockable] = []
 
 
 _locks: weakref.WeakSet[Lock] = weakref.WeakSet()
-_awaited: list[threading.RLock] = []
+_awaited: list[Lockable] = []
 _taken = _Taken()
 if sys.platform != "win32":
     os.register_at_fork(before=_before, after_in_parent=_release, after_in_child=_in_child)

@@ -7,23 +7,59 @@
 
 #include "ppl_linalg.h"
 
+/* SciPy may be built with integers of 32 or of 64 bits, and one kernel serves both. With the low
+ * half first, a routine of 32 bits reads a length rightly, and reports rightly in a status of 0. */
+#if __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
+typedef ppl_int ppl_fortran_int;
+#else
+typedef int ppl_fortran_int;
+#endif
+
 typedef const char *ppl_flag;
-typedef const int *ppl_length;
+typedef const ppl_fortran_int *ppl_length;
+typedef ppl_fortran_int *ppl_status;
+typedef void *ppl_integers; /* of the routine's own width, with room for 64 bits each */
 typedef const double *ppl_given;
 typedef void ppl_dgemm(ppl_flag, ppl_flag, ppl_length, ppl_length, ppl_length, ppl_given, ppl_given,
                        ppl_length, ppl_given, ppl_length, ppl_given, double *, ppl_length);
 typedef void ppl_dtrsm(ppl_flag, ppl_flag, ppl_flag, ppl_flag, ppl_length, ppl_length, ppl_given,
                        ppl_given, ppl_length, double *, ppl_length);
-typedef void ppl_dpotrf(ppl_flag, ppl_length, double *, ppl_length, int *);
-typedef void ppl_dgetrf(ppl_length, ppl_length, double *, ppl_length, int *, int *);
-typedef void ppl_dgetrs(ppl_flag, ppl_length, ppl_length, ppl_given, ppl_length, ppl_length,
-                        double *, ppl_length, int *);
+typedef void ppl_dpotrf(ppl_flag, ppl_length, double *, ppl_length, ppl_status);
+typedef void ppl_dgetrf(ppl_length, ppl_length, double *, ppl_length, ppl_integers, ppl_status);
+typedef void ppl_dgetrs(ppl_flag, ppl_length, ppl_length, ppl_given, ppl_length, ppl_integers,
+                        double *, ppl_length, ppl_status);
 typedef void ppl_dsyevd(ppl_flag, ppl_flag, ppl_length, double *, ppl_length, double *, double *,
-                        ppl_length, int *, ppl_length, int *);
+                        ppl_length, ppl_integers, ppl_length, ppl_status);
 typedef void ppl_dgesdd(ppl_flag, ppl_length, ppl_length, double *, ppl_length, double *, double *,
-                        ppl_length, double *, ppl_length, double *, ppl_length, int *, int *);
+                        ppl_length, double *, ppl_length, double *, ppl_length, ppl_integers,
+                        ppl_status);
 
-#define PPL_LENGTH(n) (&(int){(int)(n)})
+/* A fork closes the gate and waits for the calls under way; see blas_threads.py. */
+typedef struct {
+  ppl_int calls, is_closed;
+} ppl_gate;
+
+typedef struct {
+  void *function;
+  ppl_gate *gate;
+} ppl_routine;
+
+PPL_INLINE void ppl_leave(const ppl_routine *routine) {
+  __atomic_sub_fetch(&routine->gate->calls, 1, __ATOMIC_SEQ_CST);
+}
+
+PPL_INLINE void *ppl_enter(const ppl_routine *routine) {
+  for (ppl_gate *gate = routine->gate;;) {
+    __atomic_add_fetch(&gate->calls, 1, __ATOMIC_SEQ_CST);
+    if (!__atomic_load_n(&gate->is_closed, __ATOMIC_SEQ_CST)) return routine->function;
+    ppl_leave(routine);
+    while (__atomic_load_n(&gate->is_closed, __ATOMIC_RELAXED)) {}
+  }
+}
+
+#define PPL_CALL(name, routine, ...) \
+  (((ppl_##name *)ppl_enter(routine))(__VA_ARGS__), ppl_leave(routine))
+#define PPL_LENGTH(n) (&(ppl_fortran_int){(ppl_fortran_int)(n)})
 #define PPL_NOT_FIXED int fixed __attribute__((unused))
 
 PPL_FUNCTION void ppl_copy_lower(double *restrict out, const double *restrict a, ppl_int n) {
@@ -45,27 +81,26 @@ PPL_FUNCTION void ppl_add_product(void *dgemm, double *out, ppl_int out_stride, 
                                   double factor, const double *a, ppl_int a_stride, int transpose_a,
                                   const double *b, ppl_int b_stride, int transpose_b, ppl_int rows,
                                   ppl_int depth, ppl_int columns) {
-  ((ppl_dgemm *)dgemm)(transpose_b ? "T" : "N", transpose_a ? "T" : "N", PPL_LENGTH(columns),
-                       PPL_LENGTH(rows), PPL_LENGTH(depth), &factor, b, PPL_LENGTH(b_stride), a,
-                       PPL_LENGTH(a_stride), &keep, out, PPL_LENGTH(out_stride));
+  PPL_CALL(dgemm, dgemm, transpose_b ? "T" : "N", transpose_a ? "T" : "N", PPL_LENGTH(columns),
+           PPL_LENGTH(rows), PPL_LENGTH(depth), &factor, b, PPL_LENGTH(b_stride), a,
+           PPL_LENGTH(a_stride), &keep, out, PPL_LENGTH(out_stride));
 }
 
 /* Solve in place with a lower triangle or its transpose, which stands on the left of b or not. */
 PPL_FUNCTION void ppl_divide(void *dtrsm, double *b, ppl_int b_stride, const double *l,
                              ppl_int l_stride, int on_left, int transposed, ppl_int rows,
                              ppl_int columns) {
-  ((ppl_dtrsm *)dtrsm)(on_left ? "R" : "L", "U", transposed ? "T" : "N", "N", PPL_LENGTH(columns),
-                       PPL_LENGTH(rows), &(double){1}, l, PPL_LENGTH(l_stride), b,
-                       PPL_LENGTH(b_stride));
+  PPL_CALL(dtrsm, dtrsm, on_left ? "R" : "L", "U", transposed ? "T" : "N", "N", PPL_LENGTH(columns),
+           PPL_LENGTH(rows), &(double){1}, l, PPL_LENGTH(l_stride), b, PPL_LENGTH(b_stride));
 }
 
 PPL_FUNCTION int ppl_cholesky_large(double *out, const double *a, PPL_RESOURCES, PPL_NOT_FIXED,
                                     ppl_int count, ppl_int n) {
-  ppl_dpotrf *dpotrf = (ppl_dpotrf *)routines[0];
   for (; count--; out += n * n, a += n * n) {
-    int failed;
+    ppl_fortran_int failed = 0;
     ppl_copy_lower(out, a, n);
-    PPL_WITHOUT_SUBNORMALS(dpotrf("U", PPL_LENGTH(n), out, PPL_LENGTH(n), &failed));
+    PPL_WITHOUT_SUBNORMALS(
+        PPL_CALL(dpotrf, routines[0], "U", PPL_LENGTH(n), out, PPL_LENGTH(n), &failed));
     PPL_EACH(i, 0, n) failed |= !ppl_is_pivot(out[i * n + i]);
     if (failed) ppl_fill(out, PPL_NAN, n * n);
   }
@@ -122,25 +157,24 @@ PPL_FUNCTION int ppl_solve_lower_large(double *x, const double *l, const double 
 
 /* Factor a copy of `a` in `lu`, with the pivots behind it. Returns whether it is singular. */
 PPL_INLINE int ppl_factor_lu(double *lu, const double *a, ppl_int n, void *routine) {
-  int singular;
+  ppl_fortran_int singular = 0;
   ppl_copy(lu, a, n * n);
-  ((ppl_dgetrf *)routine)(PPL_LENGTH(n), PPL_LENGTH(n), lu, PPL_LENGTH(n), (int *)(lu + n * n),
-                          &singular);
-  return singular;
+  PPL_CALL(dgetrf, routine, PPL_LENGTH(n), PPL_LENGTH(n), lu, PPL_LENGTH(n), lu + n * n, &singular);
+  return singular != 0;
 }
 
 PPL_FUNCTION int ppl_solve_large(double *x, const double *a, const double *b, PPL_RESOURCES,
                                  PPL_NOT_FIXED, ppl_int count, ppl_int n, ppl_int columns) {
   double *sides = scratch + n * (n + 1);
   for (; count--; x += n * columns, a += n * n, b += n * columns) {
-    int failed = ppl_factor_lu(scratch, a, n, routines[0]);
+    ppl_fortran_int failed = ppl_factor_lu(scratch, a, n, routines[0]);
     if (failed) {
       ppl_fill(x, PPL_NAN, n * columns);
       continue;
     }
     ppl_transpose(sides, b, n, columns);
-    ((ppl_dgetrs *)routines[1])("T", PPL_LENGTH(n), PPL_LENGTH(columns), scratch, PPL_LENGTH(n),
-                                (int *)(scratch + n * n), sides, PPL_LENGTH(n), &failed);
+    PPL_CALL(dgetrs, routines[1], "T", PPL_LENGTH(n), PPL_LENGTH(columns), scratch, PPL_LENGTH(n),
+             scratch + n * n, sides, PPL_LENGTH(n), &failed);
     ppl_transpose(x, sides, columns, n);
   }
   return PPL_OK;
@@ -150,7 +184,9 @@ PPL_FUNCTION int ppl_slogdet_large(double *out, const double *a, PPL_RESOURCES, 
                                    ppl_int count, ppl_int n) {
   for (; count--; out += 2, a += n * n) {
     int sign = !ppl_factor_lu(scratch, a, n, routines[0]);
-    PPL_EACH(i, 0, n) if (((int *)(scratch + n * n))[i] != i + 1) sign = -sign;
+    const int *pivots = (const int *)(scratch + n * n);
+    ppl_int width = n > 1 && !pivots[1] ? 2 : 1; /* No pivot is 0, but half a wide one is. */
+    PPL_EACH(i, 0, n) if (pivots[i * width] != i + 1) sign = -sign;
     ppl_signed_log_product(out, sign, scratch, n);
   }
   return PPL_OK;
@@ -206,11 +242,10 @@ PPL_FUNCTION int ppl_eigh(double *out, const double *a, PPL_RESOURCES, PPL_NOT_F
   for (; count--; out += n * (n + 1), a += n * n) {
     double *vectors = out + n;
     ppl_copy_lower(vectors, a, n);
-    int failed = !ppl_all_finite(vectors, n * n);
+    ppl_fortran_int failed = !ppl_all_finite(vectors, n * n);
     if (!failed)
-      ((ppl_dsyevd *)routines[0])("V", "U", PPL_LENGTH(n), vectors, PPL_LENGTH(n), out, scratch,
-                                  PPL_LENGTH(doubles), (int *)(scratch + doubles),
-                                  PPL_LENGTH(integers), &failed);
+      PPL_CALL(dsyevd, routines[0], "V", "U", PPL_LENGTH(n), vectors, PPL_LENGTH(n), out, scratch,
+               PPL_LENGTH(doubles), scratch + doubles, PPL_LENGTH(integers), &failed);
     if (failed) ppl_fill(out, PPL_NAN, n * (n + 1));
     else PPL_EACH(i, 0, n) ppl_fix_sign(vectors + i * n, n);
   }
@@ -226,16 +261,16 @@ PPL_FUNCTION int ppl_svd(double *out, const double *a, PPL_RESOURCES, char job, 
   const ppl_int size = k + left * m + right * n;
   double *copy = scratch, *v = copy + m * n, *doubles = v + right * n;
   for (; count--; out += size, a += m * n) {
-    int failed = !ppl_all_finite(a, m * n);
+    ppl_fortran_int failed = !ppl_all_finite(a, m * n);
     if (!k) { /* LAPACK would leave the one factor that is not empty unset. */
       PPL_EACH(i, 0, size) out[i] = i % (m + n + 1) == 0;
       continue;
     }
     ppl_transpose(copy, a, m, n);
     if (!failed)
-      ((ppl_dgesdd *)routines[0])(&job, PPL_LENGTH(m), PPL_LENGTH(n), copy, PPL_LENGTH(m), out,
-                                  out + k, PPL_LENGTH(m), v, PPL_LENGTH(right ? right : 1), doubles,
-                                  PPL_LENGTH(work), (int *)(doubles + work), &failed);
+      PPL_CALL(dgesdd, routines[0], &job, PPL_LENGTH(m), PPL_LENGTH(n), copy, PPL_LENGTH(m), out,
+               out + k, PPL_LENGTH(m), v, PPL_LENGTH(right ? right : 1), doubles,
+               PPL_LENGTH(work), doubles + work, &failed);
     if (failed) ppl_fill(out, PPL_NAN, size);
     else ppl_transpose(out + k + left * m, v, n, right);
   }

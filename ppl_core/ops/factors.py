@@ -126,7 +126,7 @@ def _lapack_site(node: Node, job: str, literals: tuple[int, ...] = (), room: int
         "ppl_lapack.h",
         literals=literals,
         sizes=(count, m, n, work),
-        scratch=room + n * (n if job == "A" else k) + m * n + work + 4 * k,
+        scratch=room + n * (n if job == "A" else k) + m * n + work + 8 * k,
         routines=(lapack("dgesdd"),),
         cost=count * (20 * m * n * k + 5000),
     )

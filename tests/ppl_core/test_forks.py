@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import ctypes
 import functools
 import importlib
 import os
@@ -14,6 +15,7 @@ import traceback
 import numpy as np
 import pytest
 import threadpoolctl
+from scipy.linalg import cython_lapack
 
 import ppl
 from ppl.planning import plan
@@ -21,6 +23,7 @@ from ppl_core import blas_threads
 from ppl_core.graph import node
 from ppl_core.native import compiler, system
 from samplers import progress
+from tests.support.capsules import replace_routine
 from tests.support.processes import ROOT
 
 pytestmark = [
@@ -118,6 +121,23 @@ def test_child_has_blas_threads_again_unless_its_own_thread_limits_them(monkeypa
         monkeypatch.setattr(blas_threads, "_set_limit", entering.before(blas_threads._set_limit))
         with entering.during(limits_within):
             assert succeeds_in_a_child(lambda: (limits_within(), limits()) == ({1}, {2}))
+
+
+def test_fork_waits_for_a_kernel_to_leave_lapack(monkeypatch):
+    """A Python function stands where OpenBLAS would be holding its lock."""
+    pause, inside = Pause(), []
+
+    def dsyevd():
+        inside.append(True)
+        pause()
+        inside.clear()
+
+    stand_in = ctypes.CFUNCTYPE(None)(dsyevd)
+    replace_routine(monkeypatch, cython_lapack, "dsyevd", stand_in)
+    a = ppl.math.matrix("a")
+    eigenvalues = ppl.function([a], ppl.math.linalg.eigvalsh(a))
+    with pause.during(lambda: eigenvalues(np.eye(2))):
+        assert succeeds_in_a_child(lambda: not inside and eigenvalues(np.eye(2)).size == 2)
 
 
 def test_fork_waits_for_an_import_that_ppl_began(tmp_path, monkeypatch):
