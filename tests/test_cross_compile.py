@@ -1,6 +1,8 @@
 """The C that ppl ships and generates builds and links for macOS and Windows. None of it is run."""
 
+import platform
 import re
+import shutil
 import subprocess
 import sys
 
@@ -12,8 +14,6 @@ from ppl.cli import demo
 from ppl_core.native.compiler import INCLUDE_DIR, LANGUAGE_FLAGS
 from ppl_core.native.system import zig_link_flags
 from samplers import library
-
-pytest.importorskip("ziglang")
 
 # Each target's flags, and the first bytes of its libraries.
 TARGETS = {
@@ -47,6 +47,7 @@ def sources():
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_sampler_and_kernels_link(tmp_path, monkeypatch, target):
+    pytest.importorskip("ziglang")
     cpu, magic = TARGETS[target]
     monkeypatch.setenv("ZIG_LOCAL_CACHE_DIR", str(tmp_path))
     command = [sys.executable, "-m", "ziglang", "cc", "-target", target, *cpu, *LANGUAGE_FLAGS]
@@ -61,3 +62,19 @@ def test_sampler_and_kernels_link(tmp_path, monkeypatch, target):
         assert binary.startswith(magic)
         exports = re.findall(r"PPL_EXPORT [^(]*?(\w+)\(", source)
         assert exports and all(name.encode() in binary for name in exports)
+
+
+def test_gcc_for_windows_keeps_no_wide_vector():
+    """It would put them on a stack that it cannot align. Linux's gcc stands in for MinGW's."""
+    gcc = shutil.which("x86_64-w64-mingw32-gcc") or shutil.which("gcc")
+    if not gcc or (sys.platform, platform.machine()) != ("linux", "x86_64"):
+        pytest.skip("needs gcc for x86-64")
+    command = [gcc, *LANGUAGE_FLAGS, "-march=skylake-avx512", f"-I{INCLUDE_DIR}", "-S", "-o-"]
+    source = demo.build_model().kernel_source()
+
+    def registers(*flags):
+        assembly = subprocess.check_output([*command, *flags, "-xc", "-"], input=source, text=True)
+        return set(re.findall("%([xyz])mm", assembly))
+
+    assert "z" in registers("-U_WIN64")
+    assert registers("-D_WIN64") == {"x"}

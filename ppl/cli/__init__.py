@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import ppl
 from ppl.cli import cache, demo, doctor
-from ppl_core.native import NoCompilerError
+from ppl_core.native import CannotCompileError
 
 _INTERRUPTED = 130
 
@@ -27,7 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if options.command == "cache":
             return cache.clear() if options.action == "clear" else cache.show()
         return demo.run() if options.command == "demo" else doctor.run()
-    except NoCompilerError as error:
+    except CannotCompileError as error:
         print(error, file=sys.stderr)
         return 1
     except KeyboardInterrupt:

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 
 from ppl_core.native import system
 from ppl_core.native.compiler import installed_compilers
+from ppl_core.native.shortages import shortage_in
 
 _PROBE_SECONDS = 180
 _ERROR_LINES = 12
@@ -91,7 +92,8 @@ def perform(check: Check, seconds: float = _PROBE_SECONDS) -> bool:
     status, output = system.run_process_tree(
         [sys.executable, "-u", *check.arguments], environment, seconds
     )
-    lines = output.decode(errors="replace").strip().splitlines()
+    report = output.decode(errors="replace")
+    lines = report.strip().splitlines()
     if status == 0:
         verdict = "ok"
     else:
@@ -102,6 +104,8 @@ def perform(check: Check, seconds: float = _PROBE_SECONDS) -> bool:
             lines.append(f"It had not finished after {seconds:g} s.")
         elif crash:
             lines.append(f"It crashed with {crash}.")
-        lines += textwrap.wrap("Fix: " + _CRASH_ADVICE.get(crash or "", check.fix), 70)
+        shortage = shortage_in(report)
+        fix = _CRASH_ADVICE.get(crash or "", shortage.advice if shortage else check.fix)
+        lines += textwrap.wrap(f"Fix: {fix}", 70)
     print(verdict.ljust(9) + ("\n" + " " * (_LABEL_WIDTH + 9)).join(lines))
     return status == 0

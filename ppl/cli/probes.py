@@ -20,10 +20,10 @@ import numpy as np
 
 import ppl
 from ppl.cli.cache import describe
-from ppl_core import native
+from ppl_core import blas_threads, native
 from ppl_core.cuda import nvrtc, open_device
 from ppl_core.native import builds, system
-from ppl_core.native.compiler import installed_compilers
+from ppl_core.native.compiler import installed_compilers, places_for
 
 _LANES = (
     '#include "ppl_abi.h"\n#include "ppl_lanes.h"\nPPL_EXPORT int lanes(void) { return PPL_LANES; }'
@@ -53,9 +53,9 @@ def compiler(name: str) -> None:
     version = subprocess.run([*chosen.command, "--version"], capture_output=True, text=True)
     print(version.stdout.partition("\n")[0])
     # Ask first: a fit would quietly go on to the next compiler.
-    problems = [builds.probe(chosen, folder) for folder in system.scratch_folders()]
-    if all(problems):
-        raise RuntimeError(f"it cannot build a library that loads: {problems[0]}")
+    first, *others = places_for(chosen)
+    if (problem := builds.probe(chosen, first)) and all(builds.probe(chosen, x) for x in others):
+        raise RuntimeError(f"it cannot build a library that loads: {problem}")
     os.environ["CC"] = shlex.join(chosen.command)
     sampling()
 
@@ -74,6 +74,10 @@ def blas() -> None:
     print(f"SciPy {scipy.__version__}")
     for library in threadpoolctl.threadpool_info():
         print(f"{library['internal_api']} {library['version']}, threads: {library['num_threads']}")
+    if blas_threads.accelerate():
+        print("Accelerate, kept to one thread for each chain")
+    elif sys.platform == "darwin" and os.environ.get("VECLIB_MAXIMUM_THREADS") != "1":
+        print("before macOS 15 only VECLIB_MAXIMUM_THREADS=1 keeps Accelerate to one thread")
     # Large enough that the kernel calls LAPACK and does not factorise inline.
     size = 200
     covariance = 0.5 ** np.abs(np.subtract.outer(np.arange(size), np.arange(size)))

@@ -18,7 +18,7 @@ from ppl_core.graph.node import CONSTANT, Node, Shape, Slot
 from ppl_core.graph.variables import variable
 from ppl_core.graph.walk import is_data, toposort, variables_of
 from ppl_core.kernel import LoadedKernel, address_of, aligned_zeros
-from ppl_core.native import NoCompilerError
+from ppl_core.native import CannotCompileError
 from ppl_core.ops.callback import Callback
 from ppl_core.ops.loop import LOOP, parts_of
 from ppl_core.ops.random import Sampler
@@ -175,7 +175,7 @@ class StackEvaluator:
         inputs, outputs = self._stacked(length)
         data = [x for x in toposort(outputs) if x.op is CONSTANT or x in self._data]
         is_small = sum(x.static_size for x in data) <= _MOST_DATA_KEPT
-        with contextlib.suppress(NoCompilerError):  # NumPy gives the same draws.
+        with contextlib.suppress(CannotCompileError):  # NumPy gives the same draws.
             self._blocks = _Blocks((_kept if is_small else _loaded)(inputs, outputs), length)
         return length
 

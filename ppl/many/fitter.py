@@ -21,12 +21,12 @@ from ppl.sampling.request import Request
 from ppl.sampling.run import explained
 from ppl_core import forks
 from ppl_core.cuda.bindings import CudaError
-from ppl_core.native import NoCompilerError
+from ppl_core.native import CannotCompileError
 from samplers import executors, stacks
 
 _STACK_BYTES = {True: 16 << 20, False: 1 << 30}
 """On a CPU, and on a GPU."""
-_FAULTS_OF_THE_MACHINE = (NoCompilerError, CudaError)
+_FAULTS_OF_THE_MACHINE = (CannotCompileError, CudaError)
 """They would stop every other data set too."""
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ppl.results.container import uses_trees
-from ppl_core.native import NoCompilerError, system
+from ppl_core.native import CannotCompileError, system
 from samplers.diagnostics import UNDECIDED, Screen
 from samplers.pieces import run_pieces
 from samplers.progress import counting
@@ -137,7 +137,7 @@ def screen_for(chains: int, length: int) -> Callable[[np.ndarray], Any]:
     try:
         screen = Screen(chains, length, _tail_share())
         quarters = Screen(2, length // 2, _tail_share()) if chains == 1 else None
-    except NoCompilerError:  # a GPU, or a stored fit, needs none
+    except CannotCompileError:  # a GPU, or a stored fit, needs none
         return _by_arviz
 
     def figures_of(draws: np.ndarray) -> np.ndarray:

@@ -2,6 +2,11 @@
 #ifndef PPL_ABI_H
 #define PPL_ABI_H
 
+/* GCC cannot align the stack for AVX on Windows, yet assumes that it did (its bug 54412). */
+#if defined(_WIN64) && defined(__AVX__) && !defined(__clang__)
+#pragma GCC target("no-avx")
+#endif
+
 /* Marks a symbol that Python may look up; all others are hidden. */
 #ifdef _WIN32
 #define PPL_EXPORT __declspec(dllexport)

@@ -9,10 +9,11 @@ from ppl_core.native.builds import (
     statistics,
 )
 from ppl_core.native.cache import Cache, cache_key
-from ppl_core.native.compiler import INCLUDE_DIR, CompileError, NoCompilerError
+from ppl_core.native.compiler import INCLUDE_DIR, CannotCompileError, CompileError, NoCompilerError
 from ppl_core.native.library import Library, ffi
 
 __all__ = [
-    "INCLUDE_DIR", "Cache", "CompileError", "Library", "NoCompilerError", "Statistics",
-    "build_executable", "cache_key", "ffi", "load", "prebuild", "prefetch", "statistics",
+    "INCLUDE_DIR", "Cache", "CannotCompileError", "CompileError", "Library", "NoCompilerError",
+    "Statistics", "build_executable", "cache_key", "ffi", "load", "prebuild", "prefetch",
+    "statistics",
 ]  # fmt: skip

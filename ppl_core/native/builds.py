@@ -14,14 +14,18 @@ from ppl_core import forks
 from ppl_core.native import system
 from ppl_core.native.cache import PREBUILT, Cache
 from ppl_core.native.compiler import (
+    CannotCompileError,
     Compilation,
     CompileError,
     Compiler,
     NoCompilerError,
+    Place,
     Request,
     installed_compilers,
+    places_for,
 )
 from ppl_core.native.library import Library, LoadError
+from ppl_core.native.shortages import SPACE, shortage_in
 
 LIBRARIES_KEPT = 64
 """How many of the latest libraries stay loaded with no user."""
@@ -94,8 +98,8 @@ def build_executable(
     request = Request(source, lanes, tuple(include_dirs), tuple(flags), executable=True)
     compiler = next(installed_compilers(), None)
     if compiler is None:
-        raise _no_compiler({})
-    with Compilation(compiler, request, system.scratch_folders()[0]) as compilation:
+        raise _cannot_compile({})
+    with Compilation(compiler, request, places_for(compiler)[0]) as compilation:
         compilation.start()
         path.write_bytes(compilation.finish())
     path.chmod(0o700)
@@ -106,10 +110,10 @@ def statistics() -> Statistics:
     return Statistics(_builds.counts["compilations"], _builds.counts["cache_hits"])
 
 
-def probe(compiler: Compiler, scratch: str) -> str | None:
+def probe(compiler: Compiler, place: Place) -> str | None:
     """Build and load a trivial library, and return what went wrong, if anything did."""
     try:
-        with Compilation(compiler, _PROBE, scratch) as compilation:
+        with Compilation(compiler, _PROBE, place) as compilation:
             compilation.start()
             Library(compilation.finish()).address("ppl_probe")
     except (CompileError, OSError, AttributeError) as error:
@@ -123,7 +127,7 @@ _Steps = Generator[None, None, Library]
 
 
 class _Unusable(Exception):
-    """A compiler cannot build even the probe."""
+    """A compiler cannot build even the probe, or the machine lacks what it needs."""
 
 
 def _obtain(request: Request, cache: Cache, *others: Cache) -> _Steps:
@@ -139,6 +143,8 @@ def _obtain(request: Request, cache: Cache, *others: Cache) -> _Steps:
         if compiler in _builds.unusable:
             failures[compiler] = _builds.unusable[compiler]
             continue
+        if compiler.last_resort and any(map(shortage_in, failures.values())):
+            continue  # It needs more of everything.
         try:
             binary, library = yield from _compile(compiler, request)
         except _Unusable as error:
@@ -148,23 +154,29 @@ def _obtain(request: Request, cache: Cache, *others: Cache) -> _Steps:
         _pass_over(failures, compiler)
         return library
     _builds.unusable.clear()  # the user may repair one and try again
-    raise _no_compiler(failures)
+    raise _cannot_compile(failures)
 
 
 def _compile(compiler: Compiler, request: Request) -> Generator[None, None, tuple[bytes, Library]]:
     """The real build comes first; only if it fails does the probe say whose fault that was."""
     source_fault = None
     problems = []
-    for scratch in system.scratch_folders():
+    for place in places_for(compiler):
         try:
-            with Compilation(compiler, request, scratch) as compilation:
+            with Compilation(compiler, request, place) as compilation:
                 compilation.start()
                 _builds.count("compilations")
                 yield
                 binary = compilation.finish()
             return binary, Library(binary)
         except (CompileError, OSError) as error:
-            if problem := probe(compiler, scratch):
+            if shortage := shortage_in(str(error)):
+                # Only space depends on the folder, but one more try rules out bad luck.
+                if shortage is not SPACE and shortage in map(shortage_in, problems):
+                    break
+                problems.append(str(error))
+                continue
+            if problem := probe(compiler, place):
                 problems.append(problem)
                 continue
             # A second failure rules out bad luck, such as a folder with room for the probe only.
@@ -173,23 +185,27 @@ def _compile(compiler: Compiler, request: Request) -> Generator[None, None, tupl
             source_fault = error
     if source_fault is not None:
         raise CompileError(f"{compiler.command[0]} could not build a kernel: {source_fault}")
+    problems.sort(key=lambda problem: not shortage_in(problem))
     raise _Unusable(problems[0] if problems else "there is no temporary folder; set TMPDIR")
 
 
 def _pass_over(failures: dict[Compiler, str], chosen: Compiler) -> None:
-    """Spare later builds the compilers that failed."""
+    """Spare later builds the compilers that failed by their own fault."""
     for compiler, reason in failures.items():
         if compiler.name == "$CC" and compiler not in _builds.unusable:
             message = f"CC names a compiler that does not work, so ppl uses {chosen.name}: {reason}"
             warnings.warn(message, stacklevel=2)
-        _builds.unusable[compiler] = reason
+        if not shortage_in(reason):
+            _builds.unusable[compiler] = reason
 
 
-def _no_compiler(failures: dict[Compiler, str]) -> NoCompilerError:
+def _cannot_compile(failures: dict[Compiler, str]) -> CannotCompileError:
     tried = "".join(
         f"\n\nTried {compiler.name} ({' '.join(compiler.command)}): {reason}"
         for compiler, reason in failures.items()
     )
+    if shortage := next(filter(None, map(shortage_in, failures.values())), None):
+        return CannotCompileError(f"ppl cannot compile: {shortage.cause}. {shortage.advice}{tried}")
     return NoCompilerError(
         "ppl needs a C compiler and found none that works. Run `pip install ziglang`, which needs "
         f"no administrator, or {system.compiler_advice()}.{tried}"
@@ -209,7 +225,7 @@ class _Build:
         if self._lock.current.acquire(blocking=False):
             try:
                 if self._library is None and self._steps is None:
-                    with contextlib.suppress(CompileError, NoCompilerError):
+                    with contextlib.suppress(CompileError, CannotCompileError):
                         self._advance()
             finally:
                 self._lock.current.release()

@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 from ppl_core.native import system
 from ppl_core.native.cache import cache_key
+from ppl_core.native.shortages import is_cut_short, with_likely_cause
 
 INCLUDE_DIR = Path(__file__).resolve().parent.parent / "include"
 
@@ -42,7 +43,11 @@ class CompileError(RuntimeError):
     """A compiler did not turn a source into code that loads."""
 
 
-class NoCompilerError(RuntimeError):
+class CannotCompileError(RuntimeError):
+    """This machine can build nothing just now, whatever the source: its disk is full, say."""
+
+
+class NoCompilerError(CannotCompileError):
     """This machine has no C compiler that works."""
 
 
@@ -90,6 +95,10 @@ class Compiler:
             return f"{program} {status.st_size} {int(status.st_mtime)}"
         return "missing"
 
+    @property
+    def is_zig(self) -> bool:
+        return Path(self.command[0]).stem == "zig"
+
     def arguments(self, request: Request) -> list[str]:
         """Return the command that builds kernel.c in a `Compilation`'s folder."""
         flags = [*LANGUAGE_FLAGS, *system.target_flags(), "-pipe"]
@@ -99,7 +108,7 @@ class Compiler:
         link: tuple[str, ...] = ("-lm",)
         if not request.executable:
             flags += system.library_flags()
-            if Path(self.command[0]).stem == "zig" and not self.last_resort:
+            if self.is_zig and not self.last_resort:
                 link = system.zig_link_flags(sys.platform, system.architecture())
         return [*self.command, *flags, *request.flags, "kernel.c", *link]
 
@@ -124,11 +133,19 @@ def installed_compilers() -> Iterator[Compiler]:
             program, options = setting, []
         found = shutil.which(program)
         yield Compiler("$CC", (os.path.abspath(found) if found else program, *options))
+    for find in (_zig, _on_path) if system.PREFERS_ZIG else (_on_path, _zig):
+        yield from find()
+
+
+def _on_path() -> Iterator[Compiler]:
     programs = set()
     for name in ("cc", "gcc", "clang"):
         if (found := shutil.which(name)) and os.path.realpath(found) not in programs:
             programs.add(os.path.realpath(found))
             yield Compiler(name, (os.path.abspath(found),))
+
+
+def _zig() -> Iterator[Compiler]:
     package = importlib.util.find_spec("ziglang")
     if package is not None and package.origin is not None:
         program = str(Path(package.origin).with_name("zig" + system.EXECUTABLE_SUFFIX))
@@ -136,15 +153,32 @@ def installed_compilers() -> Iterator[Compiler]:
         yield Compiler("ziglang", (program, "cc"), last_resort=True)
 
 
+class Place(NamedTuple):
+    """Where a compiler may write."""
+
+    scratch: str
+    holds_zig_cache: bool = False
+    """Whether zig does without its own cache, which may be full, read-only or damaged."""
+
+
+def places_for(compiler: Compiler) -> list[Place]:
+    """Return the places to try, best first."""
+    folders = system.scratch_folders()
+    if not compiler.is_zig or compiler.last_resort:  # which would take minutes with no cache
+        return [*map(Place, folders)]
+    return [*map(Place, folders[:1]), *[Place(folder, holds_zig_cache=True) for folder in folders]]
+
+
 class Compilation:
     """A compiler at work in a folder of its own. Leaving the `with` block ends and removes both."""
 
-    def __init__(self, compiler: Compiler, request: Request, scratch: str) -> None:
+    def __init__(self, compiler: Compiler, request: Request, place: Place) -> None:
         self._compiler = compiler
         self._request = request
+        self._place = place
         self._owner = os.getpid()
         self._process: subprocess.Popen[bytes] | None = None
-        self._folder = Path(tempfile.mkdtemp(prefix="ppl-build-", dir=scratch))
+        self._folder = Path(tempfile.mkdtemp(prefix="ppl-build-", dir=place.scratch))
         suffix = system.EXECUTABLE_SUFFIX if request.executable else system.LIBRARY_SUFFIX
         self._output = self._folder / f"kernel{suffix}"
 
@@ -167,7 +201,11 @@ class Compilation:
         (self._folder / "kernel.c").write_bytes(self._request.source.encode())
         command = [*self._compiler.arguments(self._request), "-o", self._output.name]
         folder = str(self._folder)
-        environment = os.environ | {"TMPDIR": folder, "ZIG_LOCAL_CACHE_DIR": folder}
+        # It writes nowhere else, and its messages are in the language that `shortage_in` reads.
+        environment = os.environ | {"CCACHE_DISABLE": "1", "LC_ALL": "C"}
+        environment |= dict.fromkeys(("TMPDIR", "TMP", "TEMP", "ZIG_LOCAL_CACHE_DIR"), folder)
+        if self._place.holds_zig_cache:
+            environment["ZIG_GLOBAL_CACHE_DIR"] = folder
         self._process = system.start_process_tree(command, folder, environment)
 
     def finish(self) -> bytes:
@@ -176,5 +214,11 @@ class Compilation:
         output = system.wait_for_output(self._process).decode(errors="replace").strip()
         if status := self._process.returncode:
             ending = system.crash_name(status) or f"status {status}"
-            raise CompileError(f"ended with {ending}\n{output[:_LONGEST_DIAGNOSTIC]}".strip())
-        return self._output.read_bytes()
+            raise self._error(f"ended with {ending}\n{output[:_LONGEST_DIAGNOSTIC]}".strip())
+        binary = self._output.read_bytes()
+        if is_cut_short(binary):
+            raise self._error("wrote only a part of its output")
+        return binary
+
+    def _error(self, report: str) -> CompileError:
+        return CompileError(with_likely_cause(report, self._place.scratch))

@@ -25,6 +25,8 @@ from ppl_core import forks
 
 LIBRARY_SUFFIX = {"win32": ".dll", "darwin": ".dylib"}.get(sys.platform, ".so")
 EXECUTABLE_SUFFIX = ".exe" if sys.platform == "win32" else ""
+PREFERS_ZIG = sys.platform == "win32"
+"""There a compiler on the PATH is mostly MinGW's gcc, which must do without AVX: see ppl_abi.h."""
 BIND_NOW = getattr(os, "RTLD_NOW", 0)
 READ_WITHOUT_BLOCKING = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 
@@ -51,12 +53,18 @@ def available_cores() -> int:
 
 def available_memory() -> int:
     """Return how many more bytes this process can expect to get, within its `ulimit` too."""
-    available, limits = physical_memory_left(), _read(_PROC / "self/limits")
+    available = physical_memory_left()
     for name, counter in (("address space", "VmSize:"), ("data size", "VmData:")):
-        if limit := re.search(rf"^Max {name} +(\d+)", limits, re.MULTILINE):
+        if (limit := ulimit(name)) is not None:
             used = 1024 * _counters(_PROC / "self/status").get(counter, 0)
-            available = min(available, int(limit[1]) - used)
+            available = min(available, limit - used)
     return max(available, 0)
+
+
+def ulimit(name: str) -> int | None:
+    """Return a limit that Linux puts on this process, such as "file size", if there is one."""
+    found = re.search(rf"^Max {name} +(\d+)", _read(_PROC / "self/limits"), re.MULTILINE)
+    return int(found[1]) if found else None
 
 
 def physical_memory_left() -> int:

@@ -235,6 +235,15 @@ def test_zig_serves_a_machine_with_no_other_compiler(tmp_path, monkeypatch):
 
 
 @needs_cc
+def test_windows_prefers_zig_to_the_path_but_not_to_cc(monkeypatch):
+    pytest.importorskip("ziglang")
+    monkeypatch.setenv("CC", "gcc")
+    monkeypatch.setattr(system, "PREFERS_ZIG", True)
+    names = dict.fromkeys(each.name for each in compiler.installed_compilers())
+    assert list(names)[:3] == ["$CC", "ziglang", "cc"]
+
+
+@needs_cc
 def test_prefetch_returns_while_the_compiler_runs(tmp_path, answer, source_of, monkeypatch):
     gate = tmp_path / "gate"
     body = f'until [ -e "{gate}" ]; do sleep 0.01; done; exec cc "$@"'

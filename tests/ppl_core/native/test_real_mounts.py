@@ -16,11 +16,15 @@ MOUNTS = {
 }
 
 
-@pytest.mark.parametrize("kind", MOUNTS)
-def test_cache_and_temporary_folder_on_a_hostile_mount(tmp_path, source_of, kind):
+@pytest.fixture(autouse=True)
+def needs_mounts(tmp_path):
     trial = [*UNSHARE, "mount", "-t", "tmpfs", "none", tmp_path]
     if not shutil.which("unshare") or subprocess.run(trial, capture_output=True).returncode:
         pytest.skip("this machine allows no mount namespace")
+
+
+@pytest.mark.parametrize("kind", MOUNTS)
+def test_cache_and_temporary_folder_on_a_hostile_mount(tmp_path, source_of, kind):
     printed = run_python(
         f"""
         from ppl_core import native
@@ -32,3 +36,22 @@ def test_cache_and_temporary_folder_on_a_hostile_mount(tmp_path, source_of, kind
         TMPDIR=tmp_path,
     )
     assert printed.split() == ["7"]
+
+
+def test_full_disk_with_no_other_folder_is_named(tmp_path):
+    """There is room for ppl's own files and for a trivial library, but not for this one."""
+    printed = run_python(
+        """
+        import os
+        from ppl_core import native
+
+        native.system.scratch_folders = lambda: [os.environ["PLACE"]]
+        try:
+            native.load("double table[200000] = {1, [199999] = 2};")
+        except RuntimeError as error:
+            print(error)
+        """,
+        before=[*UNSHARE, "sh", "-c", 'mount -t tmpfs -o size=1m none "$PLACE" && exec "$@"', "sh"],
+        PLACE=tmp_path,
+    )
+    assert printed.startswith("ppl cannot compile: the disk is full")
