@@ -160,7 +160,7 @@ def _obtain(request: Request, cache: Cache, *others: Cache) -> _Steps:
 def _compile(compiler: Compiler, request: Request) -> Generator[None, None, tuple[bytes, Library]]:
     """The real build comes first; only if it fails does the probe say whose fault that was."""
     source_fault = None
-    problems = []
+    problems: list[str] = []
     for place in places_for(compiler):
         try:
             with Compilation(compiler, request, place) as compilation:
