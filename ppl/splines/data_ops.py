@@ -8,7 +8,7 @@ from ppl_core.graph.node import Op
 
 
 class DataOp(Op):
-    """It has no gradient and no C. Its module holds it under its name in capitals."""
+    """It has no gradient and no C, and a process knows it only once its module is imported."""
 
     def __reduce__(self) -> Any:
         return _defined_beside, (self.numpy, self.name)  # Unpickling then imports that module.
