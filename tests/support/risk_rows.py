@@ -5,6 +5,7 @@ import itertools
 import mpmath as mp
 from mpmath import exp, expm1, log1p
 
+from tests.support.continuous_rows import INF
 from tests.support.univariate import Row, at
 
 NEAR_ZERO = (0.0, 1e-12, -1e-12, 4e-4, -4e-4)
@@ -111,7 +112,7 @@ ROWS = [
             at(0.0, alpha=2.0, beta=1.0, smooth=False),
         ],
         sf=lambda x, alpha, beta: 1 / (1 + (x / alpha) ** beta),
-        outside=[-1.0],
+        outside=[-1.0, INF],
         invalid=[{"alpha": 0.0}, {"beta": -1.0}],
     ),
     Row(
@@ -166,7 +167,7 @@ ROWS = [
             at(49.0, mu=50.0, phi=0.1, p=1.5, tails=False),
         ],
         sf=tweedie_sf,
-        outside=[-1.0],
+        outside=[-1.0, INF],
         invalid=[{"mu": -1.0}, {"phi": 0.0}, {"p": 1.0}, {"p": 2.0}],
     ),
     Row(

@@ -30,7 +30,8 @@ class LogLogistic(Continuous):
 
     def logp(self, value: Node, alpha: Node, beta: Node) -> Node:
         rise = ops.mul0(beta - 1, ops.log(value) - ops.log(alpha))
-        return ops.log(beta) - ops.log(alpha) + rise + 2 * self.logccdf(value, alpha, beta)
+        logp = ops.log(beta) - ops.log(alpha) + rise + 2 * self.logccdf(value, alpha, beta)
+        return ops.where(value < np.inf, logp, -np.inf)
 
     def logcdf(self, value: Node, alpha: Node, beta: Node) -> Node:
         return -ops.softplus(-(beta * (ops.log(value) - ops.log(alpha))))

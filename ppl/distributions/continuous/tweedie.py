@@ -63,6 +63,7 @@ class Tweedie(Distribution):
         gap = ops.log(mu) - log_value
         deviance = scaled_expm1(gap, 2 - p) - scaled_expm1(gap, 1 - p)
         density = at_mean - ops.exp((2 - p) * log_value) / phi * deviance
+        density = ops.where(value < np.inf, density, -np.inf)
         return ops.where(value > 0, density, -ops.exp(_log_count(mu, phi, p)))
 
     def logcdf(self, value: Node, mu: Node, phi: Node, p: Node) -> Node:
