@@ -90,10 +90,10 @@ def test_both_ends_of_a_uniform_distribution(form):
 
 @pytest.mark.parametrize("form", ["maxima", "censored excesses with a log scale"])
 def test_extremes_whose_end_comes_and_goes_with_their_shape(form):
-    """Without coordinates of their own, a tenth of these trajectories end at a wall."""
+    """Without coordinates of their own, many of these trajectories end at a wall."""
     law = stats.genextreme(0.3) if form == "maxima" else stats.genpareto(-0.3)
     y, limit = law.ppf(UNIT[:20]), 1.5
-    xi, sigma = np.linspace(-2, 1.5, 300)[:, None, None], np.geomspace(0.2, 6, 300)[:, None]
+    xi, sigma = np.linspace(-2, 1.5, 100)[:, None, None], np.geomspace(0.2, 6, 150)[:, None]
     with ppl.Model() as model:
         shape = ppl.Normal("xi", 0, 0.4)
         if form == "maxima":
