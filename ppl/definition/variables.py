@@ -10,6 +10,7 @@ from typing import Any
 from ppl.context import modelcontext
 from ppl.definition import imputation
 from ppl.definition.alignment import Labels, axes_of, broadcasting, by_label, in_step, is_xarray
+from ppl.definition.autoscale import scale_to_outcome
 from ppl.definition.core import Definition
 from ppl.definition.entries import UNSET, Computed, Dims, Factor, Free, Observed
 from ppl.definition.initvals import check_initval, snapshot_of
@@ -213,6 +214,7 @@ def register(
         model.root.checker.check(entry)
         model.add(entry)
     if isinstance(entry, Observed):
+        scale_to_outcome(model, entry)
         warn_of_missing_values(entry)
         warn_if_unscaled(entry)
     return entry.node

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ppl.context import modelcontext
+from ppl.definition.autoscale import await_outcome
 from ppl.definition.coords import are_positions
 from ppl.definition.core import Definition
 from ppl.definition.data import Data
@@ -26,7 +27,8 @@ from ppl_core.tensor.convert import are_labels, as_floats, holds_tensor
 from ppl_core.tensor.labels import source_of, vocabulary_of
 
 DEFAULT_DF = 20
-_NU = 3
+_NU = 5
+"""With heavier tails, a log link overflows in most runs of prior draws."""
 _GRID = 2001
 
 
@@ -78,14 +80,6 @@ def _given_sd(sd: Any, groups: list[str]) -> Node:
     return sd
 
 
-def _slope(name: str, sigma: Any, groups: list[str]) -> Node:
-    """Groups share what they tell of the size of slopes, which a new group needs."""
-    if not groups:
-        return StudentT(f"{name}_slope", nu=_NU, sigma=sigma)
-    spread = HalfStudentT(f"{name}_slope_sd", nu=_NU, sigma=sigma)
-    return Normal(f"{name}_slope", 0, spread, dims=groups)
-
-
 def smooth(
     name: str,
     x: Any,
@@ -97,7 +91,7 @@ def smooth(
     extrapolate: str = "linear",
     by: Any = None,
     by_dim: str | None = None,
-    sigma: Any = 2.5,
+    sigma: Any = None,
     sd: Any = None,
     dims: Any = None,
 ) -> Node:
@@ -106,7 +100,8 @@ def smooth(
     It is a natural cubic spline, or a cyclic one if it has a `period`, with `df` coefficients (20
     by default) and a penalty on its curvature. `{name}_slope` is its trend for a standard deviation
     of `x`, and `{name}_sd` the typical size of the rest. `sigma` is the scale of their priors, in
-    the units of the function; a number or a variable as `sd` takes the place of the second.
+    the units of the function: by default the standard deviation of the outcome whose location it
+    adds to, and 1 behind a link. A number or a variable as `sd` takes the place of the second.
 
     With `by`, each of its groups along the dimension `by_dim` has a curve of its own. An array as
     `x` or `by` becomes the `Data` named `{name}_x` or `{name}_by`. See `basis` for the others.
@@ -127,14 +122,23 @@ def smooth(
         elif by_dim is not None:
             raise ValueError("`by_dim` names the dimension of the groups in `by`, which is missing")
         sd = None if sd is None else _given_sd(sd, groups)
+    prior, scaled = {"nu": _NU, "sigma": 1.0 if sigma is None else sigma}, []
     if sd is None:
-        sd = HalfStudentT(f"{name}_sd", nu=_NU, sigma=sigma)
+        scaled.append(sd := HalfStudentT(f"{name}_sd", **prior))
     shape = [*[model.dimensions[dim].extent for dim in groups], modes.shape[1] - (period is None)]
     z = Normal(f"{name}_z", shape=shape, dims=[*groups, None] if groups else None)
     weights = sd[..., None] * z
     if period is None:
-        weights = ops.concatenate([_slope(name, sigma, groups)[..., None], weights], z.ndim - 1)
+        if groups:  # They share what they tell of the size of slopes, which a new group needs.
+            scaled.append(spread := HalfStudentT(f"{name}_slope_sd", **prior))
+            slope = Normal(f"{name}_slope", 0, spread, dims=groups)
+        else:
+            scaled.append(slope := StudentT(f"{name}_slope", **prior))
+        weights = ops.concatenate([slope[..., None], weights], z.ndim - 1)
     table = combined(made.table, ops.matmul(modes, weights.T))
     with about(name):
         indices = [made.piece] if by is None else [made.piece, _positions(z, by)]
-    return Deterministic(name, horner(table, indices, made.offset), dims=dims)
+    curve = Deterministic(name, horner(table, indices, made.offset), dims=dims)
+    if sigma is None:
+        await_outcome(model, curve, scaled)
+    return curve

@@ -139,6 +139,25 @@ def test_groups_keep_their_curves_and_a_new_one_gets_its_own(dim):
     assert drawn[:, 0].std() > 0.1
 
 
+@pytest.mark.parametrize(
+    ("outcome", "options", "expected"),
+    [
+        (lambda f: ppl.Normal.dist(ppl.Normal("a") - f), {}, 1e4 * Y.std()),
+        (lambda f: ppl.Censored.dist(ppl.Laplace.dist(4 * f, 1), lower=0), {}, 2500 * Y.std()),
+        (lambda f: ppl.Normal.dist(ppl.Normal("latent", f / 2)), {}, 2e4 * Y.std()),
+        (lambda f: ppl.Normal.dist(f), {"sigma": 3}, 3),
+        (lambda f: ppl.Normal.dist(ppl.Normal("b") * f, ppl.math.exp(f)), {}, 1),
+        (lambda f: ppl.LogNormal.dist(f), {}, 1),
+    ],
+    ids=["added", "censored", "latent", "given", "in no units", "behind a link"],
+)
+def test_default_priors_follow_the_scale_of_the_outcome(outcome, options, expected):
+    with ppl.Model() as model:
+        model.register_rv(outcome(smooth("f", X, 4, **options)), "y", observed=1e4 * Y)
+    density = [ppl.logp(model[name], expected).eval() for name in ("f_slope", "f_sd")]
+    assert_allclose(density, stats.t(5, 0, expected).logpdf(expected) + np.log([1, 2]))
+
+
 def test_a_new_process_can_unpickle_it(tmp_path):
     (tmp_path / "model").write_bytes(pickle.dumps(additive()))
     code = "import pickle; print(pickle.load(open('model', 'rb'))['mu'].eval().shape)"
@@ -174,7 +193,7 @@ def test_the_posterior_is_that_of_quadrature():
     left, sizes, _ = np.linalg.svd(wiggles, full_matrices=False)
     signal = (sds[:, None] * sizes) ** 2
     weights = stats.norm(0, np.sqrt(signal + 0.09)).pdf(Y @ left).prod(1) * stats.t.pdf(
-        sds / 2.5, 3
+        sds / Y.std(), 5
     )
     weights /= weights.sum()
     assert fit["posterior"]["f_sd"].mean() == pytest.approx(weights @ sds, rel=0.03)
