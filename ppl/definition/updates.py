@@ -220,6 +220,8 @@ class _Reader:
             if labels is not None and model.dimensions[dim].keys is not None:
                 distinct_keys(dim, labels)
         update.values = _with_followers(model, update.values, update.resizing)
+        own = {name: model.root.written[name].node.attr.vocabulary for name in update.values}
+        update.vocabularies = own | update.vocabularies
         return update
 
     def _settle(self, dim: str | None) -> None:

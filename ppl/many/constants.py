@@ -13,6 +13,7 @@ from ppl.many.keys import Key
 from ppl.model.core import Model
 from ppl.results.datasets import Labeller
 from ppl.results.layout import layout_of
+from ppl_core.tensor.labels import decoded
 
 
 class ConstantData:
@@ -26,7 +27,9 @@ class ConstantData:
 
     def of(self, key: Key) -> Any:
         """Return the group `constant_data` of one fit."""
-        _, values, resizing = self._datasets[key]
+        _, values, resizing, vocabularies = self._datasets[key]
         coords = {dim: np.arange(n) if x is None else x for dim, (n, x) in resizing.items()}
-        arrays = self._common | {self._names[name]: x for name, x in values.items()}
+        arrays = dict(self._common)
+        for name, x in values.items():
+            arrays[self._names[name]] = decoded(x, vocabularies[name])
         return Labeller(self._dims, self._coords | coords).dataset(arrays)

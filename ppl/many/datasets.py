@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ppl.definition.alignment import is_xarray
+from ppl.definition.labels import Vocabulary
 from ppl.definition.tables import Columns, is_table
 from ppl.definition.updates import Resizing, Update, assign, read_data
 from ppl.many.keys import Key
@@ -27,6 +28,7 @@ class Dataset(NamedTuple):
     key: Key
     values: dict[str, np.ndarray]
     resizing: Resizing
+    vocabularies: Mapping[str, Vocabulary | None] = {}
 
     @property
     def form(self) -> tuple[Any, ...]:
@@ -92,6 +94,7 @@ def read_datasets(
         except (ValueError, TypeError, KeyError, OverflowError) as error:
             yield Outcome(key, error=error)
         else:
-            yield Dataset(key, {k: x.attr.array for k, x in new.values.items()}, new.resizing)
+            values = {name: x.attr.array for name, x in new.values.items()}
+            yield Dataset(key, values, new.resizing, new.vocabularies)
     if not seen:
         raise ValueError("`datasets` is empty")

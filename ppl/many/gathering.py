@@ -13,6 +13,7 @@ from ppl.many.outcomes import FIGURES, Outcome
 from ppl.many.results import Fits, diagnostics_of
 from ppl.results import container
 from ppl.results.datasets import Labeller
+from ppl.results.fit import HAD_DATA
 from ppl.results.memory import check_memory
 
 _MOST_LABELS_PER_PLACE = 20
@@ -56,7 +57,7 @@ class Gathering:
         stacker = _Stacker(outcomes, self._shelves)
         summaries = stacker.dataset("summary", labels | {"figure": np.array(FIGURES)})
         leading = labels | {"chain": np.array(chain_ids), "draw": np.arange(draws)}
-        attrs = container.attributes("chain", "draw") | {"random_seed": str(seed)}
+        attrs = container.attributes("chain", "draw") | {"random_seed": str(seed), HAD_DATA: 1}
         names = next((list(x.groups) for x in outcomes if x.error is None), [])
         groups = {
             name: stacker.dataset(name, leading).assign_attrs(attrs).transpose("chain", "draw", ...)

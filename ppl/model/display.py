@@ -9,11 +9,12 @@ import numpy as np
 from ppl.definition.ancestry import is_named, named_in, parents_of
 from ppl.definition.core import Definition
 from ppl.definition.data import DataSlot
-from ppl.definition.entries import Entry, Factor, Given, Random
+from ppl.definition.entries import Entry, Factor, Given, Observed, Random
 from ppl.distributions.base import Distribution
 from ppl.distributions.leaves import distribution_of, is_random
 from ppl.distributions.shapes import now
 from ppl.model.notation import Latex, Plain, notation_for
+from ppl_core import ops
 from ppl_core.graph.evaluate import evaluate
 from ppl_core.graph.node import Node
 
@@ -33,7 +34,7 @@ def _argument(x: Node, style: Plain) -> str:
         return _call(distribution_of(x), style)
     if not x.is_data:
         names = named_in([x])
-        is_cast = x.op.name == "to_float" and x.inputs[0].name
+        is_cast = x.op is ops.to_float and x.inputs[0].name
         return _argument(x.inputs[0], style) if is_cast else _function_of(names, style)
     if x.ndim > 1 or x.static_size > _MOST_SHOWN:
         return style.array(x.shape)
@@ -52,7 +53,10 @@ def _call(distribution: Distribution, style: Plain, include_params: bool = True)
 def definition(entry: Entry, style: Plain = _PLAIN, include_params: bool = True) -> tuple[str, str]:
     """Return the sign and the right-hand side of a variable's line."""
     if isinstance(entry, Random):
-        return style.follows, _call(entry.distribution, style, include_params)
+        parts = [_call(entry.distribution, style, include_params)]
+        if isinstance(entry, Observed) and entry.weights is not None:
+            parts.append(f"{style.name('weights')}={_argument(entry.weights, style)}")
+        return style.follows, style.series(parts)
     sign = style.follows if isinstance(entry, Factor) else "="
     if isinstance(entry, Given) or not include_params:
         return sign, style.function(entry.role.capitalize())

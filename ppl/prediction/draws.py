@@ -13,6 +13,7 @@ from ppl.definition.coords import SAMPLE_DIMS, reordering, to_labels
 from ppl.definition.entries import Dims, Entry
 from ppl.definition.labels import as_numbers
 from ppl.results.container import group_of, is_container
+from ppl.results.fit import HAD_DATA
 from ppl_core.tensor.convert import to_array
 
 Labels = Mapping[str, np.ndarray]
@@ -71,6 +72,7 @@ class Draws:
         self.digests: dict[str, str] = json.loads(digests or "{}")
         self.know_their_data = digests is not None or group_of(source, group) is not None
         """Whether they tell which data they were fitted to, if not its values."""
+        self.had_other_data = HAD_DATA in self.dataset.attrs
         dims = SAMPLE_DIMS if sample_dims is None else sample_dims
         self.dims = (dims,) if isinstance(dims, str) else tuple(dims)
         for dim in self.dims:

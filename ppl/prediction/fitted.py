@@ -139,6 +139,8 @@ class Fitted:
             self._set(entry, next(same, held[0] if user else None))
         elif user is not None and draws.has_data(user.name + "_observed"):
             self._set(entry, held[0] if self.has_other_observations(user) else held[-1])
+        elif draws.had_other_data and draws.constant_data is None and not (user or entry.replaces):
+            self._set(entry, None)
         elif draws.know_their_data or (entry.replaces and len(slots) == 1):
             self.changed.add(entry.name)
         else:

@@ -20,6 +20,8 @@ from samplers import Result, Trace
 
 _Group = tuple[dict[str, np.ndarray], dict[str, Any], dict[str, Any]]
 """Its arrays, the labels of their leading axes, and its attributes."""
+HAD_DATA = "fitted_to_data_sets"
+"""The attribute of draws that were fitted to other values of `Data` than the model holds."""
 _MOST_TEMPLATE_LABELS = 10_000
 """With more, pickling the labels would cost what a template saves."""
 

@@ -42,10 +42,13 @@ def holds_keys(value: Any) -> bool:
     return vocabulary is not None and not vocabulary.are_numbers
 
 
+def decoded(array: np.ndarray, vocabulary: Vocabulary | None) -> np.ndarray:
+    return array if vocabulary is None or vocabulary.are_numbers else vocabulary.decode(array)
+
+
 def shown(node: Node, array: np.ndarray) -> np.ndarray:
     """Return a node's value as the user gave it."""
-    vocabulary = vocabulary_of(node)
-    return array if vocabulary is None or vocabulary.are_numbers else vocabulary.decode(array)
+    return decoded(array, vocabulary_of(node))
 
 
 def is_categorical(value: Any) -> bool:

@@ -219,6 +219,7 @@ def test_the_workflow_takes_labels(fit, tmp_path):
     with pytest.warns(UserWarning):
         fits = ppl.sample_many(sets, model=model, **options)
     assert "did you mean 'elm'" in fits.diagnostics["error"]["typo"]
+    assert fits["same"]["constant_data"]["county_labels"].values.tolist() == COUNTIES
     expected = fit["posterior"]["level"].mean(("chain", "draw"))
     for name in ("same", "turned", "sorted"):
         found = fits[name]["posterior"]["level"].mean(("chain", "draw"))

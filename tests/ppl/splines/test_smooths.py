@@ -105,12 +105,12 @@ def test_each_of_many_fits_has_its_own_knots():
     for key, x in rows.items():
         ppl.set_data({"x": x[:9]}, model)
         assert_allclose(predict(fits[key], model, "mu"), fits[key]["posterior"]["mu"][0, :, :9])
+    bare = fits.posterior.sel(dataset="second")
+    for draws in (bare, container.pack({"posterior": bare})):
+        with pytest.raises(ValueError, match="needs the values that 'x' had in the fit"):
+            predict(draws, model, "mu")
     with pytest.warns(UserWarning, match=r"no data named \['x'\]"):
-        ppl.compute_deterministics(
-            container.pack({"posterior": fits.posterior}),
-            model=model,
-            sample_dims=("chain", "draw", "dataset"),
-        )
+        ppl.compute_deterministics(container.pack({"posterior": bare.drop_attrs()}), model=model)
 
 
 @pytest.mark.results
