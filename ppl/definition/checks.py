@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ppl.definition import imputation
+from ppl.definition.edges import check_edges
 from ppl.definition.entries import Entry, Factor, Observed, Random
 from ppl.definition.weights import check_weights, or_dropped
 from ppl.distributions.base import Distribution
@@ -42,9 +43,9 @@ class DataChecker:
         self._seen: set[tuple[Node, bool]] = set()
         self._unbatched: set[Node] = set()
 
-    def check(self, entry: Entry) -> None:
+    def check(self, entry: Entry, may_be_placeholders: bool = True) -> None:
         if isinstance(entry, Observed):
-            check_observations(entry)
+            check_observations(entry, may_be_placeholders)
             imputation.split(entry)  # which refuses what cannot be imputed
         self.check_predictors(entry)
 
@@ -107,7 +108,7 @@ def check_observed_shape(entry: Observed) -> None:
         )
 
 
-def check_observations(entry: Observed) -> None:
+def check_observations(entry: Observed, may_be_placeholders: bool = False) -> None:
     """Raise unless the observations have the variable's shape and lie in its support."""
     if entry.bounds is not None:
         entry.bounds.check_shapes()
@@ -121,6 +122,8 @@ def check_observations(entry: Observed) -> None:
         for rule, holds in interval.requirements(distribution, entry.bounds):
             if is_known(holds):
                 ask(functools.partial(_require_of_bounds, rule), or_dropped(entry, holds), *ends)
+    check_edges(entry, may_be_placeholders)
+    if entry.bounds is not None:
         return
 
     def require(condition: Node, what: str) -> None:

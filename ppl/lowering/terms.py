@@ -107,7 +107,7 @@ def check_entries(entries: Iterable[Entry], specialise: Rewriter | None = None) 
                     raise ShapeError(
                         f"it has shape {now(batch)}, but its parameters now have {now(implied)}"
                     )
-            checker.check(entry)
+            checker.check(entry, may_be_placeholders=False)
 
 
 class Lowered:
