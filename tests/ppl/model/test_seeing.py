@@ -18,6 +18,12 @@ def test_the_text_of_a_model():
     ]
 
 
+def test_the_text_shows_weights():
+    with ppl.Model() as model:
+        ppl.Poisson("y", 2, observed=[0, 1], weights=ppl.Data("counts", [3, 1]))
+    assert "y ~ Poisson(mu=2), weights=counts" in repr(model)
+
+
 def test_the_text_of_an_empty_model():
     assert repr(ppl.Model()) == "Model with no variables"
 
