@@ -27,6 +27,8 @@ KIT, RESULTS = ROOT / "build" / "gpu-kit", ROOT / "build" / "gpu"
 PYTHON = str(RESULTS / "venv" / "bin" / "python")
 STAGE_SECONDS = 290
 PEER = ["numpyro", "jax[cuda13]"]
+SANITIZER = ["nvidia-cuda-sanitizer-api>=13,<14"]
+"""For a machine with no CUDA toolkit."""
 TEST_FOLDERS = ["tests/ppl_core/cuda", "tests/samplers/cuda", "tests/ppl/cuda", "tests/ppl/latents"]
 
 _PYTEST = [PYTHON, "-m", "pytest", "-m", "gpu", "-ra", "--numprocesses", "auto"]
@@ -61,7 +63,8 @@ def requirements() -> list[str]:
 
 def make_kit(options: list[str]) -> None:
     download = [sys.executable, "-m", "pip", "download", "--only-binary", ":all:", *options]
-    subprocess.run([*download, "--dest", KIT / "wheels", *requirements(), *PEER], check=True)
+    packages = requirements() + SANITIZER + PEER
+    subprocess.run([*download, "--dest", KIT / "wheels", *packages], check=True)
     if (posteriors := ROOT.parent / "shared" / "posteriors").is_dir():
         shutil.copytree(posteriors, KIT / "shared" / "posteriors", dirs_exist_ok=True)
 
@@ -84,12 +87,15 @@ def run_stage(name: str) -> str:
     environment = os.environ | {"PYTHONPATH": str(ROOT), "PYTHONUNBUFFERED": "1"}
     environment.setdefault("PPL_CACHE_DIR", str(RESULTS / "cache"))
     environment["OPENBLAS_NUM_THREADS"] = "1"
+    folders = [*(RESULTS / "venv").glob("lib/python*/site-packages"), *site.getsitepackages()]
+    programs = [str(Path(folder, "nvidia", "cu13", "bin")) for folder in folders]
+    environment["PATH"] = os.pathsep.join([*os.get_exec_path(), *programs])
     if (KIT / "shared").is_dir():
         environment["PPL_SHARED"] = str(KIT / "shared")
     deadline = time.monotonic() + STAGE_SECONDS
     with open(RESULTS / f"{name}.log", "w") as log:
         for command, expected in STAGES[name]:
-            if not shutil.which(command[0]):
+            if not shutil.which(command[0], path=environment["PATH"]):
                 return f"FAILED: {command[0]} is not installed"
             options = {"cwd": ROOT, "env": environment, "stdout": log, "stderr": log}
             process = subprocess.Popen(command, start_new_session=True, **options)
@@ -107,7 +113,9 @@ def run_stage(name: str) -> str:
 def run(names: list[str]) -> None:
     if unknown := set(names) - set(STAGES):
         sys.exit(f"There is no stage {', '.join(unknown)}; choose among {', '.join(STAGES)}.")
-    install(requirements() + PEER * ("race" in names and not importlib.util.find_spec("numpyro")))
+    packages = requirements() + PEER * ("race" in names and not importlib.util.find_spec("numpyro"))
+    is_sanitized = any(command[0] == _SANITIZER[0] for name in names for command, _ in STAGES[name])
+    install(packages + SANITIZER * (is_sanitized and not shutil.which(_SANITIZER[0])))
     outcomes = []
     for name in names:
         started = time.monotonic()
