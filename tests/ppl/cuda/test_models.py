@@ -15,9 +15,10 @@ from tests.support.posteriors import NAMES, check_against_reference, model_of
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_cuda_compiles_with_nuts(shared, name):
+def test_nvrtc_compiles_the_density(shared, name):
+    """NUTS is the same text beside any density, and has tests of its own."""
     source = model_of(shared, name).kernel_source(device="cuda")
-    compile_for_h100(programs.unit("own_warps", source), programs.INCLUDE_DIRS)
+    compile_for_h100(programs.unit("shared_grid", source), programs.INCLUDE_DIRS)
 
 
 @pytest.mark.parametrize("name", NAMES)

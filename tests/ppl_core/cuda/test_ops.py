@@ -106,7 +106,8 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_ops_compile_with_nvrtc(case):
     inputs, outputs, _ = CASES[case]()
-    compile_for_h100(function_source(compile_graph(inputs, [*outputs.values()], "cuda").template))
+    kernel = compile_graph(inputs, [*outputs.values()], "cuda").template
+    compile_for_h100(function_source(kernel), quickly=True)
 
 
 @pytest.mark.parametrize("dtype", ["float64", "int64", "bool"])

@@ -117,10 +117,13 @@ def device(request):
     return "cuda"
 
 
-def compile_for_h100(source, include_dirs=()):
-    """Build a cubin with the real NVRTC."""
+def compile_for_h100(source, include_dirs=(), *, quickly=False):
+    """Build a cubin with the real NVRTC. Its full optimiser takes most of its time."""
     pytest.importorskip("cuda.bindings")
-    image = _real_cubin(source, 90, include_dirs)
+    with pytest.MonkeyPatch.context() as patch:
+        if quickly:
+            patch.setattr(nvrtc, "_OPTIONS", (*nvrtc._OPTIONS, "--Ofast-compile=mid"))
+        image = _real_cubin(source, 90, include_dirs)
     assert image.startswith(b"\x7fELF")
     return image
 
