@@ -52,6 +52,11 @@ def _library() -> tuple[int, Any]:
     return library.address("ppl_close_centred_window"), work_size
 
 
+def work_size(plan: int) -> int:
+    """Count what centring adds to a refit's workspace, under the `ppl_plan` at an address."""
+    return _library()[1](plan)
+
+
 class Coordinates:
     """The layout of each chain's `coordinates`."""
 
@@ -93,13 +98,13 @@ class Coordinates:
             position[:] = arrays["standard_position"]
 
     def state_arrays(self, coordinates: np.ndarray, position: np.ndarray) -> dict[str, np.ndarray]:
-        """Return what a state has besides its usual arrays, and in place of the position."""
+        """Return views of what a state has besides its usual arrays, and of its position."""
         vectors = self._vectors(coordinates)[:, : self._dimension]
         if not vectors[_SCALARS, 0]:
             return {}
         return {
-            "centring": vectors[_WEIGHTS].copy(),
-            "position": vectors[_MODEL_POSITION].copy(),
+            "centring": vectors[_WEIGHTS],
+            "position": vectors[_MODEL_POSITION],
             "standard_position": position,
         }
 
@@ -110,14 +115,13 @@ class LoadedCentring:
     def __init__(self, centring: Centring) -> None:
         prefetch()
         self._kernels = forward, backward = centring.forward.load(), centring.backward.load()
-        close_window, self.work_size = _library()
         self._spans = np.array(centring.spans, np.int64)
         self._struct = record(
             "centring",
             forward=forward.address,
             backward=backward.address,
             spans=address_of(self._spans),
-            close_window=close_window,
+            close_window=_library()[0],
             **Coordinates(centring).fields,
         )
         self.address = address_of(self._struct)

@@ -10,15 +10,28 @@ import numpy as np
 
 from ppl_core.kernel import LoadedKernel, address_of
 from samplers.centring import Coordinates
-from samplers.job import LAYOUT, ChainState, Job, NoStartingPointError
+from samplers.job import BRIEF_VECTORS, LAYOUT, ChainState, Job, NoStartingPointError
 from samplers.library import record, structs
-from samplers.result import STATS, Trace, stat_types
+from samplers.result import STATS, Trace
 
 _STATUS_NO_START = 256
 STAT_TABLES = {
     dtype: [name for name in STATS if STATS[name] == dtype]
     for dtype in ("float64", "int64", "bool")
 }
+Traces = Sequence[Trace | None]
+"""Of warm-up and of the draws; None for a phase that is not kept."""
+
+
+def new_trace(job: Job, chains: int, length: int) -> Trace | None:
+    """Make room for draws as the C sampler writes them."""
+    if not length:
+        return None
+    values = tuple(np.zeros((chains, length, *spec.shape), spec.storage) for spec in job.outputs)
+    stats: dict[str, np.ndarray] = {}
+    for dtype, names in STAT_TABLES.items():
+        stats.update(zip(names, np.zeros((len(names), chains, length), dtype), strict=True))
+    return Trace(values, stats, np.zeros(chains, np.int64))
 
 
 class _Loaded(Protocol):
@@ -26,10 +39,7 @@ class _Loaded(Protocol):
 
 
 class Chains:
-    """What a batch is on any device. A subclass gives it memory, and fills its traces.
-
-    `lengths` is the room, for each chain, for warm-up draws and for draws.
-    """
+    """What a batch is on any device. A subclass gives it memory, and fills its traces."""
 
     _update_kernels: Sequence[LoadedKernel] = ()
 
@@ -39,25 +49,15 @@ class Chains:
         kernels: tuple[_Loaded, _Loaded | None],
         plan: Mapping[str, float],
         states: Sequence[ChainState],
-        lengths: tuple[int, int],
+        traces: Traces,
     ) -> None:
         self._job, self._kernels, self._first_states = job, kernels, states
         self._width = int(plan["width"])
-        self._capacities = int(plan["max_rank"]), int(plan["window_capacity"])
-        self._traces = [self._new_trace(length) for length in lengths]
+        self._capacities = int(plan["max_rank"]), int(plan["window_room"])
+        self._traces = traces
         self.run = record("run", draws=job.settings.draws, chain_count=len(states))
         self._coordinates = Coordinates(job.centring) if job.centring else None
         self._set_run(coordinates_size=self._coordinates.size if self._coordinates else 0)
-
-    def _new_trace(self, length: int) -> Trace | None:
-        if not length:
-            return None
-        shape = (len(self._first_states), length)
-        values = tuple(np.zeros(shape + spec.shape, spec.storage) for spec in self._job.outputs)
-        stats: dict[str, np.ndarray] = {}
-        for dtype, names in STAT_TABLES.items():
-            stats.update(zip(names, np.zeros((len(names), *shape), dtype), strict=True))
-        return Trace(values, stats, np.zeros(shape[0], np.int64))
 
     def _set_run(self, **fields: float) -> None:
         for name, value in fields.items():
@@ -149,11 +149,11 @@ class Chains:
 
     def _restore(self, row: int, arrays: dict[str, np.ndarray]) -> None:
         self.scalars[row] = tuple(arrays[name] for name in self.scalars.dtype.names or ())
-        scalars, (max_rank, window_capacity) = self.scalars[row], self._capacities
+        scalars, (max_rank, window_room) = self.scalars[row], self._capacities
         direction_rows = self._width if scalars["is_dense"] else scalars["rank"]
         if not (
             0 <= scalars["rank"] <= direction_rows <= max_rank
-            and 0 <= scalars["window_older_rows"] <= scalars["window_rows"] <= window_capacity
+            and 0 <= scalars["window_older_rows"] <= scalars["window_rows"] <= window_room
             and scalars["window_thinning"] > 0
             and 0 <= scalars["tuned"] <= scalars["warmup_length"]
             and scalars["warmup_length"] <= self._job.settings.longest_warmup
@@ -193,26 +193,26 @@ class Chains:
             chain_id = self._job.stream_of(self._first_states[row].chain_id).chain_id
             raise NoStartingPointError(chain_id, position, self._job.jitter_tries)
 
-    def states(self) -> list[ChainState]:
+    def count_draws(self) -> None:
+        """Bring the traces' counts up to date."""
+        for trace, kept in zip(self._traces, ("kept_warmup", "kept_draws"), strict=True):
+            if trace is not None:
+                trace.counts[:] = self._runners[kept]
+
+    def states(self, *, brief: bool = False) -> list[ChainState]:
+        """Copy the chains' states out, or as much as `ChainState.brief` keeps."""
         states, scalars = list(self._first_states), self.scalars.copy()
         for row in np.flatnonzero(self._runners["transitions_made"]).tolist():
             struct = scalars[row, ...]
             arrays = {name: struct[name] for name in struct.dtype.names or ()}
             arrays["layout"] = np.array(LAYOUT, np.int64)
-            arrays.update({name: view.copy() for name, view in self._state_arrays(row).items()})
+            if brief:
+                views = {k: self._vector(row, k, self._job.dimension) for k in BRIEF_VECTORS}
+            else:
+                views = self._state_arrays(row)
             if self._coordinates:
                 coordinates = self._vector(row, "coordinates", self._coordinates.size)
-                arrays |= self._coordinates.state_arrays(coordinates, arrays["position"])
+                views |= self._coordinates.state_arrays(coordinates, views["position"])
+            arrays |= {k: views[k].copy() for k in (BRIEF_VECTORS if brief else views)}
             states[row] = ChainState(states[row].chain_id, arrays)
         return states
-
-    def trace(self, *, warmup: bool) -> Trace:
-        job, trace = self._job, self._traces[not warmup]
-        if trace is None:
-            return Trace.empty(job.outputs, job.settings.step.name, len(self._first_states), 0)
-        values = zip(trace.values, job.outputs, strict=True)
-        return Trace(
-            tuple(array.astype(spec.dtype, copy=False) for array, spec in values),
-            {name: trace.stats[name] for name in stat_types(job.settings.step.name)},
-            self._runners["kept_warmup" if warmup else "kept_draws"].copy(),
-        )

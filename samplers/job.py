@@ -13,6 +13,7 @@ from samplers.settings import Settings
 
 LAYOUT = 5
 """Goes up whenever the names or meanings of a state's arrays change."""
+BRIEF_VECTORS = ("position", "last_exit")
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +93,8 @@ class Job:
     updates: tuple[Update | BlockStep, ...] = ()
     streams: tuple[Stream, ...] = ()
     """Of each chain, if this is a stack of jobs. Its chains are then numbered from 0."""
+    keeps_states: bool = True
+    """Whether chains can be carried on from a result. If not, its states are `brief`."""
 
     def __post_init__(self) -> None:
         position, *inputs = self.density.inputs
@@ -201,6 +204,11 @@ class ChainState:
     def warmup_length(self) -> int | None:
         """Where warm-up ended, or is so far planned to end."""
         return int(self.arrays["warmup_length"]) if self.arrays else None
+
+    def brief(self) -> ChainState:
+        """Return only its scalars and `BRIEF_VECTORS`, from which it cannot carry on."""
+        kept = {k: x for k, x in self.arrays.items() if not x.ndim or k in BRIEF_VECTORS}
+        return ChainState(self.chain_id, kept)
 
     def is_finished(self, settings: Settings) -> bool:
         return self.tuned == self.warmup_length and self.drawn >= settings.draws

@@ -54,6 +54,7 @@ def plan_fields(job: Job, lanes: int) -> dict[str, float]:
         "metric": METRICS.index(settings.metric),
         "max_rank": max_rank,
         "window_capacity": window,
+        "window_room": min(window, settings.longest_warmup),
         "gradient_cost": job.density.cost + _COST_OF_STEP + _COST_PER_COORDINATE * dimension,
         "trials": min(step.starts or 2, settings.longest_warmup // _WARMUP_PER_TRIAL)
         if compares

@@ -98,6 +98,11 @@ class Trace:
             array[row, span] = draws.stats[name]
         self.counts[row] = max(self.counts[row], span.stop)
 
+    def rows(self, rows: slice) -> Trace:
+        """Return a view of some chains."""
+        stats = {name: array[rows] for name, array in self.stats.items()}
+        return Trace(tuple([array[rows] for array in self.values]), stats, self.counts[rows])
+
     def get(self, row: int, first: int = 0) -> Draws:
         """Return a view of a chain's draws, numbered from `first`."""
         count = self.counts[row]

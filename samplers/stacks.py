@@ -9,14 +9,11 @@ from dataclasses import replace
 import numpy as np
 
 from ppl_core.kernel import Kernel, stacked
-from samplers.chains import Chains
 from samplers.devices import load
 from samplers.engine import LoadedChains
+from samplers.footprint import Footprint
 from samplers.job import ChainState, Job, Stream
-from samplers.result import STATS, Result, Trace
-
-_VECTORS_OF_A_CHAIN = 700
-"""Mostly its trajectory's points and its window of draws."""
+from samplers.result import Result, Trace
 
 
 def _kernels(job: Job) -> list[Kernel]:
@@ -63,19 +60,19 @@ def stack(jobs: Sequence[Job]) -> Job:
 
 def bytes_of(job: Job) -> int:
     """Estimate the memory that a job takes in a stack: its data, its draws and its chains."""
-    draws = job.settings.draws * (sum(spec.size for spec in job.outputs) + len(STATS))
-    state = _VECTORS_OF_A_CHAIN * job.dimension + job.density.workspace_size
+    sizes = Footprint(job)
+    chain = job.settings.draws * sizes.draw + sizes.warming + 8 * job.density.workspace_size
     data = sum(array.nbytes for kernel in _kernels(job) for array in kernel.arrays)
-    return 8 * len(job.settings.chain_ids) * (draws + state) + 2 * data
+    return len(job.settings.chain_ids) * chain + 2 * data
 
 
 class Results:
     """Those of the jobs of a stack, by their place in it."""
 
-    def __init__(self, batch: Chains, jobs: Sequence[Job]) -> None:
-        self._batch, self._ids = batch, jobs[0].settings.chain_ids
-        self._draws, self._shape = batch.trace(warmup=False), (len(jobs), len(self._ids))
-        self.tuned: list[int] = batch.scalars["tuned"].reshape(self._shape).max(1).tolist()
+    def __init__(self, chains: LoadedChains, jobs: Sequence[Job]) -> None:
+        self._chains, self._ids = chains, jobs[0].settings.chain_ids
+        self._draws, self._shape = chains.trace(warmup=False), (len(jobs), len(self._ids))
+        self.tuned: list[int] = chains.tuned().reshape(self._shape).max(1).tolist()
         """The longest warm-up of each."""
 
     def values(self) -> list[np.ndarray]:
@@ -86,13 +83,11 @@ class Results:
         return slice(place * len(self._ids), (place + 1) * len(self._ids))
 
     def draws(self, place: int) -> Trace:
-        rows, draws = self._rows(place), self._draws
-        stats = {name: x[rows] for name, x in draws.stats.items()}
-        return Trace(tuple([x[rows] for x in draws.values]), stats, draws.counts[rows])
+        return self._draws.rows(self._rows(place))
 
     @functools.cached_property
     def _states(self) -> list[ChainState]:
-        return self._batch.states()
+        return self._chains.states()
 
     def whole(self, place: int) -> Result:
         """With the chains' states, which take a while to copy."""
@@ -102,6 +97,6 @@ class Results:
 def run(jobs: Sequence[Job], cores: int, should_stop: Callable[[], bool]) -> Results | None:
     """Run jobs of one form, unless they are stopped. A failure of any raises."""
     job = stack(jobs)
-    chains = LoadedChains(load(job), job.initial_states())
-    chains.run(cores, should_stop=should_stop)
-    return Results(chains.batch, jobs) if chains.batch.is_finished else None
+    chains = LoadedChains(load(job), job.initial_states(), cores=cores, brief=not job.keeps_states)
+    chains.run(should_stop=should_stop)
+    return Results(chains, jobs) if chains.is_finished else None

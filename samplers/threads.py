@@ -34,6 +34,7 @@ def run_batch(
     """Return once the chains are finished or stopped. No thread outlives this call."""
     own, others = (library.lead, library.follow) if team else (library.work, library.work)
     batch.run["thread_count"] = threads
+    own_work, *others_work = batch.share_refit_work(threads)
     running, ended = [], set()
 
     def help_out(lock: _thread.LockType, work: int) -> None:
@@ -45,17 +46,21 @@ def run_batch(
             lock.release()
 
     try:
-        for _ in range(threads - 1):
+        for work in others_work:
             lock = _thread.allocate_lock()
             lock.acquire()
             # threading.Thread would wait for it to start, which is a part of a small fit's time.
-            _thread.start_new_thread(help_out, (lock, batch.new_refit_work()))
+            try:
+                _thread.start_new_thread(help_out, (lock, work))
+            except RuntimeError:  # A limit leaves no room for its stack. Fewer draw the same.
+                break
             running.append(lock)
 
         # The cost is only an estimate, so the clock says how much work fits between two polls.
-        budget, work = batch.step_cost, batch.new_refit_work()
+        budget = batch.step_cost
         polled = started = time.perf_counter()
-        while own(batch.address, work, budget):
+        while own(batch.address, own_work, budget):
+            batch.discard_warmup()
             now = time.perf_counter()
             budget *= min(16, _POLL_SECONDS / (now - started + 1e-9))
             if now - polled > _POLL_SECONDS / 2:

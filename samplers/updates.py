@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ppl_core.kernel import Kernel, LoadedKernel, address_of, aligned_zeros
-from samplers.job import BLOCK_METHODS, MAX_FRAME_DIMENSION, BlockStep, Job
+from samplers.job import BLOCK_METHODS, MAX_FRAME_DIMENSION, BlockStep, Job, Update
 from samplers.library import load_unit, prefetch_unit, record, structs
 
 _UNIT, _BLOCKS_UNIT = "driver/updates.c", "driver/blocks.c"
@@ -26,11 +26,30 @@ def _io_size(kernel: Kernel) -> int:
     return len(kernel.inputs) + len(kernel.outputs)
 
 
+def _size(job: Job, inputs: Sequence[int]) -> int:
+    return sum(job.density.inputs[1 + k].size for k in inputs)
+
+
+def _starts(job: Job, update: Update | BlockStep, kernel: Kernel) -> np.ndarray:
+    """Return where each part of a chain's memory for an update starts, and where the last ends."""
+    if isinstance(update, BlockStep):  # as blocks.c lists them
+        calls = [update.calls.workspace_size, _io_size(update.calls)] if update.calls else [0, 0]
+        own = [*calls, *[_size(job, update.targets)] * 2, _size(job, update.results), 2]
+    else:
+        own = [spec.size for spec in (*kernel.inputs[-3:], *kernel.outputs)]
+    sizes = [kernel.workspace_size, _io_size(kernel), *own]
+    return np.cumsum([0, *[(size + 15) // 8 * 8 for size in sizes]])
+
+
+def size_for_a_chain(job: Job) -> int:
+    return sum(int(_starts(job, x, x.kernel)[-1]) for x in job.updates if x.kernel)
+
+
 class LoadedUpdates:
     """A job's updates, compiled for this CPU."""
 
     def __init__(self, job: Job) -> None:
-        self._updates, self._input_sizes = job.updates, [x.size for x in job.density.inputs[1:]]
+        self._job = job
         kernels = [*[x.kernel for x in job.updates], *[x.calls for x in job.block_steps]]
         self._loaded = {kernel: kernel.load() for kernel in kernels if kernel}
         self.kernels: list[LoadedKernel] = list(self._loaded.values())
@@ -39,21 +58,19 @@ class LoadedUpdates:
 
     def run_fields(self, chains: int, pointer: Pointer) -> dict[str, float]:
         """Return their fields of `ppl_run`, with memory for `chains`."""
-        table, cost = np.zeros(len(self._updates), structs()["update"]), 0.0
-        for row, update in zip(table, self._updates, strict=True):
+        table, cost = np.zeros(len(self._job.updates), structs()["update"]), 0.0
+        for row, update in zip(table, self._job.updates, strict=True):
             row["targets"] = pointer(np.array(update.targets, np.int64))
             if (kernel := update.kernel) is None:
                 continue
             if isinstance(update, BlockStep):
-                row["block"], own = self._block(update, pointer), self._memory_of(update)
+                row["block"] = self._block(update, pointer)
                 each = kernel.cost + (update.calls.cost if update.calls else 0)
-                cost += _DENSITIES_PER_ELEMENT * self._size(update.targets) * each
+                cost += _DENSITIES_PER_ELEMENT * _size(self._job, update.targets) * each
             else:
-                own = [spec.size for spec in (*kernel.inputs[-3:], *kernel.outputs)]
-                row["rounds"], row["noise_size"] = update.rounds, own[0]
+                row["rounds"], row["noise_size"] = update.rounds, kernel.inputs[-3].size
                 cost += update.rounds * kernel.cost
-            sizes = [kernel.workspace_size, _io_size(kernel), *own]
-            starts = np.cumsum([0, *[(size + 15) // 8 * 8 for size in sizes]])
+            starts = _starts(self._job, update, kernel)
             memory = aligned_zeros(chains * int(starts[-1]))
             pointer(memory)
             row["kernel"], row["target_count"] = self._loaded[kernel].address, len(update.targets)
@@ -66,18 +83,9 @@ class LoadedUpdates:
             "updates_cost": cost,
         }
 
-    def _size(self, inputs: Sequence[int]) -> int:
-        return sum(self._input_sizes[k] for k in inputs)
-
-    def _memory_of(self, step: BlockStep) -> list[int]:
-        """Return the sizes of the parts that blocks.c lists, after the density's own two."""
-        calls = [step.calls.workspace_size, _io_size(step.calls)] if step.calls else [0, 0]
-        dimension = self._size(step.targets)
-        return [*calls, dimension, dimension, self._size(step.results), 2]
-
     def _block(self, step: BlockStep, pointer: Pointer) -> int:
         assert self._blocks_library
-        dimension = self._size(step.targets)
+        dimension = _size(self._job, step.targets)
         block = record(
             "block",
             step=self._blocks_library.address("ppl_step_block"),

@@ -31,7 +31,7 @@ def load(checkpoint: str | os.PathLike[str], *, chain_ids: Sequence[int] | None 
         ids = [check_count("chain_ids", i, 0) for i in resolve_chain_ids(None, chain_ids)]
         if not ids:
             raise ValueError("`chain_ids` must name at least one chain")
-        chains = [saved.chain(i) for i in dict.fromkeys(ids)]
+        chains = [saved.chain(i, brief=True) for i in dict.fromkeys(ids)]
     present = [chain for chain in chains if chain.header]
     _warn_of_missing_chains(saved, chains, present)
     chains = present or chains
@@ -54,7 +54,7 @@ def load(checkpoint: str | os.PathLike[str], *, chain_ids: Sequence[int] | None 
 
 def _every_chain(saved: Checkpoint) -> list[SavedChain]:
     """List the chains on disk, and those that some task was asked for but has not saved."""
-    chains = {i: saved.chain(i) for i in saved.chain_ids()}
+    chains = {i: saved.chain(i, brief=True) for i in saved.chain_ids()}
     expected = set(saved.model["start"]["chain_ids"])
     for chain in chains.values():
         expected.update(chain.header.get("asked", {}).get("chain_ids", ()))
@@ -62,7 +62,7 @@ def _every_chain(saved: Checkpoint) -> list[SavedChain]:
     first, last = min(expected | set(chains)), max(expected | set(chains))
     if last - first < 2 * len(expected | set(chains)):
         expected.update(range(first, last))
-    return [chains.get(i) or saved.chain(i) for i in sorted(expected | set(chains))]
+    return [chains.get(i) or saved.chain(i, brief=True) for i in sorted(expected | set(chains))]
 
 
 def _warn_of_missing_chains(

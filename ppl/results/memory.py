@@ -3,28 +3,36 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from ppl_core.native import system
-
-_ALWAYS_FITS = 2**25
-"""Below this many bytes, asking the system costs more than it could save."""
-
-
-def _gigabytes(size: float) -> str:
-    return f"{size / 1e9:,.2f} GB"
+from samplers.footprint import ALWAYS_FITS, Need, gigabytes
 
 
 def check_memory(
-    shapes: Mapping[str, tuple[int, ...]], draws: int, remedy: str, unit: str = "draws"
+    shapes: Mapping[str, tuple[int, ...]],
+    draws: int,
+    remedy: str,
+    unit: str = "draws",
+    besides: Sequence[Need] = (),
 ) -> None:
-    """Raise unless `draws` of each shape, at 8 bytes an element, fit in the memory that is free."""
-    sizes = {name: 8 * draws * math.prod(shape) for name, shape in shapes.items()}
-    needed = sum(sizes.values())
-    if needed > _ALWAYS_FITS and needed > (available := system.available_memory()):
-        largest = max(sizes, key=sizes.__getitem__)
-        raise MemoryError(
-            f"{draws:,} {unit} need {_gigabytes(needed)}, but {_gigabytes(available)} of memory is "
-            f"available. The largest part is {largest!r}, of shape {shapes[largest]}, with "
-            f"{_gigabytes(sizes[largest])}. {remedy}"
-        )
+    """Raise unless `draws` of each shape, at 8 bytes an element, fit in the memory that is free.
+
+    The work of making them takes some `besides`.
+    """
+    needs = [
+        Need(8 * draws * math.prod(shape), f"{name!r}, of shape {shape}", remedy)
+        for name, shape in shapes.items()
+    ]
+    needs += besides
+    own = [need for need in needs if not need.is_elsewhere]
+    limits = [(own, system.available_memory), (needs, system.physical_memory_left)]
+    for parts, memory in limits[: 1 + (own != needs)]:
+        needed = sum(need.size for need in parts)
+        if needed > ALWAYS_FITS and needed > (available := memory()):
+            largest = max(parts, key=lambda need: need.size)
+            raise MemoryError(
+                f"{draws:,} {unit} need {gigabytes(needed)}, but {gigabytes(available)} of memory "
+                f"is available. The largest part is {largest.what}, with "
+                f"{gigabytes(largest.size)}. {largest.remedy}"
+            )

@@ -72,6 +72,7 @@ class Request:
             jitter=self.jitter,
             jitter_tries=self.tries,
             centring=centring.bind() if centring else None,
+            keeps_states=False,
             **self.update_fields(model, plan, settings.seed),
         )
 

@@ -7,7 +7,7 @@ import json
 import os
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,7 @@ from ppl.sampling.request import Request
 from ppl.sampling.staged import kernels_of
 from ppl.sampling.target import Target
 from samplers.errors import WorkerError
+from samplers.footprint import Footprint, Need, need_of_states
 from samplers.result import STATS
 
 
@@ -41,22 +42,28 @@ class Run:
         self._settings = request.settings_for(plan)
         self._layout = layout_of(model, plan.layout.names, extras) if extras else plan.layout
         self._checkpoint: Any = None
+        self._needs: Sequence[Need] = ()
         self._watcher = (
             None if callback is None else Callback(callback, plan.lowered, plan.layout.names)
         )
         self.was_interrupted = False
 
-    def prepare(self) -> None:
-        """Stage the data and choose the starts, while the kernels compile."""
+    def prepare(self, *, cores: int, executor: Any, is_saved: bool, extends: bool) -> None:
+        """Stage the data and choose the starts while the kernels compile, if it all fits."""
         plan, request = self._plan, self._request
         if plan.discrete:
             plan.discrete.announce()
         request.centring(plan)
-        self._check_size(self._settings.draws)
+        self._check_size(self._settings.draws)  # before any chain has a start
         container.import_libraries()
         self._density, _ = kernels = kernels_of(plan)
         points = self._initial_points(self._settings.seed)
-        self._job = request.job(self._model, plan, kernels, self._settings, points)
+        job = request.job(self._model, plan, kernels, self._settings, points)
+        # A checkpoint has the states for the next round.
+        self._job = dataclasses.replace(job, keeps_states=True) if extends and not is_saved else job
+        route = {"is_saved": is_saved, "is_watched": bool(self._watcher)}
+        self._needs = Footprint(self._job).needs(cores, executor, **route)
+        self._check_size(self._settings.draws)
 
     def attach(self, folder: str | os.PathLike[str], seeded: bool) -> None:
         """Begin a checkpoint or join one. Unless `seeded`, the run takes its seed."""
@@ -120,7 +127,7 @@ class Run:
         return self._plan.initial_points(self._density, *start)
 
     def _check_size(self, draws: int) -> None:
-        check_size(self._model, self._plan, self._request, draws, bool(self._watcher))
+        check_size(self._model, self._plan, self._request, draws, bool(self._watcher), self._needs)
 
     def _posterior_of(self, result: samplers.Result) -> Any:
         fit = build_result(result, self._plan.layout)
@@ -136,8 +143,14 @@ def explained(error: samplers.NoStartingPointError, plan: Plan, job: samplers.Jo
 
 
 def check_size(
-    model: Model, plan: Plan, request: Request, draws: int, is_watched: bool = False
+    model: Model,
+    plan: Plan,
+    request: Request,
+    draws: int,
+    is_watched: bool = False,
+    besides: Sequence[Need] = (),
 ) -> None:
+    """Refuse a result that would not fit beside the sampler's needs, or the least that it has."""
     settings, extras = request.settings, request.extras
     shapes = {**plan.shapes, "sample_stats": (len(STATS),)}
     for group, kind in POINTWISE.items():
@@ -146,5 +159,9 @@ def check_size(
                 shapes[f"{group} of {entry.name}"] = plan.lowered.terms[entry.name].static_shape
     length = draws + settings.keep_warmup * settings.longest_warmup
     length += (draws + settings.longest_warmup) * is_watched
-    remedy = "Keep only the variables you need with `var_names=`, or take fewer draws."
-    check_memory(shapes, length * len(settings.chain_ids), remedy)
+    remedy = (
+        "Keep only the variables you need with `var_names=`, or take fewer `draws=` or `chains=`."
+    )
+    chains = len(settings.chain_ids)
+    besides = besides or [need_of_states(chains, plan.position.size)]
+    check_memory(shapes, length * chains, remedy, besides=besides)

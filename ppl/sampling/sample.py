@@ -123,12 +123,13 @@ def sample(
     show_progress = bool(progressbar) and not quiet
     has_target = target_ess is not None or max_draws is not None
     target = Target(target_ess, max_draws, request.settings.draws) if has_target else None
+    cores = samplers.check_resources(cores, executor, device)
 
     samplers.prefetch()
     run = Run(model, request, callback)
     if compute_convergence_checks or target:
         diagnostics.prefetch()
-    run.prepare()
+    run.prepare(cores=cores, executor=executor, is_saved=checkpoint is not None, extends=has_target)
     if checkpoint is not None:
         run.attach(checkpoint, seeded=random_seed is not None)
     fit = run.sample(target, quiet, cores=cores, progressbar=show_progress, executor=executor)

@@ -24,7 +24,7 @@ class DeviceArray:
         if size >= _WORTH_ASKING and size > (free := device.free_memory()):
             raise CudaError(
                 f"The {device.name} has {free / 2**30:.2f} GiB free, too little for {purpose} "
-                f"({size / 2**30:.2f} GiB). Run fewer chains, end other programs on it, or use "
+                f"({size / 2**30:.2f} GiB). End other programs on it, or use "
                 '`device="cpu"`.'
             )
         pointer = device.call("cuMemAlloc", size + SLACK_BYTES)

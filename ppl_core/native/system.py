@@ -7,6 +7,7 @@ import ctypes
 import functools
 import itertools
 import math
+import mmap
 import os
 import re
 import shlex
@@ -82,6 +83,16 @@ def physical_memory_left() -> int:
                 used = max(sum(_numbers(folder / usage_file)) - cached, 0)
                 available = min(available, limit[0] - used)
     return max(available, 0)
+
+
+def discard(array: np.ndarray) -> None:
+    """Give back the pages of a contiguous array whose values nobody will read, on Linux."""
+    if sys.platform == "linux":
+        page, address = mmap.PAGESIZE, array.ctypes.data
+        start, stop = -(-address // page) * page, (address + array.nbytes) // page * page
+        if start < stop:
+            span = ctypes.c_void_p(start), ctypes.c_size_t(stop - start)
+            ctypes.CDLL(None).madvise(*span, mmap.MADV_DONTNEED)
 
 
 def _machine_memory() -> int:

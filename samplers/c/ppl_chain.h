@@ -38,6 +38,7 @@ typedef struct { /* shared */
   ppl_int metric;
   ppl_int max_rank;
   ppl_int window_capacity;
+  ppl_int window_room; /* the rows of it that warm-up is long enough to fill */
   double gradient_cost;
   ppl_int start_tries;
   ppl_int trials; /* the starts that a chain compares */

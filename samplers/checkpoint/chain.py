@@ -26,9 +26,10 @@ class SavedChain:
 
     A segment belongs to the chain if it is sound and its parent is the last one that does. The
     next goes under the first unused number, so damage is passed over and never overwritten.
+    With `brief`, it holds only that part of the chain's state.
     """
 
-    def __init__(self, folder: Path, chain_id: int, run_checksum: str) -> None:
+    def __init__(self, folder: Path, chain_id: int, run_checksum: str, brief: bool) -> None:
         self.folder = folder
         self.chain_id = chain_id
         self.state = ChainState(chain_id)
@@ -41,7 +42,7 @@ class SavedChain:
         self.unusable: list[Path] = []
         """Files behind the last segment that are damaged, missing, or follow one that is."""
         self._members: list[tuple[Path, str]] = []
-        self._head = run_checksum
+        self._head, self._brief = run_checksum, brief
         self._next_number = 0
         self._tidied = False
         self._scan()
@@ -106,7 +107,8 @@ class SavedChain:
         return header.get("parent") == self._head and header.get("chain") == self.chain_id
 
     def _accept(self, path: Path, record: files.Record) -> None:
-        self.state = ChainState(self.chain_id, _under("state/", record.arrays))
+        state = ChainState(self.chain_id, _under("state/", record.arrays))
+        self.state = state.brief() if self._brief else state
         self.header, self._head, self.unusable = record.header, record.checksum, []
         for phase, draws in _draws_in(record).items():
             self.counts[phase] = max(self.counts[phase], draws.first + len(draws))

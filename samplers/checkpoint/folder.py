@@ -98,9 +98,9 @@ class Checkpoint:
         """List the chains that have a folder."""
         return _chain_ids_in(self.folder)
 
-    def chain(self, chain_id: int) -> SavedChain:
+    def chain(self, chain_id: int, *, brief: bool = False) -> SavedChain:
         """Verify a chain's segments, and find its end."""
-        chain = SavedChain(self.folder / f"chain-{chain_id}", chain_id, self._checksum)
+        chain = SavedChain(self.folder / f"chain-{chain_id}", chain_id, self._checksum, brief)
         if chain.unusable:
             warnings.warn(
                 f"{chain.unusable[0]} is damaged or missing, so chain {chain_id} goes back to its "

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from ppl_core.cuda import DeviceArray, DeviceKernel, Module
 from ppl_core.cuda.launching import LANES
-from samplers.chains import Chains
+from samplers.centring import Coordinates
+from samplers.chains import Chains, Traces
 from samplers.cuda.programs import WARPS_PER_MULTIPROCESSOR
 from samplers.cuda.traces import DeviceTrace
 from samplers.job import ChainState, Job
@@ -18,6 +20,39 @@ from samplers.plan import plan_fields
 
 def _start_of(struct: str, field: str) -> int:
     return structs()[struct].fields[field][1]  # type: ignore[index]
+
+
+class Layout(NamedTuple):
+    """What `ppl_lay_out` makes of the address 0, and sizes in 8-byte elements."""
+
+    runner: np.ndarray
+    vectors: np.ndarray
+    chain_size: int
+    refit_size: int
+
+
+def lay_out(job: Job, upkeep: Module) -> Layout:
+    def copy_in(values: np.ndarray) -> DeviceArray:
+        return DeviceArray.of(upkeep.device, values)
+
+    plan = copy_in(record("plan", **plan_fields(job, LANES)))
+    input_sizes = copy_in(np.array([spec.size for spec in job.density.inputs[1:]], np.int64))
+    run = record(
+        "run",
+        plan=plan.address,
+        coordinates_size=Coordinates(job.centring).size if job.centring else 0,
+        density_work=job.density.workspace_size,
+        input_count=len(job.inputs),
+        input_sizes=input_sizes.address,
+        output_count=len(job.outputs),
+    )
+    runner, vectors, sizes = record("runner"), record("vectors"), np.zeros(2, np.int64)
+    copies = [copy_in(struct) for struct in (run, runner, vectors)]
+    survey = copy_in(np.array([0, 0, *[copy.address for copy in copies]], np.int64))
+    upkeep.launch("ppl_measure", 1, survey.address)()
+    for array, values in zip([*copies[1:], survey], [runner, vectors, sizes], strict=True):
+        array.download(values)
+    return Layout(runner, vectors, *[-(-size // LANES) * LANES for size in sizes.tolist()])
 
 
 class DeviceBatch(Chains):
@@ -32,12 +67,13 @@ class DeviceBatch(Chains):
         job: Job,
         modules: Mapping[str, Module],
         kernels: tuple[DeviceKernel, DeviceKernel | None],
+        layout: Layout,
         states: Sequence[ChainState],
         transitions: int,
-        lengths: tuple[int, int],
+        traces: Traces,
     ) -> None:
         plan = plan_fields(job, LANES)
-        super().__init__(job, kernels, plan, states, lengths)
+        super().__init__(job, kernels, plan, states, traces)
         density, variables = kernels
         self._device, self._upkeep = density.device, modules["upkeep"]
         self._pointed_to: list[DeviceArray] = []
@@ -59,13 +95,13 @@ class DeviceBatch(Chains):
             ]
             forward, backward = (kernel.address for kernel in self._translations)
             spans = self._copy_in(np.array(job.centring.spans, np.int64)).address
-            fields = {"forward": forward, "backward": backward, "spans": spans}
-            centring = record("centring", **fields, **self._coordinates.fields)
+            addresses = {"forward": forward, "backward": backward, "spans": spans}
+            centring = record("centring", **addresses, **self._coordinates.fields)
             self._set_run(centring=self._copy_in(centring).address)
         self._device_run = self._copy_in(self.run)
         self.address = self._device_run.address
-        chain_size, refit_size = self._measure()
-        self._place_chains(chain_size)
+        self._note_layout(layout.runner, layout.vectors)
+        self._place_chains(layout.chain_size)
         self._buffers = {
             phase: DeviceTrace(self._device, job, trace)
             for phase, trace in enumerate(self._traces)
@@ -73,10 +109,10 @@ class DeviceBatch(Chains):
         }
         for phase, buffer in self._buffers.items() if variables else ():
             buffer.attach_variables(modules["variables"], self.address, phase)
-        traces = [self._buffers[p].fields if p in self._buffers else [0] * 5 for p in (0, 1)]
-        self._set_run(traces=self._table(traces[0] + traces[1]).address)
+        fields = [self._buffers[p].fields if p in self._buffers else [0] * 6 for p in (0, 1)]
+        self._set_run(traces=self._table(fields[0] + fields[1]).address)
         self._device_run.upload(self.run)
-        self._prepare_refits(refit_size)
+        self._prepare_refits(layout.refit_size)
         self._upkeep.launch("ppl_prepare", len(states), self.address)()
 
     def _copy_in(self, values: np.ndarray) -> DeviceArray:
@@ -86,20 +122,10 @@ class DeviceBatch(Chains):
     def _table(self, numbers: Sequence[int]) -> DeviceArray:
         return self._copy_in(np.array(numbers, np.int64))
 
-    def _measure(self) -> list[int]:
-        """Lay a chain out. Return its size and that of a refit's workspace."""
-        layout, sizes = (record("runner"), record("vectors")), np.zeros(2, np.int64)
-        copies = [self._copy_in(struct) for struct in layout]
-        survey = self._table([0, 0, self.address, *[copy.address for copy in copies]])
-        self._upkeep.launch("ppl_measure", 1, survey.address)()
-        for array, values in zip([*copies, survey], [*layout, sizes], strict=True):
-            array.download(values)
-        self._note_layout(*layout)
-        return [-(-size // LANES) * LANES for size in sizes.tolist()]
-
     def _place_chains(self, size: int) -> None:
         chains, self._pitch = len(self._first_states), 8 * size
-        self._chains = DeviceArray(self._device, chains * self._pitch, f"{chains:,} chains")
+        purpose = f"{chains:,} chain{'s' * (chains > 1)} of {self._job.dimension:,} parameters"
+        self._chains = DeviceArray(self._device, chains * self._pitch, purpose)
         self._set_run(memory=self._chains.address, chain_size=size)
         self._allocate(self._offsets["density_work"])
         self._chains.upload_rows(self._memory, 0, self._pitch)

@@ -8,9 +8,11 @@ from collections.abc import Callable, Sequence
 
 from ppl_core.cuda import DeviceKernel, Graph
 from ppl_core.cuda.launching import MOST_WARPS
+from samplers.chains import Traces
 from samplers.cuda import programs
-from samplers.cuda.batch import DeviceBatch
+from samplers.cuda.batch import DeviceBatch, lay_out
 from samplers.engine import Engine
+from samplers.footprint import Footprint
 from samplers.job import ChainState, Job
 
 SLICE_CYCLES = 50_000_000
@@ -18,6 +20,8 @@ SLICE_CYCLES = 50_000_000
 _SLICE_SECONDS = 0.03
 _STEPS_PER_GRAPH = 8
 _MOST_REPLAYS = 64
+_SHARE_FOR_CHAINS = 0.9
+"""Of the GPU's free memory. Draws and refits make do with the rest."""
 
 
 class DeviceJob(Engine[DeviceBatch]):
@@ -30,11 +34,23 @@ class DeviceJob(Engine[DeviceBatch]):
         self._device, chains = density.device, len(job.settings.chain_ids)
         self.schedule = schedule or programs.choose_schedule(job.density, chains, self._device)
         self._modules = programs.load_modules(job, self.schedule, self._device)
+        self._layout = lay_out(job, self._modules["upkeep"])
+        self.footprint = Footprint(job)
+
+    def chains_at_once(self, chains: int, cores: int, reserved: int, brief: bool) -> int:
+        sizes, layout = self.footprint, self._layout
+        room = _SHARE_FOR_CHAINS * (self._device.free_memory() - 2 * 8 * layout.refit_size)
+        # Each phase has a buffer, with room for at least one draw and its position.
+        fitting = int(room // (8 * layout.chain_size + 2 * (sizes.draw + 8 * self.job.dimension)))
+        return sizes.how_many_fit(
+            max(min(chains, fitting), 1), sizes.running(brief=brief), reserved
+        )
 
     def new_batch(
-        self, states: Sequence[ChainState], transitions: int, lengths: tuple[int, int]
+        self, states: Sequence[ChainState], transitions: int, traces: Traces
     ) -> DeviceBatch:
-        return DeviceBatch(self.job, self._modules, self._kernels, states, transitions, lengths)
+        loaded = self._modules, self._kernels, self._layout
+        return DeviceBatch(self.job, *loaded, states, transitions, traces)
 
     def drive(self, batch: DeviceBatch, cores: int, poll: Callable[[], None]) -> None:
         schedule = self._own_warps if self.schedule == "own warps" else self._shared_grid

@@ -37,7 +37,8 @@ class DeviceTrace:
             for dtype, names in STAT_TABLES.items()
         ]
         self._addresses = DeviceArray.of(device, np.array([x.address for x in self._values]))
-        self.fields = [self._length, *[x.address for x in (*self._tables, self._addresses)]]
+        addresses = [x.address for x in (*self._tables, self._addresses)]
+        self.fields = [self._length, self._cells, *addresses]
         self._taken = np.zeros(chains, np.int64)
         self._touches: list[Future[None]] = []
 

@@ -38,7 +38,7 @@ class Resident:
         job, waiting, self._waiting = self._engine.job, self._waiting, {}
         started, is_whole = time.monotonic(), self._holds_whole_run
         if self._chains is None:
-            self._chains = LoadedChains(self._engine, list(waiting.values()))
+            self._chains = LoadedChains(self._engine, list(waiting.values()), cores=self._cores)
             is_whole = sum(not x.arrays for x in waiting.values()) == len(job.settings.chain_ids)
 
         looks = itertools.count()
@@ -50,11 +50,13 @@ class Resident:
             )
 
         self._holds_whole_run = False  # in case a second Ctrl-C cuts a copy short
-        self._chains.run(self._cores, self._progress, should_pause)
+        self._chains.run(self._progress, should_pause)
         self._holds_whole_run = is_whole
         environment = this_environment(job.device)
         for piece in self._chains.slices():
-            if piece.state.chain_id in waiting:
+            if (before := waiting.get(piece.state.chain_id)) is piece.state:  # it has not moved
+                self._waiting[before.chain_id] = before
+            elif before is not None:
                 yield piece, environment
 
     def wind_down(self) -> Iterator[tuple[Slice, Environment]]:

@@ -21,7 +21,8 @@ static void run_chain(ppl_plan *plan, ppl_int family, int as_team) {
   ppl_kernel kernel = {ppl_run_density, ppl_run_chunks, sizes, arrays, 0, as_team ? 2 : 1,
                        (ppl_int[]){one, one}};
   double *values = malloc(8 * DRAWS * dimension);
-  ppl_trace kept = {DRAWS, malloc(56 * DRAWS), malloc(32 * DRAWS), malloc(3 * DRAWS), &values};
+  ppl_trace kept = {DRAWS, DRAWS, malloc(56 * DRAWS), malloc(32 * DRAWS), malloc(3 * DRAWS),
+                    &values};
   ppl_trace traces[] = {{0}, kept};
   ppl_run run = {.plan = plan, .density = &kernel, .density_work = dimension, .traces = traces,
                  .close_window = (void *)ppl_close_window, .draws = DRAWS, .transitions = 5000,

@@ -40,7 +40,7 @@ PPL_INLINE void ppl_store_in_window(ppl_chain *chain) {
   const ppl_int width = chain->plan.width, row = state->window_rows;
   int choice = chain->tree.choice;
   if (!chain->tree.has_moved || state->tuned % state->window_thinning) return;
-  if (row == chain->plan.window_capacity) return;
+  if (row == chain->plan.window_room) return;
   ppl_copy(vectors->window_positions + row * width, vectors->position, width);
   ppl_copy(vectors->window_gradients + row * width, ppl_point(chain, choice, PPL_GRADIENT), width);
   ppl_store(vectors->window_logps + row, chain->tree.logps[choice]);

@@ -6,7 +6,7 @@
 #include "adaptation/ppl_stride.h"
 
 PPL_EXPORT ppl_int ppl_refit_work(const ppl_plan *plan) {
-  ppl_int rank = ppl_padded(plan->max_rank), rows = plan->window_capacity;
+  ppl_int rank = ppl_padded(plan->max_rank), rows = plan->window_room;
   ppl_int full_rows = 2 * rows + 3 * rank + 8, subspace_rows = 2 * rows + 4 * rank + 2;
   return full_rows * plan->width + subspace_rows * rank + 16 * PPL_PADDING;
 }

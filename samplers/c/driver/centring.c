@@ -23,8 +23,9 @@ typedef struct {
 } survey;
 
 PPL_EXPORT ppl_int ppl_centring_work(const ppl_plan *plan) {
-  ppl_int rows = ppl_imaximum(2 * plan->window_capacity, 4 * PPL_CENTRING_ROWS + 5);
-  return (rows * plan->width + plan->window_capacity + 15) / 8 * 8;
+  const ppl_int room = plan->window_room;
+  const ppl_int rows = ppl_imaximum(2 * room, 4 * ppl_iminimum(room, PPL_CENTRING_ROWS) + 5);
+  return (rows * plan->width + room + 15) / 8 * 8;
 }
 
 PPL_INLINE void pad(double *row, double value, const ppl_plan *plan) {

@@ -13,7 +13,8 @@ PPL_INLINE double *take(ppl_unsigned *address, ppl_int size) {
 }
 
 /* Place a chain's arrays from `address` on, and return where they end. Those from `points` on are
- * written before they are read, so they need no zeros, and cost nothing until they are used. */
+ * written before they are read, so they need no zeros, and cost nothing until they are used. The
+ * windows come last, and are given back after warm-up. */
 PPL_EXPORT ppl_unsigned ppl_lay_out(const ppl_run *run, ppl_runner *runner, ppl_vectors *vectors,
                                     ppl_unsigned address) {
   const ppl_plan *plan = run->plan;
@@ -42,9 +43,9 @@ PPL_EXPORT ppl_unsigned ppl_lay_out(const ppl_run *run, ppl_runner *runner, ppl_
   vectors->points = take(&address, ppl_slot_count(plan) * PPL_POINT_VECTORS * plan->width);
   vectors->stretches = take(&address, plan->max_rank);
   vectors->directions = take(&address, plan->max_rank * plan->width);
-  vectors->window_logps = take(&address, plan->window_capacity);
-  vectors->window_positions = take(&address, plan->window_capacity * plan->width);
-  vectors->window_gradients = take(&address, plan->window_capacity * plan->width);
+  vectors->window_logps = take(&address, plan->window_room);
+  vectors->window_positions = take(&address, plan->window_room * plan->width);
+  vectors->window_gradients = take(&address, plan->window_room * plan->width);
   take(&address, 8); /* a kernel may read past the last row */
   return address;
 }

@@ -8,16 +8,18 @@
  * in result.py. */
 typedef struct { /* shared */
   ppl_int length; /* draws for each chain; 0 if the phase is not kept */
+  ppl_int cells;  /* of one statistic, which may have room for chains of other runs */
   double *reals;
   ppl_int *integers;
   char *flags;
   double **values; /* an array shaped (chain, draw, ...) for each output */
 } ppl_trace;
 
-/* Write the transition just made into a cell, of `cells` = chains * length. */
+/* Write the transition just made into a cell. */
 PPL_INLINE void ppl_record_statistics(const ppl_chain *chain, double log_jacobian,
-                                      const ppl_trace *trace, ppl_int cell, ppl_int cells) {
+                                      const ppl_trace *trace, ppl_int cell) {
   const ppl_tree *tree = &chain->tree;
+  const ppl_int cells = trace->cells;
   double *reals = trace->reals + cell;
   ppl_int *integers = trace->integers + cell;
   char *flags = trace->flags + cell;

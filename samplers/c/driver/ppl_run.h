@@ -66,6 +66,8 @@ typedef struct { /* shared */
   double *memory;     /* of the chains, each led by its ppl_runner */
   ppl_int chain_size; /* in 8-byte elements, like all sizes */
   ppl_int thread_count;
+  double *refit_work; /* a workspace for each thread, or for each chain if those are fewer */
+  ppl_int refit_size;
   void *apply_updates; /* from updates.c, if there are any */
   ppl_update *updates;
   ppl_int update_count;

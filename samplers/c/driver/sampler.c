@@ -23,8 +23,7 @@ PPL_INLINE double keep_draw(ppl_run *run, ppl_runner *runner) {
   if (!trace->length) return 0;
   ppl_int *kept = chain->was_tuning ? &runner->kept_warmup : &runner->kept_draws;
   ppl_int cell = runner->row * trace->length + *kept;
-  ppl_int cells = run->chain_count * trace->length;
-  ppl_record_statistics(chain, ppl_log_jacobian(run, runner), trace, cell, cells);
+  ppl_record_statistics(chain, ppl_log_jacobian(run, runner), trace, cell);
   if (run->variables) {
     void **outputs = runner->variables_io + 1 + run->input_count;
     for (ppl_int k = 0; k < run->output_count; k++)
@@ -131,7 +130,8 @@ PPL_FUNCTION void run_task(ppl_run *run, ppl_int task, double *refit_work) {
   const ppl_kernel *density = run->density;
   if (run->phase == density->phase_count) {
     ppl_runner *runner = ppl_runner_at(run, task);
-    if (!runner->is_finished) step_chain(run, runner, refit_work);
+    if (!runner->is_finished)
+      step_chain(run, runner, refit_work ? refit_work : run->refit_work + task * run->refit_size);
     return;
   }
   ppl_int chunks = density->chunk_counts[run->phase];
@@ -162,7 +162,8 @@ PPL_FUNCTION int claim_task(ppl_run *run, double *refit_work) {
   return 1;
 }
 
-/* As ppl_work, for the one thread that leads the team. */
+/* As ppl_work, for the one thread that leads the team. Where they outnumber the chains, threads
+ * bring no `refit_work`, and use each chain's. */
 PPL_EXPORT int ppl_lead(ppl_run *run, double *refit_work, double budget) {
   const double other_cost = run->variables_cost + run->updates_cost;
   for (; budget > 0 && run->unfinished; budget -= run->plan->gradient_cost + other_cost)

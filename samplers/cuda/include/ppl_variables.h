@@ -27,10 +27,10 @@ PPL_INLINE void ppl_make_noise(const ppl_variables *task, const ppl_chain *chain
 PPL_KERNEL ppl_find_variables(const ppl_variables *task, ppl_int work_size) {
   ppl_run *run = task->run;
   const ppl_trace *trace = &run->traces[task->phase];
-  const ppl_int inputs = 1 + run->input_count, cells = run->chain_count * trace->length;
+  const ppl_int inputs = 1 + run->input_count;
   double *work = task->work + ppl_warp() * work_size;
   void **io = (void **)(work + work_size) - (inputs + run->output_count);
-  for (ppl_int cell = ppl_warp(); cell < cells; cell += ppl_warp_count()) {
+  for (ppl_int cell = ppl_warp(); cell < trace->cells; cell += ppl_warp_count()) {
     const ppl_runner *runner = ppl_runner_at(run, cell / trace->length);
     const ppl_int kept = task->phase ? runner->kept_draws : runner->kept_warmup;
     if (!kept || cell % trace->length > (kept - 1) % trace->length) continue;

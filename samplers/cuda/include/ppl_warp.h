@@ -23,8 +23,7 @@ PPL_INLINE void ppl_keep_position(const ppl_run *run, ppl_runner *runner, const 
   if (!trace->length) return;
   ppl_int kept = chain->was_tuning ? runner->kept_warmup++ : runner->kept_draws++;
   ppl_int place = kept % trace->length, cell = runner->row * trace->length + place;
-  ppl_int cells = run->chain_count * trace->length;
-  PPL_ON_ONE_LANE(ppl_record_statistics(chain, ppl_log_jacobian(run, runner), trace, cell, cells));
+  PPL_ON_ONE_LANE(ppl_record_statistics(chain, ppl_log_jacobian(run, runner), trace, cell));
   ppl_record_position((double *)runner->variables_io[0], chain->plan.dimension, trace, cell);
   runner->awaits_room = place + 1 == trace->length;
 }

@@ -1,5 +1,7 @@
 """Hierarchies, fitted with the default settings."""
 
+import dataclasses
+
 import arviz as az
 import numpy as np
 import pytest
@@ -32,7 +34,7 @@ def runs(monkeypatch):
     seen, sample = [], samplers.sample
 
     def watched(job, **options):
-        seen.append((job, sample(job, **options)))
+        seen.append((job, sample(dataclasses.replace(job, keeps_states=True), **options)))
         return seen[-1][1]
 
     monkeypatch.setattr(samplers, "sample", watched)

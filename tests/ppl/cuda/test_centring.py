@@ -1,5 +1,7 @@
 """Automatic centring on a GPU."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 
@@ -20,7 +22,7 @@ def job_of(model, monkeypatch, **options):
     with monkeypatch.context() as patch, pytest.raises(StopIteration) as caught:
         patch.setattr(samplers, "sample", keep)
         quick_fit(model, device="cuda", **options)
-    return caught.value.value
+    return dataclasses.replace(caught.value.value, keeps_states=True)
 
 
 def test_eight_schools(device):

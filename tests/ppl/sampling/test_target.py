@@ -101,8 +101,8 @@ def test_one_chain_with_constants_and_variables_drawn_afterwards():
 
 
 def test_it_stops_with_its_draws_when_more_would_not_fit(model, monkeypatch):
-    monkeypatch.setattr(memory, "_ALWAYS_FITS", 0)
-    monkeypatch.setattr(memory.system, "available_memory", lambda: 500_000)
+    monkeypatch.setattr(memory, "ALWAYS_FITS", 0)
+    monkeypatch.setattr(memory.system, "available_memory", lambda: 1_000_000)
     with pytest.warns(ppl.ConvergenceWarning, match="more would not fit.*var_names"):
         assert length(quick_fit(model, 100, target_ess=1e5)) == 400
 

@@ -12,12 +12,15 @@ from ppl_core import ops
 from ppl_core.compile import compile_density
 from ppl_core.cuda import CudaError, open_device
 from ppl_core.graph.variables import variable
+from ppl_core.native import system
+from samplers import footprint
 from samplers.cuda import DeviceJob, engine, programs, traces
 from samplers.result import Result
 from samplers.timing import Timing
 from tests.support.gpu import compile_for_h100
 from tests.support.gpu.jobs import SCHEDULES, assert_same_run, gaussian, short_job
 from tests.support.hand_kernels import frozen_state
+from tests.support.scripted import run, short_slices
 
 
 @pytest.mark.parametrize(
@@ -117,8 +120,29 @@ def test_a_small_card_gives_the_same_draws_and_gets_its_memory_back(emulator):
     assert emulator.memory_used == before
     emulator.memory_size = before + (emulator.peak_memory_used - before) * 6 // 10
     assert_same_run(DeviceJob(job).run(), expected)
-    with pytest.raises(CudaError, match="too little for 50 chains.*fewer chains"):
-        DeviceJob(short_job(chain_ids=tuple(range(50)))).run()
+    emulator.memory_size = before + 3 * 2**20
+    with pytest.raises(CudaError, match="too little for 1 chain of 5,000 parameters"):
+        DeviceJob(gaussian(5000)[0]).run()
+
+
+@pytest.mark.parametrize("full", ["card", "host"])
+def test_chains_that_do_not_fit_together_run_in_waves(emulator, monkeypatch, tmp_path, full):
+    job, sizes, new = short_job(chain_ids=tuple(range(4))), [], DeviceJob.new_batch
+    gc.collect()
+    emulator.peak_memory_used = before = emulator.memory_used
+    expected = DeviceJob(job).run()
+    if full == "card":
+        emulator.memory_size = before + (emulator.peak_memory_used - before) // 3
+    else:
+        monkeypatch.setattr(footprint, "ALWAYS_FITS", 0)
+        monkeypatch.setattr(system, "available_memory", lambda: 600_000)
+    monkeypatch.setattr(DeviceJob, "new_batch", lambda x, *a: sizes.append(len(a[0])) or new(x, *a))
+    monkeypatch.setattr(engine, "SLICE_CYCLES", 20_000_000)
+    with short_slices():
+        assert_same_run(run(job, tmp_path if full == "host" else None), expected)
+    assert sum(sizes) == 4 > max(sizes)
+    if full == "host":
+        assert_same_run(run(job, tmp_path), expected)
 
 
 @pytest.mark.parametrize(
@@ -144,9 +168,11 @@ def test_the_schedule_follows_size_and_chains(
     assert programs.choose_schedule(density, chains, h100) == schedule
 
 
-@pytest.mark.parametrize("name", ["upkeep", "shared_grid", "step", "variables"])
-def test_nvrtc_compiles_the_shared_grid(name):
-    compile_for_h100(programs.sources(short_job(), "shared grid")[name], programs.INCLUDE_DIRS)
+@pytest.mark.parametrize("name", ["own_warps", "step", "variables", "upkeep"])
+def test_nvrtc_compiles_both_schedules(name):
+    """Their upkeep is fully optimised in the tests of centring, which only adds to it."""
+    sources = programs.sources(short_job(), "own warps" if name == "own_warps" else "shared grid")
+    compile_for_h100(sources[name], programs.INCLUDE_DIRS, quickly=name == "upkeep")
 
 
 def test_other_executors_are_refused():
