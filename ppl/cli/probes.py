@@ -24,6 +24,7 @@ from ppl_core import blas_threads, native
 from ppl_core.cuda import nvrtc, open_device
 from ppl_core.native import builds, system
 from ppl_core.native.compiler import installed_compilers, places_for
+from ppl_core.ops.linalg import LARGEST_INLINE
 
 _LANES = (
     '#include "ppl_abi.h"\n#include "ppl_lanes.h"\nPPL_EXPORT int lanes(void) { return PPL_LANES; }'
@@ -78,19 +79,20 @@ def blas() -> None:
         print("Accelerate, kept to one thread for each chain")
     elif sys.platform == "darwin" and os.environ.get("VECLIB_MAXIMUM_THREADS") != "1":
         print("before macOS 15 only VECLIB_MAXIMUM_THREADS=1 keeps Accelerate to one thread")
-    # Large enough that the kernel calls LAPACK and does not factorise inline.
-    size = 200
+    size = LARGEST_INLINE + 1
     covariance = 0.5 ** np.abs(np.subtract.outer(np.arange(size), np.arange(size)))
     observed = np.linalg.cholesky(covariance) @ np.random.default_rng(1).normal(size=size)
     with ppl.Model():
         variance = ppl.InverseGamma("variance", 3, 2)
         matrix = variance * covariance + 1e-12 * np.eye(size)
-        ppl.MvNormal("y", np.zeros(size), cov=matrix, observed=observed)
+        # A multivariate normal, by the LU factors that kernels leave to LAPACK at this size.
+        squares = observed @ ppl.math.linalg.solve(matrix, observed)
+        ppl.Potential("y", -0.5 * (ppl.math.linalg.slogdet(matrix)[1] + squares))
         fit = _sample(draws=150)
     shape, scale = 3 + size / 2, 2 + observed @ np.linalg.solve(covariance, observed) / 2
     mean = scale / (shape - 1)
     _compare(fit.posterior["variance"].values, mean, mean / np.sqrt(shape - 2))
-    print(f"sampled through a {size} x {size} Cholesky factorisation")
+    print(f"sampled through LAPACK's factors of a {size} x {size} matrix")
 
 
 def arviz() -> None:

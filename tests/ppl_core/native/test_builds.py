@@ -132,11 +132,11 @@ def test_libraries_and_files_stay_flat(cache, scratch, source_of):
     first = next(compiler.installed_compilers())
     gc.collect()
     open_files = len(os.listdir("/proc/self/fd"))
-    for number in range(1000):  # planted, to spare a thousand compilations
+    for number in range(3 * builds.LIBRARIES_KEPT):  # planted, to spare the compilations
         source = f"{source_of(5)} /* {number} */"
         cache.put(first.key(compiler.Request(source)), binary)
         assert native.load(source).function("answer", "int(*)(void)")() == 5
-    assert native.statistics() == (1, 1000)
+    assert native.statistics() == (1, 3 * builds.LIBRARIES_KEPT)
     assert mapped() == builds.LIBRARIES_KEPT + 1
     assert len(os.listdir("/proc/self/fd")) <= open_files
     assert os.listdir(scratch) == []
