@@ -150,7 +150,8 @@ def serve_parent() -> None:
     sys.stdout = sys.stderr
     calls: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_receive, args=(requests, calls), daemon=True).start()
-    threading.Thread(target=_watch, args=(os.getppid(),), daemon=True).start()
+    if sys.platform != "win32":  # where nothing forks, and a parent's id outlives the parent
+        threading.Thread(target=_watch, args=(os.getppid(),), daemon=True).start()
     with contextlib.suppress(KeyboardInterrupt, BrokenPipeError):
         signal.signal(signal.SIGTERM, _unwind)
         replies.write(_READY)
