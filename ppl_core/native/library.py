@@ -6,8 +6,10 @@ import contextlib
 import functools
 import os
 import tempfile
+import time
 import weakref
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 # cffi's compiled half, which its own generated modules import. It parses type names itself;
@@ -18,6 +20,8 @@ from ppl_core.native import system
 
 ffi: Any = _cffi_backend.FFI()
 """For `cast`, `callback` and the like. It knows C's basic types and has no `cdef`."""
+_SECONDS_TO_LOAD = 600
+"""A younger copy may be one that another process is about to load."""
 
 
 class LoadError(OSError):
@@ -30,6 +34,8 @@ class Library:
         in_use = not _remove(path)  # Windows keeps a loaded file
         unload = weakref.finalize(self, _close, self._handle, path if in_use else None)
         unload.atexit = in_use  # otherwise leave it: a daemon thread may still be running it
+        if in_use and path is not None:
+            _remove_abandoned(Path(path).parent)
 
     def address(self, name: str) -> int:
         """Return an exported symbol's address, which is valid while this object lives."""
@@ -80,6 +86,15 @@ def _remove(path: str | None) -> bool:
     except OSError:
         return False
     return True
+
+
+@functools.cache
+def _remove_abandoned(folder: Path) -> None:
+    """Remove the copies of processes that were killed, as workers are. Those in use will stay."""
+    for path in folder.glob(f"ppl-{'[0-9a-f]' * 16}-*{system.LIBRARY_SUFFIX}"):
+        with contextlib.suppress(OSError):
+            if time.time() - path.stat().st_mtime > _SECONDS_TO_LOAD:
+                path.unlink()
 
 
 def _close(handle: Any, path: str | None) -> None:

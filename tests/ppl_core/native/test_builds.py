@@ -153,6 +153,19 @@ def test_copies_in_memory_are_not_confused(cache, restart, answer, source_of, mo
     assert (answer(1), answer(2)) == (1, 2)
 
 
+def test_where_loaded_files_stay_those_of_killed_processes_go(scratch, answer, monkeypatch):
+    old, young, foreign = (
+        scratch / f"ppl-{name}-x{system.LIBRARY_SUFFIX}" for name in ("0" * 16, "1" * 16, "notes")
+    )
+    for path in (old, young, foreign):
+        path.touch()
+    for path in (old, foreign):
+        os.utime(path, (0, 0))
+    monkeypatch.setattr("ppl_core.native.library._remove", lambda path: False)  # as on Windows
+    assert answer(1) == 1
+    assert [path.exists() for path in (old, young, foreign)] == [False, True, True]
+
+
 def test_missing_temporary_folder_is_passed_over(answer, tmp_path, monkeypatch):
     folders = [str(tmp_path / "deleted"), str(tmp_path)]
     monkeypatch.setattr(system, "scratch_folders", lambda: folders)
