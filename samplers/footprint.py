@@ -135,6 +135,20 @@ class Footprint:
             )
         return max(min(wanted, int(_SHARE_OF_MEMORY * (available - reserved) // each)), 1)
 
+    def under_way(self, cores: int, executor: Any, *, is_saved: bool, is_watched: bool) -> int:
+        """Return the most chains that a run in slices should have between their start and end."""
+        job, chains = self._job, len(self._job.settings.chain_ids)
+        if is_watched or job.device != "cpu":  # A watcher sees all in turn, and a GPU has waves.
+            return chains
+        length = job.settings.draws + job.settings.keep_warmup * job.settings.longest_warmup
+        reserved = chains * (self.ended + (not is_saved) * length * self.draw)
+        if executor == "threads":
+            return self.at_once(chains, cores, reserved, brief=False)
+        each = _STATES_IN_FLIGHT * self.warming
+        # A user's pool may have any number of workers.
+        wanted = _worth_running(chains, each, cores) if executor == "processes" else chains
+        return self.how_many_fit(wanted, each, reserved)
+
     def needs(self, cores: int, executor: Any, *, is_saved: bool, is_watched: bool) -> list[Need]:
         """Return the least that `sample` needs on this machine, besides its result's draws."""
         job, chains = self._job, len(self._job.settings.chain_ids)
@@ -142,9 +156,8 @@ class Footprint:
         each, remedy = self.ended, "Run fewer `chains=`"
         if is_sliced and job.device != "cpu":
             each = self.sampling
-        elif is_sliced:
-            each = 2 * self.warming
-            remedy += ", or leave out `callback=`, `checkpoint=` and `executor=`"
+        elif is_watched:
+            each, remedy = 2 * self.warming, f"{remedy}, or leave out `callback=`"
         if each >= self.sampling and job.settings.metric != "diag":
             remedy += '; each also keeps less with `metric="diag"`'
         needs = [Need(chains * each, f"the state of {chains:,} chains", f"{remedy}.")]

@@ -43,6 +43,7 @@ class SavedChain:
         """Files behind the last segment that are damaged, missing, or follow one that is."""
         self._members: list[tuple[Path, str]] = []
         self._head, self._brief = run_checksum, brief
+        self._last: Path | None = None
         self._next_number = 0
         self._tidied = False
         self._scan()
@@ -74,10 +75,12 @@ class SavedChain:
     def segments(self) -> Iterator[dict[str, Draws]]:
         """Read the draws of each segment, by phase."""
         for path, checksum in self._members:
-            record = files.read(path)
-            if record is None or record.checksum != checksum:
-                raise CheckpointError(f"{path} was removed or replaced while in use")
-            yield _draws_in(record)
+            yield _draws_in(_read_again(path, checksum))
+
+    def read_state(self) -> ChainState:
+        """Read the whole of `state`."""
+        arrays = _read_again(self._last, self._head).arrays if self._last else {}
+        return ChainState(self.chain_id, _under("state/", arrays))
 
     def _path(self, number: int) -> Path:
         return self.folder / f"{number:06d}.npz"
@@ -110,6 +113,7 @@ class SavedChain:
         state = ChainState(self.chain_id, _under("state/", record.arrays))
         self.state = state.brief() if self._brief else state
         self.header, self._head, self.unusable = record.header, record.checksum, []
+        self._last = path
         for phase, draws in _draws_in(record).items():
             self.counts[phase] = max(self.counts[phase], draws.first + len(draws))
             self.stats = {
@@ -127,6 +131,13 @@ class SavedChain:
             for name in self._listing():
                 if name[0].endswith(files.UNFINISHED_SUFFIX) and int(name[1]) < self._next_number:
                     files.remove_unfinished(self.folder / name[0])
+
+
+def _read_again(path: Path, checksum: str) -> files.Record:
+    record = files.read(path)
+    if record is None or record.checksum != checksum:
+        raise CheckpointError(f"{path} was removed or replaced while in use")
+    return record
 
 
 def _joined(phase: str, parts: Sequence[Draws]) -> dict[str, np.ndarray]:

@@ -37,7 +37,8 @@ class Saver:
 
     def __init__(self, checkpoint: Checkpoint, job: Job, writers: Writers | None = None) -> None:
         self._checkpoint, self._job, self._writers = checkpoint, job, writers or Writers()
-        self._chains = {i: checkpoint.chain(i) for i in job.settings.chain_ids}
+        brief = not job.keeps_states
+        self._chains = {i: checkpoint.chain(i, brief=brief) for i in job.settings.chain_ids}
         self._started = time.monotonic()
         self._unsaved = {i: _Unsaved(self._started) for i in self._chains}
         self._size_limit = max(UNSAVED_BYTES // len(self._chains), _FEWEST_BYTES_PER_FILE)
@@ -48,6 +49,10 @@ class Saver:
 
     def states(self) -> list[ChainState]:
         return [chain.state for chain in self._chains.values()]
+
+    def whole(self, state: ChainState) -> ChainState:
+        """Return one of `states`, which may be brief, as a chain can carry on from it."""
+        return state if self._job.keeps_states else self._chains[state.chain_id].read_state()
 
     def add(self, piece: Slice, environment: Environment) -> None:
         """Take a chain's next slice, which `save_due` then saves if it is time."""

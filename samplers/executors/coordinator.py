@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import math
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -19,6 +20,7 @@ from samplers.executors.pool import Pool
 from samplers.executors.processes import WorkerProcesses
 from samplers.executors.resident import Resident
 from samplers.executors.signals import StopRequests
+from samplers.footprint import Footprint
 from samplers.job import ChainState, Job
 from samplers.progress import Progress
 from samplers.result import STATS, Result, Slice
@@ -51,6 +53,7 @@ class _Keeper(Protocol):
     lost: set[int]
 
     def states(self) -> list[ChainState]: ...
+    def whole(self, state: ChainState) -> ChainState: ...
     def add(self, piece: Slice, environment: Environment) -> None: ...
     def interval(self) -> float: ...
     def save_due(self) -> None: ...
@@ -78,6 +81,8 @@ def run_in_slices(
     watcher: Watcher | None = None,
 ) -> Result:
     """Run a job's chains from where the checkpoint or else `earlier` has them, or their start."""
+    route = {"is_saved": checkpoint is not None, "is_watched": watcher is not None}
+    most = Footprint(job).under_way(cores, executor, **route)
     with _open_keeper(job, checkpoint, earlier, cores) as keeper:
         progress.start_from(keeper.states())
         if not _unfinished(keeper, job):
@@ -88,7 +93,7 @@ def run_in_slices(
         opened = _open_runner(job, executor, cores, keeper, stop, progress, watcher is not None)
         with opened as runner, stop:
             try:
-                _run(job, runner, keeper, stop, progress, watcher)
+                _run(job, runner, keeper, stop, progress, watcher, most)
             except KeyboardInterrupt:
                 stop.interrupted = True
             except WorkerError as error:
@@ -123,11 +128,14 @@ def _run(
     stop: StopRequests,
     progress: Progress,
     watcher: Watcher | None,
+    most: int,
 ) -> None:
-    settings, states = job.settings, _unfinished(keeper, job)
+    """At `most` so many chains are under way at once, and first those that have begun."""
+    settings = job.settings
+    waiting = deque(sorted(_unfinished(keeper, job), key=lambda state: not state.arrays))
     started = time.monotonic()
     bytes_per_draw = 8 * (sum(spec.size for spec in job.outputs) + len(STATS))
-    transitions = max(SLICE_BYTES // (bytes_per_draw * len(states)), 1)
+    transitions = max(SLICE_BYTES // (bytes_per_draw * min(len(waiting), most)), 1)
     transitions = min(transitions, settings.longest_warmup + settings.draws + 1)
 
     def submit(state: ChainState) -> None:
@@ -143,10 +151,11 @@ def _run(
 
     if watcher is not None:
         watcher.begin(keeper.states(), settings)
-    running = {state.chain_id for state in states}
-    for state in states:
-        submit(state)
-    while running - keeper.lost and not stop.requested():
+    running: set[int] = set()
+    while ((running := running - keeper.lost) or waiting) and not stop.requested():
+        while waiting and len(running) < most:
+            running.add(waiting[0].chain_id)
+            submit(keeper.whole(waiting.popleft()))
         for piece, environment in runner.collect():
             if piece.state.is_finished(settings):
                 running.discard(piece.state.chain_id)
@@ -287,7 +296,7 @@ class _Threads:
 
 class _InMemory:
     def __init__(self, job: Job, earlier: Result | None) -> None:
-        self._result = Result.empty(job)
+        self._job, self._result = job, Result.empty(job)
         if earlier is not None:
             for row, state in enumerate(earlier.states):
                 warmup = (earlier.warmup or earlier.draws).get(row)  # ignored unless it is kept
@@ -297,7 +306,12 @@ class _InMemory:
     def states(self) -> list[ChainState]:
         return list(self._result.states)
 
+    def whole(self, state: ChainState) -> ChainState:
+        return state
+
     def add(self, piece: Slice, environment: Environment) -> None:
+        if not self._job.keeps_states:
+            piece = dataclasses.replace(piece, state=piece.state.brief())
         self._result.add(piece)
 
     def interval(self) -> float:

@@ -2,6 +2,7 @@
 
 import contextlib
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import ppl as pm
 import samplers
 from ppl_core.native import system
 from tests.support.fits import quick_fit
+from tests.support.scripted import short_slices
 
 SHORT = {"tune": 5, "var_names": ["first"], "cores": 2}
 
@@ -44,6 +46,31 @@ def test_under_a_real_limit(model):
         with pytest.raises(MemoryError, match="the state of 5,000 chains.*fewer `chains=`"):
             quick_fit(model, 2, chains=5000, **SHORT)
     np.testing.assert_array_equal(many.sel(chain=[0, 39]), few)
+
+
+@pytest.mark.parametrize("route", ["checkpoint", "pool"])
+def test_few_chains_are_under_way_in_slices(model, monkeypatch, tmp_path, route):
+    """Nor does a resumed one hold its state while it waits."""
+    under_way, counts, advance = set(), [], samplers.LoadedJob.advance
+
+    def counting(self, states, **options):
+        under_way.update(state.chain_id for state in states)
+        counts.append(len(under_way))
+        pieces = advance(self, states, **options)
+        done = [x.state for x in pieces if x.state.is_finished(self.job.settings)]
+        under_way.difference_update(state.chain_id for state in done)
+        return pieces
+
+    options = SHORT | {"chains": 12, "tune": 12, "max_treedepth": 2, "cores": 1}
+    expected = quick_fit(model, 2, **options)["posterior"]
+    monkeypatch.setattr(samplers.LoadedJob, "advance", counting)
+    monkeypatch.setattr(system, "available_memory", lambda: 40 * 10**6)
+    with ThreadPoolExecutor(1) as pool, short_slices(2000):
+        options |= {"checkpoint": tmp_path} if route == "checkpoint" else {"executor": pool}
+        if route == "checkpoint":
+            quick_fit(model, 1, **options)
+        assert quick_fit(model, 2, **options)["posterior"].equals(expected)
+    assert 1 < max(counts) <= 6
 
 
 @pytest.mark.parametrize(
