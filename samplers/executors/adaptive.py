@@ -10,8 +10,11 @@ from __future__ import annotations
 
 import contextlib
 import math
+import sys
 import time
 import uuid
+from collections.abc import Callable
+from concurrent.futures import Future
 from typing import Any
 
 from samplers.errors import WorkerError
@@ -23,6 +26,8 @@ _DURATIONS = {f"ppl_waiting_{2**power}s": 2**power for power in range(21)}
 
 
 class DaskWorkers(Workers):
+    can_aim = True
+
     def __init__(self, client: Any) -> None:
         # Unless told that tasks are impure, Dask hashes them and runs equal ones once.
         super().__init__(client.get_executor(pure=False), may_fetch=False)
@@ -31,6 +36,20 @@ class DaskWorkers(Workers):
         self._name: str | None = None
         self._stand_in: Any = None
         self._has_declared = False
+        self._job: bytes | None = None
+        self._upload: Any = None
+
+    def deliver(
+        self, function: Callable[..., Any], *arguments: Any, job: bytes, address: str | None
+    ) -> Future[Any]:
+        """The job goes up once, and Dask copies it. A worker that waits for it is not idle."""
+        if job is not self._job:
+            self._job, self._upload = job, self._client.submit(bytes, job, pure=False)
+        aim = {"workers": [address], "allow_other_workers": True} if address else {}
+        future: Future[Any] = self._client.get_executor(pure=False, **aim).submit(
+            function, *arguments, self._upload
+        )
+        return future
 
     def attend(self, backlog: Backlog) -> None:
         try:
@@ -44,6 +63,7 @@ class DaskWorkers(Workers):
 
     def close(self) -> None:
         self._show(None)
+        self._job = self._upload = None
 
     def _show(self, name: str | None) -> None:
         if name == self._name:
@@ -64,6 +84,14 @@ class DaskWorkers(Workers):
             settings = {"distributed": {"scheduler": {"default-task-durations": _DURATIONS}}}
             with contextlib.suppress(ValueError):  # a scheduler may block this, and still serve
                 self._client.run_on_scheduler(dask.config.update_defaults, settings)
+
+
+def own_address() -> str | None:
+    """Return that of the Dask worker whose task this is, if it is one."""
+    if "distributed" in sys.modules:
+        with contextlib.suppress(ValueError):
+            return str(sys.modules["distributed"].get_worker().address)
+    return None
 
 
 def _name_for(seconds: float) -> str:

@@ -1,6 +1,6 @@
 """Requests on any `concurrent.futures.Executor`, with the job sent to each worker once.
 
-An executor cannot be told which worker to use. So a task goes out without the job, a worker that
+Most executors cannot be told which worker to use. So a task goes out without the job, a worker that
 lacks it and cannot fetch it says so, and the task goes out again with it.
 """
 
@@ -42,6 +42,7 @@ class _Order:
     request: Request
     task: bytes
     carries_job: bool = False
+    address: str | None = None
     modules_sent: frozenset[str] = frozenset()
     misses: int = 0
     deaths: int = 0
@@ -126,7 +127,7 @@ class Pool:
             elif reply.error is not None:
                 self._after_error(reply, reply.error, order)
             elif reply.answer is None:
-                self._after_miss(reply.worker, order)
+                self._after_miss(reply, order)
         self._send_unsent()
         if time.monotonic() >= self._retry_time:
             postponed, self._postponed = self._postponed, []
@@ -145,18 +146,18 @@ class Pool:
             self._send(self._unsent[0], with_job=False)
             self._unsent.popleft()
 
-    def _send(self, order: _Order, with_job: bool) -> None:
-        order.carries_job = with_job
+    def _send(self, order: _Order, with_job: bool, address: str | None = None) -> None:
+        order.carries_job, order.address = with_job, address
         order.modules_sent = self._modules_sent if with_job else frozenset()
-        arguments = (release(), order.task, self._pickled_job if with_job else None)
+        call = (worker.serve, release(), order.task)
         try:
             if with_job:
                 with warnings.catch_warnings():
                     # Dask advises scattering, but scattered data is lost with its worker.
                     warnings.filterwarnings("ignore", "Sending large graph")
-                    future = self._workers.submit(worker.serve, *arguments)
+                    future = self._workers.deliver(*call, job=self._pickled_job, address=address)
             else:
-                future = self._workers.submit(worker.serve, *arguments)
+                future = self._workers.submit(*call, None)
         except Exception as error:
             raise WorkerError(f"the executor takes no more tasks: {error!r}") from error
         self._orders[future] = order
@@ -176,22 +177,23 @@ class Pool:
                 self._warned.add(message)
                 warnings.warn(message, category, stacklevel=2)
 
-    def _after_miss(self, name: str, order: _Order) -> None:
+    def _after_miss(self, reply: Reply, order: _Order) -> None:
         """Send the job only when it is likely to reach a worker that lacks it."""
-        self._with_job.discard(name)
-        self._without_job.add(name)
+        self._with_job.discard(reply.worker)
+        self._without_job.add(reply.worker)
         order.misses += 1
-        deliveries = sum(other.carries_job for other in self._orders.values())
-        one_with_job_is_idle = len(self._with_job) > len(self._orders) - deliveries
-        # Where workers keep being replaced, those that had the job are gone rather than idle.
-        if (
-            one_with_job_is_idle
-            and not self.shortest_task
-            and order.misses < _MISSES_BEFORE_DELIVERY
-        ):
+        deliveries = [other.address for other in self._orders.values() if other.carries_job]
+        address = reply.address if self._workers.can_aim else None
+        is_wanted = (
+            address not in deliveries if address else len(deliveries) < len(self._without_job)
+        )
+        one_with_job_is_free = len(self._with_job) > len(self._orders) - len(deliveries)
+        # Where workers keep being replaced, or work is waiting, it has gone rather than idle.
+        is_idle = one_with_job_is_free and not (self.shortest_task or self._workers.held_back)
+        if is_idle and order.misses < _MISSES_BEFORE_DELIVERY:
             self._send(order, with_job=False)
-        elif deliveries < len(self._without_job):
-            self._send(order, with_job=True)
+        elif is_wanted:
+            self._send(order, with_job=True, address=address)
         else:
             self._postponed.append(order)
             self._retry_time = time.monotonic() + _POLL_SECONDS

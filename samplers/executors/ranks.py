@@ -20,6 +20,7 @@ from samplers.errors import WorkerError
 from samplers.executors.workers import Backlog, Workers
 
 _TIMEOUT, _DEFAULT_TIMEOUT = "PPL_MPI_TIMEOUT", 30.0
+_KEEP_GOING = "OMPI_MCA_orte_enable_recovery"
 _TICK = 0.02
 """Seconds. Silence is counted in ticks, so that the time for which a job is suspended is none."""
 _TICKS_BETWEEN_CALLS = 25
@@ -27,10 +28,14 @@ _TIMEOUTS_TO_START = 10
 """A rank answers only once it has imported ppl, which is slow on some file systems."""
 _CLOSING_SECONDS = 0.2
 _TIMEOUTS_TO_TIDY = 1 / 6
-_HERE, _LEAVE = b"h", b"l"
+_HERE, _BUSY, _LEAVE = b"h", b"b", b"l"
 
 _tags = itertools.cycle(range(22_000, 32_000))
 _answering: set[_Line] = set()
+_busy = threading.Event()
+"""On a worker, whether it is in a task."""
+_in_this_world = threading.Event()
+"""On the root, whether a worker has ever spoken. Those that a pool has spawned never do."""
 
 
 class _Line(NamedTuple):
@@ -59,18 +64,27 @@ class _Line(NamedTuple):
 
 
 def has_ranks(executor: Executor) -> bool:
-    """Say whether this is a pool of mpi4py's, in a job whose ranks a thread can call."""
+    """Say whether this is a pool of mpi4py's, in a job whose ranks a thread can call.
+
+    One that spawns its workers has no communicator to call them on.
+    """
     pools = sys.modules.get("mpi4py.futures")
     if pools is None or not isinstance(executor, pools.MPIPoolExecutor):
         return False
     mpi = _mpi()
+    if mpi.COMM_WORLD.size == 1 and os.environ.get(_KEEP_GOING) == "1":
+        raise ValueError(
+            "with --enable-recovery, the death of a worker that the pool has spawned would hang "
+            "the fit: start all ranks at once, with `mpiexec -n N python -m mpi4py.futures`"
+        )
     return mpi.COMM_WORLD.size > 1 and mpi.Query_thread() == mpi.THREAD_MULTIPLE
 
 
 class RankWorkers(Workers):
-    def __init__(self, executor: Executor) -> None:
+    def __init__(self, executor: Any) -> None:
         super().__init__(executor)
         self._line = _Line(_mpi().COMM_WORLD.rank, next(_tags), _timeout())
+        _start(executor, self._line.timeout * _TIMEOUTS_TO_START)
         self._pending: set[Future[Any]] = set()
         self._loss: str | None = None
         self._has_ended = threading.Event()
@@ -103,12 +117,16 @@ class RankWorkers(Workers):
         patience, unclaimed = line.timeout / _TICK, 0
         last_heard: dict[int, int] = {}
         called: set[int] = set()
+        busy: set[int] = set()
+        running: set[Future[Any]] = set()
         for tick in itertools.count():
             # A rank speaks before it starts a task, so by now all that had one have spoken.
             is_over = self._has_ended.is_set() and not self._pending
             while message := line.receive(anyone):
                 rank, word = message
+                _in_this_world.set()
                 called.discard(rank)
+                (busy.add if word == _BUSY else busy.discard)(rank)
                 last_heard[rank] = tick
                 if word == _LEAVE:
                     del last_heard[rank]
@@ -120,12 +138,24 @@ class RankWorkers(Workers):
                 if rank not in called and (is_over or tick - heard >= _TICKS_BETWEEN_CALLS):
                     called.add(rank)
                     line.send(_LEAVE if is_over else _HERE, rank)
-            running = sum(future.running() for future in self._pending.copy())
-            unclaimed = unclaimed + 1 if 0 < len(last_heard) < running else 0
-            if unclaimed > _TIMEOUTS_TO_START * patience:
-                return "an MPI rank has died before its first task"
+            before, running = running, {x for x in self._pending.copy() if x.running()}
+            unclaimed = unclaimed + 1 if running and running == before and not busy else 0
+            if unclaimed > _TIMEOUTS_TO_START * patience and _in_this_world.is_set():
+                return f"an MPI rank has died, or is too slow to start its task ({_TIMEOUT})"
             time.sleep(_TICK)
         return None
+
+
+def _start(pool: Any, seconds: float) -> None:
+    """Wait for all ranks to join the pool, as they must before any gets a task."""
+    loss = f"an MPI rank has died, or has not joined the pool in {seconds:g} s ({_TIMEOUT})"
+    alarm = threading.Timer(seconds, _abort, (loss, 0))
+    alarm.start()
+    try:
+        with contextlib.suppress(RuntimeError):  # a pool that has ended refuses its tasks too
+            pool.bootup()
+    finally:
+        alarm.cancel()
 
 
 def _serve(line: tuple[int, int, float], function: Callable[..., Any], *arguments: Any) -> Any:
@@ -134,22 +164,27 @@ def _serve(line: tuple[int, int, float], function: Callable[..., Any], *argument
     is_spawned = mpi.Comm.Get_parent() != mpi.COMM_NULL  # into a world that lacks the root
     if ours not in _answering and not is_spawned and mpi.COMM_WORLD.rank != ours.root:
         _answering.add(ours)
-        ours.send(_HERE, ours.root)
         threading.Thread(target=_answer, args=(ours,), name="ppl-ranks").start()
-    return function(*arguments)
+        # Once this returns the root has heard it, and will give this rank leave at the end.
+        mpi.COMM_WORLD.Ssend(_HERE, ours.root, ours.tag)
+    _busy.set()
+    try:
+        return function(*arguments)
+    finally:
+        _busy.clear()
 
 
 def _answer(line: _Line) -> None:
-    silence, word = 0.0, None
-    while word != _LEAVE and silence < line.timeout:
+    silence, word = 0.0, _HERE
+    while word != _LEAVE:
+        if silence > line.timeout:
+            _abort(line.obituary(line.root), 0)
         time.sleep(_TICK)
         silence += _TICK
         if message := line.receive(line.root):
             silence, word = 0.0, message[1]
-            line.send(word, line.root)
+            line.send(_BUSY if word == _HERE and _busy.is_set() else word, line.root)
     _answering.discard(line)
-    if word == _HERE:
-        _abort(line.obituary(line.root), 0)
 
 
 def _abort(loss: str, delay: float) -> None:

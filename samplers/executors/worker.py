@@ -17,6 +17,7 @@ import cloudpickle
 
 from ppl_core import forks
 from samplers.checkpoint.environment import release
+from samplers.executors.adaptive import own_address
 from samplers.executors.handover import Offer
 
 _IDLE_SECONDS = 600
@@ -50,6 +51,8 @@ class Reply:
     """With neither an answer nor an error, it says that the worker does not have the job."""
 
     worker: str
+    address: str | None = None
+    """Where to send the job, if its executor can be told."""
     answer: Any = None
     seconds: float = 0.0
     """What the answer took, once the job was loaded."""
@@ -80,6 +83,7 @@ def serve(coordinator_release: str, task: bytes, job: bytes | None) -> bytes | s
 def _work(task: Task, pickled_job: bytes | None, reply: Reply) -> None:
     held = _jobs.find(task, pickled_job) or _jobs.fetch(task)
     if held is None:
+        reply.address = own_address()
         return
     try:
         job = held.load(task.request)

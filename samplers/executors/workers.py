@@ -17,6 +17,9 @@ class Backlog(NamedTuple):
 
 
 class Workers:
+    can_aim = False
+    """Whether `deliver` heeds an address."""
+
     def __init__(self, executor: Executor, may_fetch: bool = True) -> None:
         self._executor = executor
         self.may_fetch = may_fetch
@@ -26,6 +29,12 @@ class Workers:
 
     def submit(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
         return self._executor.submit(function, *arguments)
+
+    def deliver(
+        self, function: Callable[..., Any], *arguments: Any, job: bytes, address: str | None
+    ) -> Future[Any]:
+        """Submit a call whose last argument is the job, for the worker at `address`."""
+        return self.submit(function, *arguments, job)
 
     def attend(self, backlog: Backlog) -> None:
         """Do what is due. The run calls this many times a second."""

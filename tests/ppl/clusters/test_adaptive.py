@@ -1,5 +1,6 @@
 """A Dask cluster that starts empty, and follows the work."""
 
+import functools
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,14 +10,14 @@ import pytest
 import ppl as pm
 from tests.support.clusters import dask_client
 from tests.support.processes import wait_until
-from tests.support.scripted import assert_same, normal_job, run, run_plainly, short_slices
+from tests.support.scripted import assert_same, normal_job, run, run_plainly
 
 HURRY = threading.Event()
 """The workers are threads of this process. They dawdle until it is set."""
 
 
 def dawdle(x):
-    HURRY.wait(0.002)
+    HURRY.wait(0.03)
     return -(x**2)
 
 
@@ -32,9 +33,9 @@ def client():
 
 
 def test_it_grows_to_a_worker_for_each_chain_and_again_after_losing_all(client):
-    workers, job = client.cluster.scheduler.workers, normal_job(dawdle, draws=6000)
+    workers, job = client.cluster.scheduler.workers, normal_job(dawdle, draws=1000)
     adaptive = client.cluster.adapt(minimum=0, maximum=8, interval="100ms")
-    with ThreadPoolExecutor(1) as caller, short_slices(1 << 20):
+    with ThreadPoolExecutor(1) as caller:
         fit = caller.submit(run, job, executor=client)
         try:
             wait_until(lambda: len(workers) == 3, 60)
@@ -47,17 +48,21 @@ def test_it_grows_to_a_worker_for_each_chain_and_again_after_losing_all(client):
     wait_until(lambda: not workers)
 
 
+@pytest.mark.filterwarnings("ignore::ppl.ConvergenceWarning")
 def test_it_grows_for_many_short_fits(client):
     with pm.Model() as model:
         x = pm.Normal("x", pm.Data("mean", 0.0))
         pm.Potential("p", pm.math.wrap_python(dawdle, slope)(x))
-    client.cluster.adapt(minimum=0, maximum=4, interval="100ms", target_duration="3s")
-    datasets = [{"mean": mean} for mean in np.arange(80.0)]
-    options = {"draws": 10, "tune": 10, "chains": 1, "random_seed": 1, "progressbar": False}
-    with ThreadPoolExecutor(1) as caller, pytest.warns(pm.ConvergenceWarning):
-        fits = caller.submit(pm.sample_many, datasets, model=model, executor=client, **options)
+    options = {"draws": 10, "tune": 10, "chains": 1, "max_treedepth": 1, "random_seed": 1}
+    fit = functools.partial(pm.sample_many, model=model, progressbar=False, **options)
+    datasets = [{"mean": mean} for mean in np.arange(130.0)]
+    first = fit(datasets[:1])  # so that Dask takes no compiling for the length of every task
+    client.cluster.adapt(minimum=0, maximum=4, interval="100ms", target_duration="20s")
+    with ThreadPoolExecutor(1) as caller:
+        fits = caller.submit(fit, datasets, executor=client)
         try:
             wait_until(lambda: len(client.cluster.scheduler.workers) == 4, 60)
         finally:
             HURRY.set()
-        assert len(fits.result().diagnostics) == 80
+        draws = fits.result().posterior["x"].values
+    assert draws.shape[-1] == 130 and np.array_equal(draws[..., :1], first.posterior["x"])

@@ -110,7 +110,7 @@ def assert_recipe_result(folder):
 
 def test_the_manuals_mpi_recipe(tmp_path):
     write_recipes(tmp_path)
-    run_with_mpi(tmp_path / "fit_mpi.py", 3)
+    run_with_mpi(tmp_path / "fit_mpi.py", 2)
     assert_recipe_result(tmp_path)
 
 

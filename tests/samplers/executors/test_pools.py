@@ -11,6 +11,7 @@ import types
 import warnings
 from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -161,6 +162,14 @@ def test_data_is_not_sent_with_every_slice(name, chains, request, monkeypatch):
     assert [w for w in caught if w.category is UserWarning] == []
     # One for each of two workers, unless a worker that had it fell idle at the wrong moment.
     assert counting.tasks > 20 and 1 <= counting.deliveries <= 2 + counting.tasks // 20
+
+
+def test_a_dask_client_uploads_the_job_once_for_all_its_workers(dask, tmp_path):
+    job = normal_job(lambda n: n or note_pid(tmp_path), ballast=2_000_000)
+    with mock.patch.object(dask, "submit", wraps=dask.submit) as submit:
+        assert_same(run(job, executor=dask), run_plainly(job))
+    sent = [x for call in submit.call_args_list for x in call.args if isinstance(x, bytes)]
+    assert sum(len(x) > 1_000_000 for x in sent) == 1 and len(noted_pids(tmp_path)) == 2
 
 
 def test_functions_of_a_module_that_workers_lack_travel_as_code(dask, tmp_path, monkeypatch):

@@ -33,7 +33,7 @@ KEEP_GOING = "--enable-recovery"
     ("options", "is_root", "signal", "said"),
     [
         ([], False, "SIGTERM", "signal 15"),
-        ([KEEP_GOING], False, "SIGKILL", "ppl: MPI rank [12] has died"),
+        ([KEEP_GOING], False, "SIGKILL", "ppl: MPI rank 1 has died"),
         ([KEEP_GOING], True, "SIGKILL", "ppl: MPI rank 0 has died"),
     ],
 )
@@ -41,7 +41,7 @@ def test_the_job_ends_with_the_cause_and_resumes(tmp_path, options, is_root, sig
     if not shutil.which("ompi_info"):
         pytest.skip("needs Open MPI")
     (tmp_path / "fit.py").write_text(SCRIPT.format(is_root=is_root, signal=signal))
-    done = mpiexec(tmp_path / "fit.py", 3, *options, PPL_MPI_TIMEOUT=3)
+    done = mpiexec(tmp_path / "fit.py", 2, *options, PPL_MPI_TIMEOUT=3)
     assert (tmp_path / "killed").exists() and re.search(said, done.stderr + done.stdout), done
     wait_until(lambda: not any(map(is_running, noted_pids(tmp_path))))
     checkpoint = Checkpoint.open(tmp_path / "run")

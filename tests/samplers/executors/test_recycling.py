@@ -30,14 +30,16 @@ def recycling_pool(tasks):
 
 def test_loky_keeps_the_worker_of_a_job_of_over_300_mb(tmp_path):
     pytest.importorskip("psutil")
+    loaded = []
 
     def action(n):
         if n == 0:
             note_pid(tmp_path)
+            loaded.append(b"x" * 320_000_000)  # as its data would be, without the copies
         if n in (1, 400):
             time.sleep(1.05)  # loky weighs a worker at most once a second
 
-    job = normal_job(action, ballast=320_000_000, chain_ids=(0,))
+    job = normal_job(action, chain_ids=(0,))
     with pytest.importorskip("loky").ProcessPoolExecutor(1) as pool, short_slices(3000):
         assert_same(run(job, executor=pool), run_plainly(job))
     assert len(noted_pids(tmp_path)) == 1
