@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import warnings
 from collections.abc import Iterator
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from ppl.definition.core import Definition
 from ppl.definition.entries import Given, Random
-from ppl.definition.labels import Vocabulary, check_known, joined, keys_of, text_of
+from ppl.definition.labels import Vocabulary, check_known, joined, keys_of, like, text_of
 from ppl.definition.selection import dims_of
 from ppl.distributions.conditional import is_series
 from ppl.distributions.leaves import known_value, reached
@@ -53,6 +54,16 @@ def _times(model: Definition) -> Iterator[str | None]:
             yield from dims_of(x, 0)
 
 
+def _as_times(labels: np.ndarray) -> np.ndarray | None:
+    """Read text as dates or numbers, and count in months if all dates begin one."""
+    for kind in ("M8[D]", "int64") if labels.dtype.kind == "U" else ():
+        with contextlib.suppress(TypeError):
+            return _as_times(like(labels, np.zeros(1, kind)))
+    if labels.dtype.kind == "M" and (labels == (months := labels.astype("M8[M]"))).all():
+        return months
+    return None if labels.dtype.kind in "Ub" else labels
+
+
 def _in_time(dim: str, known: np.ndarray, new: np.ndarray) -> np.ndarray:
     """Add the times that new ones skip, so that a series takes those steps too."""
     steps = np.diff(known)
@@ -93,10 +104,10 @@ def with_new_groups(
         labels = joined(labels, vocabulary.labels[~np.isin(vocabulary.keys, keys_of(labels))])
     if not len(new := labels[len(known) :]):
         return known
-    if new.dtype.kind == "U":
+    if (times := _as_times(labels)) is not None and dim in _times(model):
+        new = _in_time(dim, times[: len(known)], np.sort(times[len(known) :]))
+    elif new.dtype.kind == "U":
         _warn_of_twins(dim, known, new)
-    elif new.dtype.kind != "b" and dim in _times(model):
-        new = _in_time(dim, known, new)
     else:
         new = np.sort(new)
     return joined(known, new)

@@ -68,7 +68,8 @@ def _positions(dim: str, dimension: Dimension, labels: Any) -> Any:
             x if x is None else _positions(dim, dimension, x) for x in (labels.start, labels.stop)
         ]
         start, stop = (x if x is None else int(x.eval()) for x in ends)
-        labels = known[start : stop if stop is None else stop + 1][:: labels.step]
+        beyond = None if stop is None else stop + np.sign(labels.step or 1)
+        labels = known[start : None if beyond == -1 else beyond : labels.step]
     if dimension.keys is None:
         dimension.keys = data_variable(None, constant(distinct_keys(dim, known)))
     tensor = as_labels(labels)

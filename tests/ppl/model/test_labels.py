@@ -61,6 +61,7 @@ def test_a_date_is_the_same_label_in_every_spelling(labels):
         np.testing.assert_array_equal(a[rows].eval(), VALUES[CODES])
     assert a[datetime.date(2024, 2, 29)].eval() == a["2024-02-29"].eval() == 20
     assert a["2024-02-29":].eval().tolist() == [20, 30]
+    assert a["2024-02-29":"2024-02-28":-1].eval().tolist() == [20, 10]
 
 
 def test_bins_and_periods_are_labels():

@@ -184,16 +184,25 @@ def test_the_rows_of_another_table_are_not_those_of_the_fit():
         assert not np.isin(drawn, fit["own"]).any()
 
 
-def test_a_series_takes_the_steps_that_a_table_skips():
-    weeks = pd.date_range("2024-01-01", periods=4, freq="7D")
+@pytest.mark.parametrize(
+    "times",
+    [
+        pd.date_range("2024-01-01", periods=13, freq="7D"),
+        pd.date_range("2024-01-01", periods=13, freq="MS"),
+        pd.period_range("2024-01", periods=13, freq="M"),
+        pd.Index(range(2000, 2026, 2)).astype(str),
+    ],
+    ids=["weeks", "months", "periods", "text"],
+)
+def test_a_series_takes_the_steps_that_a_table_skips(times):
+    weeks = times[:4]
     with ppl.Model(coords={"week": weeks}) as model:
         week, start = ppl.Data("week", weeks), ppl.Normal.dist(0, 1)
         walk = ppl.GaussianRandomWalk("walk", init_dist=start, dims="week")
         total = ppl.Normal("step", dims="week").cumsum()
         ppl.Deterministic("both", ppl.math.stack([walk[week], total[week]]))
     fit = ppl.sample_prior_predictive(4000, model, random_seed=1)
-    later = weeks[-1] + pd.to_timedelta([63, 7], "D")
-    ppl.set_data(pd.DataFrame({"week": later.astype(str)}), model)
+    ppl.set_data(pd.DataFrame({"week": times[[12, 4]].astype(str)}), model)
     ahead = predict(fit["prior"], model, ["both"])["predictions"]["both"].values
     moves = ahead - fit["prior"]["both"].values[..., -1:]
     np.testing.assert_allclose(moves.std((0, 1)), [[3, 1], [3, 1]], rtol=0.05)
