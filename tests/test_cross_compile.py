@@ -39,7 +39,21 @@ def mixed_model():
     return model
 
 
+def all_of_libm():
+    """Every function of libm that ppl names, in forms that compilers turn into yet others."""
+    headers = [*INCLUDE_DIR.glob("*.h"), *library.INCLUDE_DIR.rglob("*.h")]
+    text = "".join(path.read_text("utf-8") for path in headers)
+    names = set(re.findall(r"PPL_(?:LIBM\(|FROM_LIBM\(\w+, )(\w+)", text)) - {"name", "libm_name"}
+    assert {"sin", "cos", "fmod"} < names
+    more = {"atan2": ", y", "copysign": ", y", "fma": ", y, y", "fmod": ", y", "pow": ", y"}
+    calls = [f"{name}(x{more.get(name, '')})" for name in sorted(names)]
+    calls += ["pow(2, y)", "pow(10, y)", "pow(2, (int)x)", "pow(x, (int)y)"]
+    total = " + ".join(f"__builtin_{call}" for call in calls)
+    return f'#include "ppl_abi.h"\nPPL_EXPORT double all(double x, double y) {{ return {total}; }}'
+
+
 def sources():
+    yield all_of_libm()
     yield from (path.read_text("utf-8") for path in sorted(library.INCLUDE_DIR.rglob("*.c")))
     yield demo.build_model().kernel_source()
     yield mixed_model().kernel_source()

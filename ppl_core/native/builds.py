@@ -183,6 +183,9 @@ def _compile(compiler: Compiler, request: Request) -> Generator[None, None, tupl
             if source_fault is not None:
                 break
             source_fault = error
+    has_last_resort = compiler.name == "ziglang" and not compiler.last_resort
+    if has_last_resort and "undefined symbol" in str(source_fault):
+        raise _Unusable(str(source_fault))  # zig's whole run time may have it
     if source_fault is not None:
         raise CompileError(f"{compiler.command[0]} could not build a kernel: {source_fault}")
     problems.sort(key=lambda problem: not shortage_in(problem))

@@ -248,6 +248,23 @@ def test_zig_serves_a_machine_with_no_other_compiler(tmp_path, monkeypatch):
 
 
 @needs_cc
+def test_zig_links_its_own_run_time_for_a_symbol_that_the_system_lacks(tmp_path, monkeypatch):
+    body = 'case "$*" in *-nostdlib*) exec cc "$@";; esac; exec cc -Dabsent=1+twice "$@"'
+    zig = (str(write_script(tmp_path / "zig", body)),)
+    both = [compiler.Compiler("ziglang", zig, last_resort) for last_resort in (False, True)]
+    monkeypatch.setattr(builds, "installed_compilers", lambda: iter(both))
+    source = """
+        #include "ppl_abi.h"
+        int twice(int x) { return 2 * x; }
+        #ifndef absent
+        int absent(int);
+        #endif
+        PPL_EXPORT int answer(void) { return absent(3); }
+    """
+    assert native.load(source).function("answer", "int(*)(void)")() == 7
+
+
+@needs_cc
 def test_windows_prefers_zig_to_the_path_but_not_to_cc(monkeypatch):
     pytest.importorskip("ziglang")
     monkeypatch.setenv("CC", "gcc")
