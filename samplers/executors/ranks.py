@@ -32,10 +32,13 @@ _HERE, _BUSY, _LEAVE = b"h", b"b", b"l"
 
 _tags = itertools.cycle(range(22_000, 32_000))
 _answering: set[_Line] = set()
-_busy = threading.Event()
-"""On a worker, whether it is in a task."""
-_in_this_world = threading.Event()
-"""On the root, whether a worker has ever spoken. Those that a pool has spawned never do."""
+
+
+class _ThisRank:
+    is_busy = False
+    """On a worker, whether it is in a task."""
+    has_heard = False
+    """On the root, whether a worker has ever spoken. Those that a pool has spawned never do."""
 
 
 class _Line(NamedTuple):
@@ -124,7 +127,7 @@ class RankWorkers(Workers):
             is_over = self._has_ended.is_set() and not self._pending
             while message := line.receive(anyone):
                 rank, word = message
-                _in_this_world.set()
+                _ThisRank.has_heard = True
                 called.discard(rank)
                 (busy.add if word == _BUSY else busy.discard)(rank)
                 last_heard[rank] = tick
@@ -140,7 +143,7 @@ class RankWorkers(Workers):
                     line.send(_LEAVE if is_over else _HERE, rank)
             before, running = running, {x for x in self._pending.copy() if x.running()}
             unclaimed = unclaimed + 1 if running and running == before and not busy else 0
-            if unclaimed > _TIMEOUTS_TO_START * patience and _in_this_world.is_set():
+            if unclaimed > _TIMEOUTS_TO_START * patience and _ThisRank.has_heard:
                 return f"an MPI rank has died, or is too slow to start its task ({_TIMEOUT})"
             time.sleep(_TICK)
         return None
@@ -167,11 +170,11 @@ def _serve(line: tuple[int, int, float], function: Callable[..., Any], *argument
         threading.Thread(target=_answer, args=(ours,), name="ppl-ranks").start()
         # Once this returns the root has heard it, and will give this rank leave at the end.
         mpi.COMM_WORLD.Ssend(_HERE, ours.root, ours.tag)
-    _busy.set()
+    _ThisRank.is_busy = True
     try:
         return function(*arguments)
     finally:
-        _busy.clear()
+        _ThisRank.is_busy = False
 
 
 def _answer(line: _Line) -> None:
@@ -183,7 +186,7 @@ def _answer(line: _Line) -> None:
         silence += _TICK
         if message := line.receive(line.root):
             silence, word = 0.0, message[1]
-            line.send(_BUSY if word == _HERE and _busy.is_set() else word, line.root)
+            line.send(_BUSY if word == _HERE and _ThisRank.is_busy else word, line.root)
     _answering.discard(line)
 
 
