@@ -223,6 +223,9 @@ class Swarm:
                 stack.enter_context(kernel.running())
             yield
 
-    def new_refit_work(self) -> int:
-        self._pointed_to.append(aligned_zeros(self._size(self.address)))
-        return address_of(self._pointed_to[-1])
+    def share_refit_work(self, threads: int) -> list[int]:
+        self._pointed_to += [aligned_zeros(self._size(self.address)) for _ in range(threads)]
+        return [address_of(work) for work in self._pointed_to[-threads:]]
+
+    def discard_warmup(self) -> None:
+        """Particles have none."""
