@@ -67,6 +67,7 @@ def run_in_chunks(
         work(0)
         return results
 
+    limited = single_threaded_blas()(work)  # some BLAS builds keep a limit for each thread
     with single_threaded_blas(), counting(title, count, "draws", progressbar) as advance:
-        run_pieces(work, starts, system.available_cores(), advance)
+        run_pieces(limited, starts, system.available_cores(), advance)
     return results
