@@ -240,4 +240,6 @@ class LoadedJob(Engine[Batch]):
         chains = len(batch.scalars)
         team = threads.team_size(self.job.density, chains, cores)
         with batch.running():
-            threads.run_batch(batch, self._library, team, team or min(cores, chains), poll)
+            library = self._library
+            steps = (library.lead, library.follow) if team else (library.work, library.work)
+            threads.run_batch(batch, *steps, team or min(cores, chains), poll)

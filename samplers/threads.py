@@ -6,16 +6,32 @@ import _thread
 import math
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
 
 from ppl_core.kernel import Kernel
-from samplers.batch import Batch
-from samplers.library import SamplerLibrary
 
 _POLL_SECONDS = 0.04
 _CACHED_BYTES = 2**22
 """Data beyond about this size comes from far away at every gradient."""
 _COST_PER_TEAM_THREAD = 200_000
 """With less to do for each gradient, a thread would mostly wait for the others."""
+
+
+Step = Callable[[int, int, float], int]
+"""Native: `(address, a thread's workspace, budget)` to whether any work is left."""
+
+
+class Workload(Protocol):
+    """Chains, or particles."""
+
+    run: Any
+    address: int
+    step_cost: Any
+
+    def running(self) -> AbstractContextManager[None]: ...
+    def share_refit_work(self, threads: int) -> list[int]: ...
+    def discard_warmup(self) -> None: ...
 
 
 def team_size(density: Kernel, chains: int, cores: int) -> int:
@@ -29,10 +45,9 @@ def team_size(density: Kernel, chains: int, cores: int) -> int:
 
 
 def run_batch(
-    batch: Batch, library: SamplerLibrary, team: int, threads: int, poll: Callable[[], None]
+    batch: Workload, own: Step, others: Step, threads: int, poll: Callable[[], None]
 ) -> None:
     """Return once the chains are finished or stopped. No thread outlives this call."""
-    own, others = (library.lead, library.follow) if team else (library.work, library.work)
     batch.run["thread_count"] = threads
     own_work, *others_work = batch.share_refit_work(threads)
     running, ended = [], set()

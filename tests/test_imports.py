@@ -15,7 +15,7 @@ STUBS = [path for package in FORBIDDEN for path in sorted((ROOT / package).rglob
 OTHER_FRAMEWORKS = {"pymc", "pytensor", "jax", "numba", "torch"}
 SLOW_TO_IMPORT = {
     *("arviz", "xarray", "pandas", "scipy", "matplotlib", "h5py"),
-    *("tqdm", "cloudpickle", "threadpoolctl", "pycparser", "distributed"),
+    *("tqdm", "cloudpickle", "threadpoolctl", "pycparser", "dask", "distributed", "mpi4py"),
 }
 
 

@@ -93,7 +93,7 @@ class Swarm:
         self._source, self._target = path.source.load(), path.target.load()
         self._library = load_unit(_UNIT)
         self._size = self._library.function("ppl_mover_size", "int64_t(*)(intptr_t)")
-        self.work = self._library.function(
+        self._work = self._library.function(
             "ppl_visit_particles", "int(*)(intptr_t, intptr_t, double)"
         )
         self._width = -(-path.dimension // _WIDEST_VECTOR) * _WIDEST_VECTOR
@@ -209,12 +209,12 @@ class Swarm:
         routines = [routine for x in self._kernels for routine in x.kernel.routines]
         if any(isinstance(x, PythonCallback) for x in routines):
             threads = 1  # more would only pass Python's lock around
-        run_batch(self, self, 0, threads, lambda: None)  # type: ignore[arg-type]
+        run_batch(self, self._work, self._work, threads, lambda: None)
         self._pointed_to.clear()
         failed = next((x for x in self._kernels if x.has_failed), own)
         failed.raise_for(int(self.run["status"]))
 
-    # With `work`, `run`, `address` and `step_cost`, these are what `run_batch` asks for.
+    # With `run`, `address` and `step_cost`, these make it a `Workload`.
 
     @contextmanager
     def running(self) -> Iterator[None]:
