@@ -75,6 +75,9 @@ class Translation:
         dims, known = self.source.named_vars_to_dims.get(name), self.model.dimensions
         if dims is None:
             return None
+        for dim, extent in zip(dims, node.shape, strict=True):
+            if dim is not None and dim not in known:  # PyMC has made it, so it is no typo.
+                self.model.add_coord(dim, length=extent)
         return tuple(
             None if dim in dims[:axis] or (dim in known and known[dim].length != length) else dim
             for axis, (dim, length) in enumerate(zip(dims, now(node.shape), strict=True))

@@ -86,7 +86,8 @@ def _is_label(item: Any) -> bool:
 def _refuse_labels(node: Node) -> NoReturn:
     """One bad cell turns a file's whole column into labels."""
     labels = to_objects(node)
-    found = _culprit(labels, 0) if labels.dtype == object and labels.size else "dates"
+    is_text = labels.dtype == object and labels.size
+    found = _culprit(labels, 0) if is_text else "dates; convert them to a number of days, say"
     raise TypeError(
         f"{describe(node)} holds labels, which can only be an index or be compared: it has {found}"
     )

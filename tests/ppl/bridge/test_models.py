@@ -43,6 +43,7 @@ def test_data_dims_and_initial_values_come_through(pm):
         effect = pm.Normal("effect", initval=[1.0, 2.0], dims="arm")
         scale = pm.HalfNormal("scale", initval=effect[1] + 1)
         pm.Normal("noise", initval="prior", shape=3, dims="made_here")
+        pm.Normal("more", shape=2, dims="arms")
         mean = pm.Deterministic("mean", effect[arm], dims="row")
         pm.Normal("y", mean, scale, observed=Y, dims="row")
         pm.Potential("penalty", -(effect**2), dims="arm")
