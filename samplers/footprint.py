@@ -48,6 +48,10 @@ def gigabytes(size: float) -> str:
     return f"{size / 1e9:,.2f} GB"
 
 
+def bytes_per_draw(job: Job) -> int:
+    return 8 * (sum(spec.size for spec in job.outputs) + len(STATS))
+
+
 def need_of_states(chains: int, dimension: int) -> Need:
     """Of the brief ones that any run ends with."""
     size = chains * (8 * len(BRIEF_VECTORS) * dimension + _BYTES_OF_SCALARS)
@@ -85,7 +89,7 @@ class Footprint:
         """in warm-up,"""
         self.ended = self.sampling if job.keeps_states else need_of_states(1, job.dimension).size
         """and in a result."""
-        self.draw = 8 * (sum(spec.size for spec in job.outputs) + len(STATS))
+        self.draw = bytes_per_draw(job)
 
     @functools.cached_property
     def _loaded(self) -> tuple[int, int]:

@@ -16,6 +16,7 @@ from ppl.errors import user_stacklevel
 from ppl_core.graph.extents import current
 from ppl_core.graph.node import Extent, Node, constant
 from ppl_core.graph.variables import variable
+from ppl_core.staging.groups import ranks
 
 SAMPLE_DIMS = ("chain", "draw")
 
@@ -43,14 +44,6 @@ def _comparable(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return _comparable(a.astype(str), b.astype(str))
 
 
-def _turns(codes: np.ndarray) -> np.ndarray:
-    """Count how often each code has come before."""
-    order = np.argsort(codes, kind="stable")
-    turns = np.empty_like(order)
-    turns[order] = np.arange(len(codes)) - np.searchsorted(codes[order], codes[order])
-    return turns
-
-
 def places_of(have: np.ndarray, want: np.ndarray) -> np.ndarray:
     """Return where in `have` each label of `want` is, or -1. Repeated labels pair up in turn."""
     have, want = _comparable(have, want)
@@ -59,7 +52,7 @@ def places_of(have: np.ndarray, want: np.ndarray) -> np.ndarray:
     count = len(have)
     codes = np.unique(np.concatenate([have, want]), return_inverse=True)[1]
     if count and np.bincount(codes[:count]).max() > 1:
-        turns = np.concatenate([_turns(codes[:count]), _turns(codes[count:])])
+        turns = np.concatenate([ranks(codes[:count]), ranks(codes[count:])])
         codes = np.unique(codes * len(codes) + turns, return_inverse=True)[1]
     places = np.full(len(codes), -1)
     places[codes[:count]] = np.arange(count)

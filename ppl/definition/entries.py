@@ -130,6 +130,12 @@ class Observed(Random):
             self.bounds = Bounds(self.observations, self.observations)  # as `observe` gives them
 
     @property
+    def data(self) -> list[Node]:
+        """Its observations, and their bounds and weights if it has any."""
+        weights = [] if self.weights is None else [self.weights]
+        return [self.observations, *(self.bounds or ()), *weights]
+
+    @property
     def is_plain(self) -> bool:
         """Whether each value is exact, and counts once."""
         return self.weights is None and self.bounds is None

@@ -63,26 +63,6 @@ def unknown(label: Any, known: np.ndarray) -> str:
     return hint(text, around) or f"; the nearest are {closest}"
 
 
-def check_known(
-    values: np.ndarray,
-    vocabulary: Vocabulary | None,
-    dim: str,
-    known: np.ndarray,
-    name: str | None = None,
-    advice: str = "",
-) -> None:
-    """Raise unless the keys or numbers in `values` are all among the `known` labels of `dim`."""
-    is_known = places_among(keys_of(known), number_keys(values)) >= 0
-    if not is_known.all():
-        label = values[~is_known][0]
-        if vocabulary is not None and not vocabulary.are_numbers:
-            label = vocabulary.labels[vocabulary.keys == label][0]
-        raise ValueError(
-            f"the label {text_of(label)!r}{first_failure(is_known)}{f' of {name!r}' * bool(name)} "
-            f"is not in the dimension {dim!r}{unknown(label, known)}{advice}"
-        )
-
-
 def distinct_keys(dim: str, labels: np.ndarray) -> np.ndarray:
     keys, distinct = keys_of(labels), Vocabulary.of(labels).keys
     if len(distinct) < len(keys):
@@ -121,6 +101,27 @@ class Vocabulary:
         """Text comes as objects, so that a long label is held once and not in every row."""
         labels = self.labels.astype(object) if self.labels.dtype.kind == "U" else self.labels
         return labels[places_among(self.keys, keys.ravel())].reshape(keys.shape)
+
+    def places_in(
+        self,
+        dim: str,
+        values: np.ndarray,
+        theirs: Vocabulary | None,
+        name: str | None = None,
+        advice: str = "",
+    ) -> np.ndarray:
+        """Find keys or numbers among these labels, which are those of `dim`, or raise."""
+        places = places_among(self.keys, number_keys(values))
+        if not (is_known := places >= 0).all():
+            label = values[~is_known][0]
+            if theirs is not None and not theirs.are_numbers:
+                label = theirs.labels[theirs.keys == label][0]
+            place = first_failure(is_known) + f" of {name!r}" * bool(name)
+            raise ValueError(
+                f"the label {text_of(label)!r}{place} is not in the dimension {dim!r}"
+                f"{unknown(label, self.labels)}{advice}"
+            )
+        return places
 
     def operand(self, other: Any, is_ordering: bool) -> Node:
         are_times = self.labels.dtype.kind in "Mm"

@@ -10,7 +10,7 @@ import numpy as np
 
 from ppl.definition.core import Definition
 from ppl.definition.entries import Given, Random
-from ppl.definition.labels import Vocabulary, check_known, joined, keys_of, like, text_of
+from ppl.definition.labels import Vocabulary, joined, keys_of, like, text_of
 from ppl.definition.selection import dims_of
 from ppl.distributions.conditional import is_series
 from ppl.distributions.leaves import known_value, reached
@@ -124,4 +124,4 @@ def refuse_new_groups(model: Definition) -> None:
             )
             values = np.asarray(known_value(entry.node))
             vocabulary = entry.node.attr.vocabulary
-            check_known(values, vocabulary, dim, declared, entry.name, advice)
+            Vocabulary.of(declared).places_in(dim, values, vocabulary, entry.name, advice)

@@ -51,10 +51,7 @@ def bounds_of(transform: Any) -> list[Node]:
 
 def _held_by(entry: Entry) -> list[Node]:
     held = [bound for transform in _transforms(entry).values() for bound in bounds_of(transform)]
-    if isinstance(entry, Observed):
-        held += [entry.observations, *(entry.bounds or ())]
-        held += [] if entry.weights is None else [entry.weights]
-    return held
+    return [*held, *entry.data] if isinstance(entry, Observed) else held
 
 
 def needs_of(entry: Entry) -> list[str]:

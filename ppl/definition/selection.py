@@ -9,7 +9,7 @@ import numpy as np
 
 from ppl.definition.ancestry import is_named
 from ppl.definition.coords import Dimension
-from ppl.definition.labels import as_labels, check_known, distinct_keys, keys_of
+from ppl.definition.labels import Vocabulary, as_labels, distinct_keys, keys_of
 from ppl.distributions.leaves import known_value, reached
 from ppl.spelling import hint
 from ppl_core.graph.extents import current
@@ -78,8 +78,9 @@ def _positions(dim: str, dimension: Dimension, labels: Any) -> Any:
             f"labels must be data, but {describe(tensor)} depends on an unknown: look up the "
             "labels first, and index the result with the unknown"
         )
-    name = getattr(labels, "name", None)
-    check_known(values, getattr(source_of(tensor).attr, "vocabulary", None), dim, known, name)
+    theirs = getattr(source_of(tensor).attr, "vocabulary", None)
+    own = Vocabulary(known, dimension.keys.attr.value.attr.array)
+    own.places_in(dim, values, theirs, getattr(labels, "name", None))
     return LOOKUP(tensor, dimension.keys, attr=dim)
 
 

@@ -14,9 +14,9 @@ from ppl.definition.coords import are_positions, places_of, to_labels
 from ppl.definition.core import Definition
 from ppl.definition.entries import Given, Observed
 from ppl.definition.labels import (
+    Vocabulary,
     as_data_like,
     as_numbers,
-    check_known,
     keys_of,
     read_labels,
     text_of,
@@ -27,7 +27,6 @@ from ppl.distributions.shapes import now
 from ppl.errors import about, user_stacklevel
 from ppl_core.graph.node import CONSTANT, Node
 from ppl_core.graph.variables import VARIABLE
-from ppl_core.ops.lookup import places_among
 from ppl_core.tensor.convert import are_labels, to_array, to_objects
 from ppl_core.tensor.labels import holds_keys
 
@@ -41,10 +40,9 @@ def is_table(value: Any) -> bool:
 
 def only_observed(model: Definition, entry: Given) -> bool:
     """Whether it is the observations of a variable and no predictor, which predictions can lack."""
-    observed = [x for x in model.root.written.values() if isinstance(x, Observed)]
-    outcomes = [x for y in observed for x in (y.observations, y.weights, *(y.bounds or ()))]
+    outcomes = [x for y in model.root.written.values() if isinstance(y, Observed) for x in y.data]
     is_parent = any(entry.name in used for used in parents(model.root).values())
-    return entry.name in named_in([x for x in outcomes if x is not None]) and not is_parent
+    return entry.name in named_in(outcomes) and not is_parent
 
 
 def _differ(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -62,8 +60,7 @@ class ByGroup(NamedTuple):
         """Return a value for each label. A group that the table lacks keeps the one it has."""
         dim = str((entry.dims or ())[0])
         wanted, (groups, names) = labels[dim], read_labels(self.groups)
-        check_known(groups, names, dim, wanted)
-        rows = places_among(keys_of(wanted), groups)
+        rows = Vocabulary(wanted, keys_of(wanted)).places_in(dim, groups, names)
         keys = as_data_like(entry.node, self.values)[0].attr.array
         firsts = np.full(len(wanted), -1)
         firsts[rows[::-1]] = np.arange(len(rows))[::-1]
@@ -207,10 +204,10 @@ def _row_labels(table: Any, dim: str, first: np.ndarray) -> Any:
 
 
 def _is_a_column(x: Node, table: Any) -> bool:
-    own = x.eval()
+    own = as_numbers(x.eval())
     for name in table.columns:
         with contextlib.suppress(TypeError, ValueError):  # as for labels that are missing
-            if not _differ(as_numbers(own), as_numbers(to_objects(table[name]))).any():
+            if not _differ(own, as_numbers(to_objects(table[name]))).any():
                 return True
     return False
 

@@ -16,7 +16,6 @@ from ppl.definition.entries import Given
 from ppl.definition.labels import (
     Vocabulary,
     as_data_like,
-    check_known,
     distinct_keys,
     keys_of,
     text_of,
@@ -243,7 +242,7 @@ class _Reader:
             if dim not in self._coords and not self._to_fit:
                 used.append(vocabulary.among(values) if vocabulary else Vocabulary.of(values))
             elif entry in self._given:
-                check_known(values, vocabulary, dim, known, entry.name)
+                Vocabulary.of(known).places_in(dim, values, vocabulary, entry.name)
         labels = with_new_groups(self._model, dim, known, used)
         if dim not in self._coords and not np.array_equal(labels, present):
             self._coords[dim], update.added[dim] = labels, len(labels) - len(known)

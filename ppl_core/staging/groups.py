@@ -49,7 +49,7 @@ def row_numbers(*tables: np.ndarray) -> np.ndarray:
 def stable_order(numbers: np.ndarray) -> np.ndarray:
     """Sort 16 bits at a time, for which NumPy has a sort in linear time."""
     order = np.argsort(numbers.astype(np.uint16), kind="stable")
-    for shift in range(16, int(numbers.max()).bit_length(), 16):
+    for shift in range(16, int(numbers.max(initial=0)).bit_length(), 16):
         order = order[np.argsort((numbers[order] >> shift).astype(np.uint16), kind="stable")]
     return order
 

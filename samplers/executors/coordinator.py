@@ -20,10 +20,10 @@ from samplers.executors.pool import Pool
 from samplers.executors.processes import WorkerProcesses
 from samplers.executors.resident import Resident
 from samplers.executors.signals import StopRequests
-from samplers.footprint import Footprint
+from samplers.footprint import Footprint, bytes_per_draw
 from samplers.job import ChainState, Job
 from samplers.progress import Progress
-from samplers.result import STATS, Result, Slice
+from samplers.result import Result, Slice
 from samplers.settings import Settings
 from samplers.timing import Timing
 
@@ -134,8 +134,7 @@ def _run(
     settings = job.settings
     waiting = deque(sorted(_unfinished(keeper, job), key=lambda state: not state.arrays))
     started = time.monotonic()
-    bytes_per_draw = 8 * (sum(spec.size for spec in job.outputs) + len(STATS))
-    transitions = max(SLICE_BYTES // (bytes_per_draw * min(len(waiting), most)), 1)
+    transitions = max(SLICE_BYTES // (bytes_per_draw(job) * min(len(waiting), most)), 1)
     transitions = min(transitions, settings.longest_warmup + settings.draws + 1)
 
     def submit(state: ChainState) -> None:

@@ -98,6 +98,16 @@ def assert_same(result, expected):
             assert_begins(trace, other)
 
 
+def assert_resumes(folder):
+    """A run of `normal_job(tune=30)` has saved some draws, and goes on to those of a whole one."""
+    checkpoint = Checkpoint.open(folder)
+    drawn = max(checkpoint.chain(i).state.drawn for i in range(3))
+    assert drawn > 0
+    job = normal_job(draws=drawn + 20, tune=30)
+    with no_warnings():
+        assert_same(run(job, folder), run(job))
+
+
 def assert_begins(trace, whole):
     """Each chain's draws and statistics are the first of those in `whole`."""
     for row, count in enumerate(trace.counts):

@@ -5,10 +5,12 @@ import shutil
 
 import pytest
 
-from samplers.checkpoint import Checkpoint
 from tests.support.clusters import mpiexec
 from tests.support.processes import is_running, wait_until
-from tests.support.scripted import assert_same, no_warnings, normal_job, noted_pids, run
+from tests.support.scripted import (
+    assert_resumes,
+    noted_pids,
+)
 
 SCRIPT = """
 import os, signal
@@ -44,9 +46,4 @@ def test_the_job_ends_with_the_cause_and_resumes(tmp_path, options, is_root, sig
     done = mpiexec(tmp_path / "fit.py", 2, *options, PPL_MPI_TIMEOUT=3)
     assert (tmp_path / "killed").exists() and re.search(said, done.stderr + done.stdout), done
     wait_until(lambda: not any(map(is_running, noted_pids(tmp_path))))
-    checkpoint = Checkpoint.open(tmp_path / "run")
-    drawn = max(checkpoint.chain(i).state.drawn for i in range(3))
-    assert drawn > 0
-    job = normal_job(draws=drawn + 20, tune=30)
-    with no_warnings():
-        assert_same(run(job, tmp_path / "run"), run(job))
+    assert_resumes(tmp_path / "run")

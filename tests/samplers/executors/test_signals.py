@@ -8,7 +8,12 @@ import pytest
 from samplers.checkpoint import Checkpoint
 from tests.support.clusters import python_process
 from tests.support.processes import is_running, wait_until, write_script
-from tests.support.scripted import assert_same, no_warnings, normal_job, noted_pids, run
+from tests.support.scripted import (
+    assert_resumes,
+    normal_job,
+    noted_pids,
+    run,
+)
 
 # Nothing is saved by the clock, so whatever is on disk was saved because of the signal.
 ENDLESS = """
@@ -54,12 +59,7 @@ def test_sigterm_to_the_whole_job_saves_and_exits_with_143(tmp_path, executor):
             os.kill(pid, signal.SIGTERM)
         output = process.communicate(timeout=120)[0]
     assert process.returncode == 143 and "the same call resumes" in output
-    checkpoint = Checkpoint.open(tmp_path / "run")
-    drawn = max(checkpoint.chain(i).state.drawn for i in range(3))
-    assert drawn > 0
-    job = normal_job(draws=drawn + 20, tune=30)
-    with no_warnings():
-        assert_same(run(job, tmp_path / "run"), run(job))
+    assert_resumes(tmp_path / "run")
 
 
 def test_the_programs_own_sigterm_handler_runs_after_the_save(tmp_path):
